@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.25)
+project(dtengine VERSION 0.1.0 LANGUAGES C CXX)
+
+option(DTENGINE_BUILD_TESTS "Build the tests (needs GoogleTest)" ON)
+option(DTENGINE_WERROR "Treat compiler warnings as errors" OFF)
+option(DTENGINE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Toolchain.cmake)
+
+# Dependencies point one way: tools -> engine -> sdk <- plugins.
+add_subdirectory(sdk)
+add_subdirectory(plugins)
+add_subdirectory(engine)
+add_subdirectory(tools)
+
+if(DTENGINE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

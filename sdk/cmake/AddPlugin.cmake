@@ -1,0 +1,12 @@
+# dtengine_add_plugin(<target> <source>...) builds <target>.so, in DTENGINE_PLUGIN_DIR if that is set.
+function(dtengine_add_plugin target)
+  add_library(${target} MODULE ${ARGN})
+  target_link_libraries(${target} PRIVATE dtengine::sdk)
+  set_target_properties(${target} PROPERTIES PREFIX "" DEFINE_SYMBOL "")
+  if(DTENGINE_PLUGIN_DIR)
+    set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${DTENGINE_PLUGIN_DIR}")
+  endif()
+  if(TARGET dtengine_precompiled)
+    target_precompile_headers(${target} REUSE_FROM dtengine_precompiled)
+  endif()
+endfunction()

@@ -1,0 +1,13 @@
+# Writes OUTPUT with a hash of the headers under HEADERS. Comments and spacing do not count.
+file(GLOB_RECURSE headers "${HEADERS}/*.h")
+list(SORT headers)
+set(code "")
+foreach(header IN LISTS headers)
+  file(READ "${header}" text)
+  string(REGEX REPLACE "//[^\n]*" "" text "${text}")
+  string(REGEX REPLACE "[ \t\r\n]+" "" text "${text}")
+  string(APPEND code "${text}")
+endforeach()
+string(SHA256 hash "${code}")
+string(SUBSTRING "${hash}" 0 12 id)
+file(CONFIGURE OUTPUT "${OUTPUT}" CONTENT "#pragma once\n#define DTENGINE_SDK_ABI \"${id}\"\n")

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "dtengine/batch.h"
+#include "dtengine/dataset.h"
+
+namespace dtengine {
+
+/// Declared in advance, so that a target can be checked before training.
+struct Score {
+  std::string name;
+  double lowest = 0;
+  double highest = 1;
+  bool higher_is_better = true;
+};
+
+using Scores = std::map<std::string, double>;
+
+struct MetricContext {
+  std::vector<std::string> class_names;  ///< By the model's labels.
+};
+
+/// Scores predictions in two stages and keeps no state, so that the result cannot depend on how samples are
+/// divided among batches and ranks.
+class Metric {
+ public:
+  using Interface = Metric;
+  using Context = MetricContext;
+  using SharedOptions = NoOptions;
+  static constexpr std::string_view kKind = "metric";
+
+  virtual ~Metric() = default;
+
+  /// The first is the one that decides which weights are best, unless the config says otherwise.
+  virtual std::vector<Score> scores() const = 0;
+
+  /// [rows, columns]: any number of rows for this batch, and always the same columns.
+  virtual at::Tensor records(const Predictions& predictions, const Batch& batch) const = 0;
+
+  /// Every declared score, from the records of all samples in order, as float64 on the CPU.
+  virtual Scores compute(const at::Tensor& records) const = 0;
+};
+
+}  // namespace dtengine

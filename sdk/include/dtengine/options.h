@@ -1,0 +1,130 @@
+// One declaration of a struct's options gives defaults, validation, help and the resolved config:
+//
+//   struct Options {
+//     int depth = 18;
+//     void declare(dtengine::Schema& schema) { schema.add("depth", depth, "layers").at_least(1); }
+//   };
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <initializer_list>
+#include <string>
+#include <vector>
+
+#include "dtengine/option_types.h"
+#include "dtengine/text.h"
+
+namespace dtengine {
+
+class Option {
+ public:
+  template <class T>
+  Option(std::string name, T& field, std::string help)
+      : name_(std::move(name)),
+        help_(std::move(help)),
+        type_(OptionType<T>::name()),
+        read_([&field](const Value& value, const Reading& reading) { read_option(value, field, reading); }),
+        write_([&field] { return OptionType<T>::write(field); }) {}
+
+  Option& required(bool is_required = true);
+
+  /// Bounds hold for a number, for each number of a list, and for the amount of a length.
+  Option& at_least(double bound);
+  Option& above(double bound);
+  Option& at_most(double bound);
+  Option& below(double bound);
+
+  template <class T>
+  Option& one_of(std::initializer_list<T> choices) {
+    for (const T& choice : choices) choices_.push_back(concat(choice));
+    return *this;
+  }
+
+  /// A rule that may involve other options. It is tested once they have all been read without a mistake.
+  Option& must(std::function<bool()> holds, std::string otherwise);
+
+  /// The option cannot change what a run learns, so it may differ when the run resumes.
+  Option& operational();
+
+  const std::string& name() const { return name_; }
+  const std::string& help() const { return help_; }
+  const std::string& type() const { return type_; }
+  bool is_required() const { return required_; }
+  /// The choices or bounds in words; empty if there are none.
+  std::string allowed() const;
+  /// What the field holds now: before reading, the default.
+  Value value() const;
+
+ private:
+  friend class Schema;
+
+  struct Bound {
+    std::string words;
+    std::function<bool(double)> admits;
+  };
+  struct Rule {
+    std::function<bool()> holds;
+    std::string otherwise;
+  };
+
+  void read(const Value& given, const Reading& reading) const;
+  void check_allowed(const Value& written, const Reading& reading) const;
+
+  std::string name_;
+  std::string help_;
+  std::string type_;
+  std::function<void(const Value&, const Reading&)> read_;
+  std::function<Value()> write_;
+  std::vector<Bound> bounds_;
+  std::vector<std::string> choices_;
+  std::vector<Rule> rules_;
+  bool required_ = false;
+  bool operational_ = false;
+};
+
+/// The options of one map in a config, bound to the fields that receive them.
+class Schema {
+ public:
+  /// What `field` holds now is the default.
+  template <class T>
+  Option& add(std::string name, T& field, std::string help) {
+    return options_.emplace_back(std::move(name), field, std::move(help));
+  }
+
+  /// `owner` is the component that these options belong to, if any.
+  void read(const Value& map, const Reading& reading, const std::string& owner = {}) const;
+  Value write() const;
+
+  const std::deque<Option>& options() const { return options_; }
+
+ private:
+  std::deque<Option> options_;
+};
+
+template <class T>
+concept DeclaresOptions = requires(T section, Schema schema) { section.declare(schema); };
+
+struct NoOptions {
+  void declare(Schema& /*schema*/) {}
+};
+
+/// A struct that declares options can itself be an option.
+template <DeclaresOptions T>
+struct OptionType<T> {
+  static constexpr bool kReadsNull = true;  // An absent section may lack required keys.
+
+  static std::string name() { return "map"; }
+  static void read(const Value& value, T& field, const Reading& reading) {
+    Schema schema;
+    field.declare(schema);
+    schema.read(value, reading);
+  }
+  static Value write(T field) {
+    Schema schema;
+    field.declare(schema);
+    return schema.write();
+  }
+};
+
+}  // namespace dtengine

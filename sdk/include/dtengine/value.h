@@ -1,0 +1,72 @@
+// A config as a tree of text that remembers where each part was written.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace dtengine {
+
+struct Place {
+  std::string source;            ///< A file's name, or "command line".
+  int line = 0;                  ///< From 1; 0 if there is none.
+  std::filesystem::path folder;  ///< Where relative paths start.
+
+  /// "train.yaml:12"
+  std::string text() const;
+};
+
+struct Value {
+  enum class Kind : uint8_t { kNull, kScalar, kList, kMap };
+
+  Kind kind = Kind::kNull;
+  std::string key;   ///< Its name within a map.
+  std::string text;  ///< A scalar's spelling. The option that reads it decides the type.
+  std::vector<Value> children;
+  Place place;
+  bool is_string = false;    ///< A scalar that stays text even if it looks like a number.
+  bool operational = false;  ///< Written by an option that cannot change what a run learns.
+
+  static Value literal(std::string spelling);
+  static Value string(std::string content);
+  static Value list();
+  static Value map();
+
+  bool is_null() const { return kind == Kind::kNull; }
+  bool is_scalar() const { return kind == Kind::kScalar; }
+  bool is_list() const { return kind == Kind::kList; }
+  bool is_map() const { return kind == Kind::kMap; }
+
+  /// A map's entry, or a list's item if `name` is an index; null if there is none.
+  const Value* find(std::string_view name) const;
+  Value* find(std::string_view name);
+
+  /// Adds or replaces a map's entry.
+  Value& set(const std::string& name, Value value);
+
+  /// One line in YAML's flow style, for messages.
+  std::string summary() const;
+};
+
+/// Collects mistakes, so that the user sees them all at once.
+class Problems {
+ public:
+  void add(const Place& place, std::string_view key, std::string_view message);
+  /// For a message that already says where the mistake is.
+  void add(std::string message);
+
+  size_t count() const { return messages_.size(); }
+  /// Whether there is a problem with the dotted `key`, with a key inside it, or with a map around it.
+  bool affect(std::string_view key) const;
+
+  /// Throws an InputError with a line for each problem.
+  void throw_if_any() const;
+
+ private:
+  std::vector<std::string> messages_;
+  std::vector<std::string> keys_;
+};
+
+}  // namespace dtengine

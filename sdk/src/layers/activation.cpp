@@ -1,0 +1,20 @@
+#include "dtengine/layers/activation.h"
+
+#include <ATen/ATen.h>
+
+namespace dtengine {
+
+at::Tensor Epilogue::apply(const at::Tensor& input) const {
+  at::Tensor sum = residual.defined() ? input + residual : input;
+  switch (activation) {
+    case Activation::kRelu:
+      return at::relu(sum);
+    case Activation::kRelu6:
+      return at::relu6(sum);
+    case Activation::kNone:
+      break;
+  }
+  return sum;
+}
+
+}  // namespace dtengine

@@ -1,0 +1,48 @@
+#include "dtengine/layers/conv.h"
+
+#include <torch/nn/init.h>
+
+#include "dtengine/error.h"
+#include "dtengine/text.h"
+
+namespace dtengine {
+namespace {
+
+bool both_are(const Extent& extent, int64_t value) {
+  return extent->at(0) == value && extent->at(1) == value;
+}
+
+}  // namespace
+
+Extent ConvShape::effective_padding() const {
+  if (padding) return *padding;
+  return {dilation->at(0) * (kernel->at(0) - 1) / 2, dilation->at(1) * (kernel->at(1) - 1) / 2};
+}
+
+Conv::Conv(const ConvShape& shape) : shape_(shape) {
+  if (shape.groups < 1 || shape.in_channels < 1 || shape.out_channels < 1 ||
+      shape.in_channels % shape.groups != 0 || shape.out_channels % shape.groups != 0) {
+    throw Error(concat("a convolution from ", shape.in_channels, " to ", shape.out_channels, " channels in ",
+                       shape.groups, " groups: the channels must be positive multiples of the groups"));
+  }
+  weight = register_parameter("weight", torch::empty({shape.out_channels, shape.in_channels / shape.groups,
+                                                      shape.kernel->at(0), shape.kernel->at(1)}));
+  torch::nn::init::kaiming_normal_(weight, 0, torch::kFanOut, torch::kReLU);
+  if (shape.bias) bias = register_parameter("bias", torch::zeros({shape.out_channels}));
+}
+
+at::Tensor Conv::forward(const at::Tensor& input) const {
+  const Extent padding = shape_.effective_padding();
+  if (input.is_cpu() && both_are(shape_.kernel, 1) && !both_are(shape_.stride, 1)) {
+    // oneDNN corrupts memory in the backward pass of a strided, channels-last 1x1 convolution with few input
+    // channels (its issue 6035). Pooling over one pixel subsamples, and keeps the layout in both directions.
+    const int64_t rows = padding->at(0);
+    const int64_t columns = padding->at(1);
+    const at::Tensor padded = both_are(padding, 0) ? input : at::pad(input, {columns, columns, rows, rows});
+    const at::Tensor subsampled = at::avg_pool2d(padded, {1, 1}, *shape_.stride);
+    return at::conv2d(subsampled, weight, bias, /*stride=*/1, *Extent(0), /*dilation=*/1, shape_.groups);
+  }
+  return at::conv2d(input, weight, bias, *shape_.stride, *padding, *shape_.dilation, shape_.groups);
+}
+
+}  // namespace dtengine

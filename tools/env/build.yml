@@ -1,0 +1,31 @@
+# What builds, tests and lints dtengine. tools/dev creates it on first use.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - libtorch=2.13.0=cpu_mkl*
+  - clangxx=22.1.0
+  - clang-tools=22.1.0
+  - compiler-rt=22.1.0
+  - libstdcxx-devel_linux-64=15.2
+  - libgcc-devel_linux-64=15.2
+  - sysroot_linux-64=2.28
+  - cmake=4.4
+  - ninja=1.13
+  - ccache=4.14
+  - mold=2.40
+  - libboost-headers=1.91
+  - yaml-cpp=0.8
+  - spdlog=1.17
+  - gtest=1.17
+  - gmock=1.17
+  - cli11=2.7
+  - nlohmann_json=3.12
+  - libhwy=1.4
+  - libjpeg-turbo=3.2
+  - libpng=1.6
+  - libcrc32c=1.1
+  - zlib=1.3
+  - python=3.11
+  - ruff=0.16
+  - shellcheck=0.11

@@ -1,0 +1,10 @@
+# The PyTorch that tools/dev parity and tools/dev bench compare against, and mypy, which needs its types.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - pytorch=2.13.0=cpu_mkl*
+  - torchvision=0.28.0
+  - safetensors
+  - mypy=2.3
