@@ -1,0 +1,25 @@
+# One static library for each folder. USES lists what the folder may include, and has no cycles.
+function(engine_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "TENSORS" "" "USES;PRIVATE")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  add_library(engine_${name} STATIC ${sources})
+  list(TRANSFORM arg_USES PREPEND engine_)
+  target_include_directories(engine_${name} PUBLIC "${PROJECT_SOURCE_DIR}")
+  target_link_libraries(engine_${name}
+    PUBLIC dtengine::sdk spdlog::spdlog nlohmann_json::nlohmann_json ${arg_USES}
+    PRIVATE ${arg_PRIVATE})
+  if(arg_TENSORS)
+    target_precompile_headers(engine_${name} REUSE_FROM dtengine_precompiled)
+  endif()
+endfunction()
+
+engine_library(util)
+engine_library(config USES util PRIVATE yaml-cpp::yaml-cpp)
+engine_library(plugins USES util PRIVATE boost_dll)
+engine_library(report USES util)
+engine_library(device TENSORS USES util)
+engine_library(data TENSORS USES util PRIVATE JPEG::JPEG PNG::PNG ZLIB::ZLIB Threads::Threads)
+engine_library(optim TENSORS USES util)
+engine_library(checkpoint TENSORS USES util PRIVATE Crc32c::crc32c)
+engine_library(model TENSORS USES util checkpoint)
+engine_library(train TENSORS USES util config plugins report device data optim checkpoint model)

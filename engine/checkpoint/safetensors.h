@@ -1,0 +1,36 @@
+// The safetensors format: the length of a JSON header as 8 little-endian bytes, the header, then the data.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <span>
+#include <string>
+
+#include "dtengine/batch.h"
+
+namespace dtengine {
+
+struct TensorFile {
+  NamedTensors tensors;
+  std::map<std::string, std::string> metadata;
+};
+
+/// With `kRequired`, the first entry of the metadata is "crc32c": the checksum of every byte after its own
+/// digits. Any safetensors reader still opens the file.
+enum class Checksum : uint8_t { kNone, kRequired };
+
+/// Atomic. The same content always gives the same bytes, whatever the tensors' device and layout.
+void write_safetensors(const std::filesystem::path& path, const TensorFile& file,
+                       Checksum checksum = Checksum::kNone);
+
+/// Both throw InputError, with the reason, for a file that is cut, damaged or something else.
+TensorFile parse_safetensors(std::span<const uint8_t> bytes, Checksum checksum = Checksum::kNone);
+TensorFile read_safetensors(const std::filesystem::path& path);
+
+/// Copies `tensors` into `all`, each under `prefix` and its name.
+void add_with_prefix(NamedTensors& all, const std::string& prefix, const NamedTensors& tensors);
+/// Those of `all` whose names start with `prefix`, without it.
+NamedTensors with_prefix(const NamedTensors& all, const std::string& prefix);
+
+}  // namespace dtengine

@@ -1,0 +1,81 @@
+#include "engine/checkpoint/store.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "dtengine/error.h"
+#include "engine/util/files.h"
+
+namespace dtengine {
+namespace {
+
+constexpr std::string_view kNameStart = "step-";
+constexpr std::string_view kNameEnd = ".safetensors";
+constexpr const char* kVersionKey = "checkpoint_version";
+
+std::optional<int64_t> step_in_name(const std::string& name) {
+  if (!name.starts_with(kNameStart)) return std::nullopt;
+  int64_t step = 0;
+  const auto [rest, error] =
+      std::from_chars(name.data() + kNameStart.size(), name.data() + name.size(), step);
+  return error == std::errc() && rest == kNameEnd ? std::optional(step) : std::nullopt;
+}
+
+}  // namespace
+
+void CheckpointStore::save(int64_t step, TensorFile content, int keep) const {
+  content.metadata[kVersionKey] = std::to_string(kFormatVersion);
+  write_safetensors(folder_ / fmt::format("{}{:09}{}", kNameStart, step, kNameEnd), content,
+                    Checksum::kRequired);
+  const auto files = list();
+  for (size_t i = keep; i < files.size(); ++i) fs::remove(files[i].second);
+}
+
+std::optional<CheckpointStore::Found> CheckpointStore::load_newest() const {
+  const auto files = list();
+  for (const auto& [step, path] : files) {
+    // Outside the try: a file that cannot be read just now is not damaged, and must not be passed over.
+    const std::vector<uint8_t> bytes = read_bytes(path);
+    Found found{.path = path};
+    try {
+      found.content = parse_safetensors(bytes, Checksum::kRequired);
+    } catch (const InputError& error) {
+      spdlog::warn("checkpoint {} is damaged: {}; trying the one before", display_path(path), error.what());
+      continue;
+    }
+    const std::string& version = found.content.metadata[kVersionKey];
+    if (version != std::to_string(kFormatVersion)) {
+      throw InputError(concat(display_path(path), " has checkpoint format '", version,
+                              "', and this dtengine reads up to ", kFormatVersion,
+                              "; use the newer dtengine that wrote it"));
+    }
+    return found;
+  }
+  if (files.empty()) return std::nullopt;
+  throw InputError(concat("every checkpoint in ", display_path(folder_),
+                          " is damaged; restore one from a copy, or start again with --restart"));
+}
+
+void CheckpointStore::tidy(int64_t step) const {
+  for (const fs::path& path : list_folder(folder_)) {
+    if (path.extension() == kUnfinishedSuffix) fs::remove(path);
+  }
+  for (const auto& [own_step, path] : list()) {
+    if (own_step > step) fs::rename(path, path.string() + ".damaged");
+  }
+}
+
+std::vector<std::pair<int64_t, fs::path>> CheckpointStore::list() const {
+  std::vector<std::pair<int64_t, fs::path>> files;
+  std::error_code ignored;
+  if (!fs::is_directory(folder_, ignored)) return files;
+  for (const fs::path& path : list_folder(folder_)) {
+    if (const auto step = step_in_name(path.filename().string())) files.emplace_back(*step, path);
+  }
+  std::ranges::sort(files, std::greater());
+  return files;
+}
+
+}  // namespace dtengine

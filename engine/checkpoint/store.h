@@ -1,0 +1,52 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <vector>
+
+#include "dtengine/options.h"
+#include "engine/checkpoint/safetensors.h"
+
+namespace dtengine {
+
+struct CheckpointOptions {
+  Length every = Length::epochs(1);
+  int keep = 3;
+
+  void declare(Schema& schema) {
+    schema.add("every", every, "how often a checkpoint is saved").above(0);
+    schema.add("keep", keep, "how many are kept; with 1, a damaged one has no fallback").at_least(1);
+  }
+};
+
+/// A folder of checkpoints, one file each, named by step.
+class CheckpointStore {
+ public:
+  static constexpr int kFormatVersion = 1;
+
+  struct Found {
+    std::filesystem::path path;
+    TensorFile content;
+  };
+
+  explicit CheckpointStore(std::filesystem::path folder) : folder_(std::move(folder)) {}
+
+  /// Older checkpoints beyond `keep` are removed only once the new one is safe on disk.
+  void save(int64_t step, TensorFile content, int keep) const;
+
+  /// The newest whole checkpoint, with a warning for each damaged one after it; nothing if there are no
+  /// files. Changes nothing. Throws InputError if all are damaged, or if a later dtengine wrote the newest.
+  std::optional<Found> load_newest() const;
+
+  /// For a run that goes on from `step`: removes unfinished files, and renames the damaged checkpoints after
+  /// that step so that they do not count among those kept.
+  void tidy(int64_t step) const;
+
+ private:
+  /// Newest first.
+  std::vector<std::pair<int64_t, std::filesystem::path>> list() const;
+
+  std::filesystem::path folder_;
+};
+
+}  // namespace dtengine

@@ -1,0 +1,17 @@
+// Between YAML text and Values.
+#pragma once
+
+#include <string>
+
+#include "dtengine/value.h"
+
+namespace dtengine {
+
+/// Throws InputError if the text is not YAML. Repeated keys go to `problems`. Lines are counted only if
+/// `place.line` is not 0.
+Value parse_yaml(const std::string& text, const Place& place, Problems& problems);
+
+/// Text that reads back as the same config, so "${" is escaped.
+std::string yaml_text(const Value& value);
+
+}  // namespace dtengine

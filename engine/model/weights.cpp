@@ -1,0 +1,62 @@
+#include "engine/model/weights.h"
+
+#include "dtengine/error.h"
+#include "dtengine/text.h"
+
+namespace dtengine {
+
+NamedTensors weights_of(const torch::nn::Module& model) {
+  NamedTensors weights;
+  for (const auto& tensors : {model.named_parameters(), model.named_buffers()}) {
+    for (const auto& item : tensors) {
+      if (item.value().defined()) weights[item.key()] = item.value();
+    }
+  }
+  return weights;
+}
+
+NamedTensors snapshot(const NamedTensors& tensors) {
+  NamedTensors copies;
+  for (const auto& [name, tensor] : tensors) {
+    copies[name] =
+        tensor.detach().to(at::kCPU, /*non_blocking=*/false, /*copy=*/true, at::MemoryFormat::Contiguous);
+  }
+  return copies;
+}
+
+void load_weights(const torch::nn::Module& model, const NamedTensors& weights) {
+  const NamedTensors own = weights_of(model);
+  std::vector<std::string> missing;
+  std::vector<std::string> misshapen;
+  std::vector<std::string> unexpected;
+  for (const auto& [name, tensor] : own) {
+    const auto given = weights.find(name);
+    if (given == weights.end()) {
+      if (!name.ends_with("num_batches_tracked")) missing.push_back(name);  // Older files lack the counter.
+    } else if (given->second.sizes() != tensor.sizes()) {
+      misshapen.push_back(concat(name, " ", given->second.sizes(), " for ", tensor.sizes()));
+    }
+  }
+  for (const auto& [name, tensor] : weights) {
+    if (!own.contains(name)) unexpected.push_back(name);
+  }
+
+  std::string report;
+  if (!missing.empty()) report += "\n  missing from the weights: " + join(missing, 8);
+  if (!unexpected.empty()) report += "\n  not in the model: " + join(unexpected, 8);
+  if (!misshapen.empty()) report += "\n  of another shape: " + join(misshapen, 8);
+  if (!report.empty())
+    throw InputError("the weights do not fit the model; check its name and options" + report);
+
+  const at::NoGradGuard no_grad;
+  for (const auto& [name, tensor] : weights) own.at(name).copy_(tensor);
+}
+
+std::optional<std::string> first_not_finite(const NamedTensors& tensors) {
+  for (const auto& [name, tensor] : tensors) {
+    if (tensor.is_floating_point() && !tensor.isfinite().all().item<bool>()) return name;
+  }
+  return std::nullopt;
+}
+
+}  // namespace dtengine

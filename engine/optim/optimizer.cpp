@@ -1,0 +1,78 @@
+#include "engine/optim/optimizer.h"
+
+#include <ATen/ATen.h>
+
+#include <map>
+#include <tuple>
+
+namespace dtengine {
+namespace {
+
+/// The fused kernels walk memory and ignore strides, so a gradient in another layout would be applied to
+/// the wrong weights without any error.
+at::Tensor gradient_in_own_layout(const at::Tensor& parameter) {
+  const at::Tensor& gradient = parameter.grad();
+  if (gradient.strides() == parameter.strides()) return gradient;
+  return at::empty_strided(parameter.sizes(), parameter.strides(), parameter.options()).copy_(gradient);
+}
+
+}  // namespace
+
+Optimizer::Optimizer(const Component<UpdateRule>& rule, const torch::nn::Module& model)
+    : name_(rule.name()),
+      rule_(rule.build({})),
+      parameters_(choose_parameters(model, rule_.object()->options())) {
+  for (const TrainedParameter& parameter : parameters_) {
+    auto& tensors = state_.emplace_back();
+    for (const UpdateRule::Slot& slot : rule_.object()->slots()) {
+      tensors.push_back(slot.is_scalar ? at::zeros({}, parameter.tensor.options().dtype(at::kFloat))
+                                       : at::zeros_like(parameter.tensor));
+    }
+  }
+}
+
+void Optimizer::step(double rate) {
+  const at::NoGradGuard no_grad;
+  if (const auto& limit = rule_.object()->options().clip_norm) clip_gradients(*limit);
+
+  std::map<std::tuple<double, double, at::ScalarType>, Update> updates;
+  for (size_t i = 0; i < parameters_.size(); ++i) {
+    const TrainedParameter& parameter = parameters_[i];
+    if (!parameter.tensor.grad().defined()) continue;
+    Update& update = updates[{parameter.rate_scale, parameter.weight_decay, parameter.tensor.scalar_type()}];
+    update.rate = rate * parameter.rate_scale;
+    update.weight_decay = parameter.weight_decay;
+    update.parameters.push_back(parameter.tensor);
+    update.gradients.push_back(gradient_in_own_layout(parameter.tensor));
+    update.state.resize(state_[i].size());
+    for (size_t slot = 0; slot < state_[i].size(); ++slot) update.state[slot].push_back(state_[i][slot]);
+  }
+  for (const auto& [settings, update] : updates) rule_.call(&UpdateRule::apply, update);
+}
+
+void Optimizer::clear_gradients() {
+  for (const TrainedParameter& parameter : parameters_) parameter.tensor.mutable_grad().reset();
+}
+
+NamedTensors Optimizer::state() const {
+  const auto slots = rule_.object()->slots();
+  NamedTensors named;
+  for (size_t i = 0; i < parameters_.size(); ++i) {
+    for (size_t slot = 0; slot < slots.size(); ++slot) {
+      named[concat(parameters_[i].name, '/', name_, '.', slots[slot].name)] = state_[i][slot];
+    }
+  }
+  return named;
+}
+
+void Optimizer::clip_gradients(double limit) const {
+  std::vector<at::Tensor> gradients;
+  for (const TrainedParameter& parameter : parameters_) {
+    if (parameter.tensor.grad().defined()) gradients.push_back(parameter.tensor.grad());
+  }
+  if (gradients.empty()) return;
+  const at::Tensor norm = at::linalg_vector_norm(at::stack(at::_foreach_norm(gradients)));
+  at::_foreach_mul_(gradients, ((norm + 1e-6).reciprocal() * limit).clamp_max(1));
+}
+
+}  // namespace dtengine

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <vector>
+
+#include "dtengine/batch.h"
+#include "dtengine/component.h"
+#include "engine/optim/parameter_groups.h"
+
+namespace dtengine {
+
+class Optimizer {
+ public:
+  /// The model must already be on its device, in its layout. Throws InputError.
+  Optimizer(const Component<UpdateRule>& rule, const torch::nn::Module& model);
+
+  double base_rate() const { return rule_.object()->options().lr; }
+  const std::vector<TrainedParameter>& parameters() const { return parameters_; }
+
+  /// Clips, then updates every parameter that has a gradient.
+  void step(double rate);
+  void clear_gradients();
+
+  /// The live state, as "<parameter>/<optimizer>.<slot>". Copy into it to restore it.
+  NamedTensors state() const;
+
+ private:
+  void clip_gradients(double limit) const;
+
+  std::string name_;
+  Plugin<UpdateRule> rule_;
+  std::vector<TrainedParameter> parameters_;
+  std::vector<std::vector<at::Tensor>> state_;  ///< By parameter, then by slot.
+};
+
+}  // namespace dtengine

@@ -1,0 +1,190 @@
+#include "engine/optim/schedule.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+namespace dtengine {
+namespace {
+
+double share(int64_t done, int64_t whole) {
+  return done >= whole ? 1 : static_cast<double>(done) / static_cast<double>(whole);
+}
+
+double half_cosine(double progress) {
+  return (1 + std::cos(std::numbers::pi * progress)) / 2;
+}
+
+class Constant : public Decay {
+ public:
+  explicit Constant(const Context& context) : rate_(context.base_rate) {}
+  double rate(int64_t /*position*/) const override { return rate_; }
+
+ private:
+  double rate_;
+};
+
+struct FloorOptions {
+  double min_lr = 0;
+
+  void declare(Schema& schema) {
+    schema.add("min_lr", min_lr, "the rate at the end of the fall").at_least(0);
+  }
+};
+
+/// A rate that falls from the base to a floor.
+class Falling : public Decay {
+ public:
+  Falling(const FloorOptions& options, const Context& context) : context_(context), floor_(options.min_lr) {
+    if (floor_ > context.base_rate) {
+      throw InputError(
+          concat("min_lr, ", floor_, ", is above optimizer.lr, ", context.base_rate, "; lower it"));
+    }
+  }
+
+  double rate(int64_t position) const final {
+    return floor_ +
+           ((context_.base_rate - floor_) * height(position - context_.start, context_.end - context_.start));
+  }
+
+ private:
+  /// From 1 down to 0, after `done` of the `whole` steps that follow warmup.
+  virtual double height(int64_t done, int64_t whole) const = 0;
+
+  Context context_;
+  double floor_;
+};
+
+class Cosine : public Falling {
+ public:
+  using Options = FloorOptions;
+  using Falling::Falling;
+
+ private:
+  double height(int64_t done, int64_t whole) const override { return half_cosine(share(done, whole)); }
+};
+
+class CosineRestarts : public Falling {
+ public:
+  struct Options : FloorOptions {
+    Length period;
+    int growth = 1;
+
+    void declare(Schema& schema) {
+      schema.add("period", period, "the length of the first fall").required().above(0);
+      schema.add("growth", growth, "how many times longer each fall is than the last")
+          .at_least(1)
+          .at_most(1000);
+      FloorOptions::declare(schema);
+    }
+  };
+
+  CosineRestarts(const Options& options, const Context& context)
+      : Falling(options, context),
+        period_(options.period.in_steps(context.timeline.batches_per_epoch)),
+        growth_(options.growth) {}
+
+ private:
+  double height(int64_t done, int64_t /*whole*/) const override {
+    int64_t period = period_;
+    for (; growth_ > 1 && done >= period; period *= growth_) done -= period;
+    return half_cosine(share(done % period, period));
+  }
+
+  int64_t period_;
+  int growth_;
+};
+
+class Polynomial : public Falling {
+ public:
+  struct Options : FloorOptions {
+    double power = 1;
+
+    void declare(Schema& schema) {
+      schema.add("power", power, "of the share of the run that is left; 1 is a straight line").above(0);
+      FloorOptions::declare(schema);
+    }
+  };
+
+  Polynomial(const Options& options, const Context& context)
+      : Falling(options, context), power_(options.power) {}
+
+ private:
+  double height(int64_t done, int64_t whole) const override {
+    return std::pow(1 - share(done, whole), power_);
+  }
+
+  double power_;
+};
+
+class MultiStep : public Decay {
+ public:
+  struct Options {
+    std::vector<Length> milestones;
+    double gamma = 0.1;
+
+    void declare(Schema& schema) {
+      schema.add("milestones", milestones, "when the rate drops, counted from the start of the run")
+          .required();
+      schema.add("gamma", gamma, "what the rate is multiplied by at each").above(0);
+    }
+  };
+
+  MultiStep(const Options& options, const Context& context)
+      : base_rate_(context.base_rate), gamma_(options.gamma) {
+    const Timeline& timeline = context.timeline;
+    for (const Length& milestone : options.milestones)
+      drops_.push_back(timeline.position(timeline.step_at(milestone)));
+  }
+
+  double rate(int64_t position) const override {
+    return base_rate_ *
+           std::pow(gamma_, std::ranges::count_if(drops_, [&](int64_t drop) { return drop <= position; }));
+  }
+
+ private:
+  double base_rate_;
+  double gamma_;
+  std::vector<int64_t> drops_;
+};
+
+}  // namespace
+
+void WarmupOptions::declare(Schema& schema) {
+  schema.add("length", length, "how long warmup lasts");
+  schema.add("shape", shape, "a straight rise, or a low rate throughout").one_of({"linear", "constant"});
+  schema
+      .add("start_factor", start_factor,
+           "share of the rate at the first step; by default 1/steps if linear, 1/3 if constant")
+      .at_least(0)
+      .at_most(1);
+}
+
+Schedule::Schedule(const Component<Decay>& decay, double base_rate, const Timeline& timeline,
+                   const Length& run_length)
+    : warmup_(decay.shared().warmup),
+      context_{.base_rate = base_rate,
+               .timeline = timeline,
+               .start = warmup_.length.amount > 0 ? timeline.position(timeline.step_at(warmup_.length)) : 0,
+               .end = timeline.position(timeline.step_at(run_length))},
+      decay_(decay.build(context_)) {}
+
+double Schedule::rate(int64_t step) const {
+  const int64_t position = context_.timeline.position(step - 1);
+  if (position >= context_.start) return decay_.call(&Decay::rate, position);
+
+  const double base = context_.base_rate;
+  if (warmup_.shape == "constant") return base * warmup_.start_factor.value_or(1.0 / 3);
+  if (!warmup_.start_factor) return base * share(position + 1, context_.start);
+  return base * std::lerp(*warmup_.start_factor, 1.0, share(position, context_.start));
+}
+
+void register_schedules(Registry& registry) {
+  registry.add<Constant>("constant", "The optimizer's rate throughout");
+  registry.add<Cosine>("cosine", "Half a cosine, from the end of warmup to the end of the run");
+  registry.add<CosineRestarts>("cosine_restarts", "Half cosines, each starting again from the full rate");
+  registry.add<MultiStep>("multi_step", "A drop at each milestone");
+  registry.add<Polynomial>("polynomial", "A power of the share of the run that is left");
+}
+
+}  // namespace dtengine

@@ -1,0 +1,151 @@
+#include "engine/optim/update_rule.h"
+
+#include <ATen/ATen.h>
+
+namespace dtengine {
+namespace {
+
+class Sgd : public UpdateRule {
+ public:
+  struct Options : OptimizerOptions {
+    double momentum = 0;
+    bool nesterov = false;
+
+    void declare(Schema& schema) {
+      OptimizerOptions::declare(schema);
+      schema.add("momentum", momentum, "share of the last update that is kept").at_least(0).below(1);
+      schema.add("nesterov", nesterov, "use Nesterov's momentum")
+          .must([this] { return !nesterov || momentum > 0; }, "needs a momentum above 0, such as 0.9");
+    }
+  };
+
+  explicit Sgd(Options options) : options_(std::move(options)) {}
+
+  const OptimizerOptions& options() const override { return options_; }
+
+  std::vector<Slot> slots() const override {
+    return options_.momentum > 0 ? std::vector<Slot>{{.name = "momentum_buffer"}} : std::vector<Slot>();
+  }
+
+  void apply(const Update& update) const override {
+    // Without dampening, a buffer of zeros gives the same first step as PyTorch's special case.
+    at::_fused_sgd_(update.parameters, update.gradients,
+                    update.state.empty() ? at::TensorList() : update.state[0], update.weight_decay,
+                    options_.momentum, update.rate, /*dampening=*/0, options_.nesterov,
+                    /*maximize=*/false, /*is_first_step=*/false);
+  }
+
+ private:
+  Options options_;
+};
+
+template <bool kDecoupledDecay>
+class Adam : public UpdateRule {
+ public:
+  struct Options : OptimizerOptions {
+    std::vector<double> betas = {0.9, 0.999};
+    double eps = 1e-8;
+
+    Options() { weight_decay = kDecoupledDecay ? 0.01 : 0; }
+
+    void declare(Schema& schema) {
+      OptimizerOptions::declare(schema);
+      schema.add("betas", betas, "how much of the mean and of the mean square is kept")
+          .at_least(0)
+          .below(1)
+          .must([this] { return betas.size() == 2; }, "must be two numbers, such as [0.9, 0.999]");
+      schema.add("eps", eps, "added to the divisor").above(0);
+    }
+  };
+
+  explicit Adam(Options options) : options_(std::move(options)) {}
+
+  const OptimizerOptions& options() const override { return options_; }
+
+  std::vector<Slot> slots() const override {
+    return {{.name = "exp_avg"}, {.name = "exp_avg_sq"}, {.name = "step", .is_scalar = true}};
+  }
+
+  void apply(const Update& update) const override {
+    const auto& steps = update.state[2];
+    at::_foreach_add_(steps, 1);  // The fused kernels read the counts but do not advance them.
+    const auto fused = [](const auto&... arguments) {
+      kDecoupledDecay ? at::_fused_adamw_(arguments...) : at::_fused_adam_(arguments...);
+    };
+    fused(update.parameters, update.gradients, update.state[0], update.state[1], at::TensorList(), steps,
+          update.rate, options_.betas[0], options_.betas[1], update.weight_decay, options_.eps,
+          /*amsgrad=*/false, /*maximize=*/false);
+  }
+
+ private:
+  Options options_;
+};
+
+class RmsProp : public UpdateRule {
+ public:
+  struct Options : OptimizerOptions {
+    double alpha = 0.99;
+    double eps = 1e-8;
+    double momentum = 0;
+
+    Options() { lr = 0.01; }
+
+    void declare(Schema& schema) {
+      OptimizerOptions::declare(schema);
+      schema.add("alpha", alpha, "how much of the mean square is kept").at_least(0).below(1);
+      schema.add("eps", eps, "added to the divisor").above(0);
+      schema.add("momentum", momentum, "share of the last update that is kept").at_least(0).below(1);
+    }
+  };
+
+  explicit RmsProp(Options options) : options_(std::move(options)) {}
+
+  const OptimizerOptions& options() const override { return options_; }
+
+  std::vector<Slot> slots() const override { return {{.name = "square_avg"}, {.name = "momentum_buffer"}}; }
+
+  /// ATen has no fused kernel for this one.
+  void apply(const Update& update) const override {
+    const auto& gradients = update.gradients;
+    const auto& mean_squares = update.state[0];
+    const auto& velocities = update.state[1];
+    if (update.weight_decay != 0) at::_foreach_add_(gradients, update.parameters, update.weight_decay);
+    at::_foreach_mul_(mean_squares, options_.alpha);
+    at::_foreach_addcmul_(mean_squares, gradients, gradients, 1 - options_.alpha);
+    const std::vector<at::Tensor> divisors = at::_foreach_sqrt(mean_squares);
+    at::_foreach_add_(divisors, options_.eps);
+    at::_foreach_mul_(velocities, options_.momentum);
+    at::_foreach_addcdiv_(velocities, gradients, divisors);
+    at::_foreach_add_(update.parameters, velocities, -update.rate);
+  }
+
+ private:
+  Options options_;
+};
+
+}  // namespace
+
+void ParameterGroupOptions::declare(Schema& schema) {
+  schema.add("match", match, "patterns of parameter names").required();
+  schema.add("lr_scale", lr_scale, "their rate, as a multiple of the scheduled one").at_least(0);
+  schema.add("weight_decay", weight_decay, "their decay").at_least(0);
+}
+
+void OptimizerOptions::declare(Schema& schema) {
+  schema.add("lr", lr, "the rate, before the schedule").at_least(0);
+  schema.add("weight_decay", weight_decay, "how strongly weights are pulled to zero").at_least(0);
+  schema.add("decay_biases", decay_biases, "whether biases outside norms decay");
+  schema.add("decay_norms", decay_norms, "whether norms' scales and shifts decay");
+  schema.add("groups", groups, "{match, lr_scale, weight_decay} for some parameters; later groups win");
+  schema.add("freeze", freeze, "patterns of the names of parameters that are not trained");
+  schema.add("clip_norm", clip_norm, "limit on the norm of all gradients together").above(0);
+}
+
+void register_optimizers(Registry& registry) {
+  registry.add<Sgd>("sgd", "Stochastic gradient descent, with momentum or Nesterov's momentum");
+  registry.add<Adam<false>>("adam", "Adam, with decay added to the gradient");
+  registry.add<Adam<true>>("adamw", "Adam, with decay applied to the weights");
+  registry.add<RmsProp>("rmsprop", "RMSprop, as in PyTorch");
+}
+
+}  // namespace dtengine

@@ -1,0 +1,97 @@
+#include "engine/plugins/stamp.h"
+
+#include <elf.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+
+#include "dtengine/error.h"
+#include "dtengine/plugin.h"
+
+namespace dtengine {
+namespace {
+
+#if defined(__x86_64__)
+constexpr int kThisMachine = EM_X86_64;
+#elif defined(__aarch64__)
+constexpr int kThisMachine = EM_AARCH64;
+#else
+#error "add this processor's ELF machine number"
+#endif
+
+using Bytes = std::span<const uint8_t>;
+
+Bytes part(Bytes file, uint64_t offset, uint64_t size) {
+  if (offset > file.size() || size > file.size() - offset) {
+    throw InputError(concat("the file is truncated: it ends at byte ", file.size(),
+                            ", before parts that it lists; copy or build it again"));
+  }
+  return file.subspan(offset, size);
+}
+
+template <class Record>
+std::vector<Record> records(Bytes file, uint64_t offset, uint64_t count) {
+  const Bytes bytes = part(file, offset, count * sizeof(Record));
+  std::vector<Record> table(count);
+  if (count > 0) std::memcpy(table.data(), bytes.data(), bytes.size());
+  return table;
+}
+
+/// Up to the first NUL.
+std::string text_in(Bytes bytes) {
+  bytes = bytes.first(std::min<size_t>(bytes.size(), 1024));
+  return {bytes.begin(), std::ranges::find(bytes, 0)};
+}
+
+std::map<std::string, std::string> fields_of(std::string_view stamp) {
+  std::map<std::string, std::string> fields;
+  std::istringstream stream{std::string(stamp)};
+  for (std::string name; std::getline(stream, name, '=');) std::getline(stream, fields[name], ';');
+  return fields;
+}
+
+}  // namespace
+
+std::string read_stamp(Bytes library) {
+  if (library.size() >= SELFMAG && std::memcmp(library.data(), ELFMAG, SELFMAG) != 0) {
+    throw InputError("it is not a shared library; move it out of the plugin folder");
+  }
+  const Elf64_Ehdr header = records<Elf64_Ehdr>(library, 0, 1).front();
+  if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != kThisMachine) {
+    throw InputError("it was built for another kind of processor; build it for this one");
+  }
+  // dlopen maps segments without checking them, and the process dies on touching one that is cut short.
+  for (const auto& segment : records<Elf64_Phdr>(library, header.e_phoff, header.e_phnum)) {
+    part(library, segment.p_offset, segment.p_filesz);
+  }
+
+  const auto sections = records<Elf64_Shdr>(library, header.e_shoff, header.e_shnum);
+  if (header.e_shstrndx < sections.size()) {
+    const Bytes names =
+        part(library, sections[header.e_shstrndx].sh_offset, sections[header.e_shstrndx].sh_size);
+    for (const Elf64_Shdr& section : sections) {
+      if (section.sh_name < names.size() &&
+          text_in(names.subspan(section.sh_name)) == DTENGINE_STAMP_SECTION) {
+        return text_in(part(library, section.sh_offset, section.sh_size));
+      }
+    }
+  }
+  throw InputError(
+      "it is not a dtengine plugin: it has no stamp; if it should be one, add DTENGINE_PLUGIN to its source");
+}
+
+void check_stamp(std::string_view stamp) {
+  auto theirs = fields_of(stamp);
+  std::vector<std::string> mismatches;
+  for (const auto& [name, ours] : fields_of(DTENGINE_STAMP)) {
+    if (theirs[name] == ours) continue;
+    mismatches.push_back(concat(name, " ", theirs[name].empty() ? "unknown" : theirs[name],
+                                " (this dtengine has ", ours, ")"));
+  }
+  if (!mismatches.empty()) {
+    throw InputError("it was built with " + join(mismatches) + "; rebuild it against this dtengine's SDK");
+  }
+}
+
+}  // namespace dtengine

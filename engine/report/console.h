@@ -1,0 +1,28 @@
+// The log and the progress bar. Everything else logs through spdlog's free functions.
+//
+// Messages at debug level are the periodic lines that a progress bar replaces: they go to the log file and
+// to a pipe, but not to a terminal.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+namespace dtengine {
+
+/// Warnings and errors always go to standard error.
+enum class LogStream : uint8_t { kStandardOutput, kStandardError };
+
+void start_console(LogStream stream);
+
+/// Appends the log to `path` too, starting with what has been logged so far.
+void copy_log_to(const std::filesystem::path& path);
+
+/// Draws or redraws the bar, at most ten times a second, if the log goes to a terminal.
+void show_progress(double share_done, const std::string& text);
+void hide_progress();
+
+/// "45s", "3m07s", "2h05m"
+std::string duration_text(double seconds);
+
+}  // namespace dtengine

@@ -1,0 +1,160 @@
+#include "engine/train/checkpointer.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "engine/config/yaml.h"
+#include "engine/model/weights.h"
+
+namespace dtengine {
+namespace {
+
+constexpr const char* kOptimizerPrefix = "optimizer/";
+constexpr const char* kBestPrefix = "best/";
+constexpr const char* kTrainData = "train_data";
+constexpr const char* kValData = "val_data";
+
+std::string changes_text(const std::vector<Difference>& changes) {
+  std::string text;
+  for (const Difference& change : changes)
+    text += concat("\n  ", change.key, ": ", change.before, " -> ", change.after);
+  return text;
+}
+
+/// Whether scores from before this change can be compared with those after it.
+bool keeps_scores_comparable(const Difference& change) {
+  return std::ranges::none_of(std::array{"data.val", kValData, "eval.metrics", "eval.monitor"},
+                              [&](const char* key) { return change.key.starts_with(key); });
+}
+
+}  // namespace
+
+Checkpointer::Checkpointer(const Experiment& experiment, RunFolder folder)
+    : experiment_(experiment),
+      folder_(std::move(folder)),
+      store_(folder_.checkpoints()),
+      resolved_config_(experiment.config().resolved()),
+      data_fingerprints_{
+          {kTrainData, experiment.train_feed().source.fingerprint()},
+          {kValData, experiment.val_data() != nullptr ? experiment.val_data()->fingerprint() : "none"}} {}
+
+Checkpointer::Start Checkpointer::restore(bool allow_changes) {
+  const int64_t batches_per_epoch = experiment_.order().batches_per_epoch();
+  const auto found = store_.load_newest();
+  if (!found) {
+    if (fs::exists(folder_.final_weights())) {
+      throw InputError(display_path(folder_.path()) +
+                       " has final weights but no checkpoint to go on from; "
+                       "use --restart, which moves it aside, or set output_dir to a new folder");
+    }
+    return {.state = {.timeline = {.batches_per_epoch = batches_per_epoch}}};
+  }
+  const TensorFile& checkpoint = found->content;
+
+  const std::vector<Difference> changes = changes_since(checkpoint);
+  if (!changes.empty() && !allow_changes) {
+    throw InputError(concat("the run in ", display_path(folder_.path()),
+                            " was made with other settings:", changes_text(changes),
+                            "\nAdd --allow-changes to go on with the new ones, or --restart to start again, "
+                            "or set another output_dir."));
+  }
+  if (!changes.empty()) spdlog::warn("going on with changed settings:{}", changes_text(changes));
+  if (const std::string& device = checkpoint.metadata.at("device");
+      device != experiment_.device().description()) {
+    spdlog::warn(
+        "the checkpoint was made on '{}'; sums may round differently here, so not every bit will repeat",
+        device);
+  }
+
+  try {
+    load_weights(*experiment_.model().object(), with_prefix(checkpoint.tensors, kModelPrefix));
+  } catch (...) {
+    rethrow_with_context("cannot go on from " + display_path(found->path) + " (--restart starts again)");
+  }
+  restore_optimizer(with_prefix(checkpoint.tensors, kOptimizerPrefix));
+
+  RunState state = RunState::from_json(Json::parse(checkpoint.metadata.at("state")));
+  state.timeline = state.timeline.rescaled(state.step, batches_per_epoch);
+  if (!std::ranges::all_of(changes, keeps_scores_comparable)) {
+    spdlog::warn(
+        "earlier scores cannot be compared with new ones, so the best so far and patience start again");
+    state.standing = {};
+  }
+  if (state.standing.best) {
+    best_weights_ =
+        with_prefix(checkpoint.tensors, state.standing.best->step == state.step ? kModelPrefix : kBestPrefix);
+  }
+  return {.state = std::move(state), .changed = !changes.empty()};
+}
+
+void Checkpointer::rewind_folder(const RunState& state) const {
+  fs::remove(folder_.result());
+  fs::remove(
+      folder_.final_weights());  // The checkpoint has them, and commands would prefer them to newer ones.
+  store_.tidy(state.step);
+  write_atomically(folder_.config(), yaml_text(resolved_config_));
+  if (state.standing.best)
+    write_safetensors(folder_.best_weights(), weights_file(best_weights_, state.standing.best->step));
+}
+
+void Checkpointer::save(const RunState& state) const {
+  TensorFile checkpoint = weights_file({}, state.step);
+  add_with_prefix(checkpoint.tensors, kModelPrefix, weights_of(*experiment_.model().object()));
+  add_with_prefix(checkpoint.tensors, kOptimizerPrefix, experiment_.optimizer().state());
+  if (const auto name = first_not_finite(checkpoint.tensors)) {
+    throw Error(concat(*name, " is not finite after step ", state.step,
+                       ", so no checkpoint is saved and earlier ones are "
+                       "intact. Try a lower optimizer.lr, a warmup or optimizer.clip_norm"));
+  }
+  if (state.standing.best && state.standing.best->step != state.step)
+    add_with_prefix(checkpoint.tensors, kBestPrefix, best_weights_);
+
+  checkpoint.metadata.insert(data_fingerprints_.begin(), data_fingerprints_.end());
+  checkpoint.metadata["state"] = json_text(state.to_json());
+  checkpoint.metadata["run_config"] = yaml_text(resolved_config_);
+  checkpoint.metadata["device"] = experiment_.device().description();
+  store_.save(state.step, std::move(checkpoint), experiment_.config().checkpoint.keep);
+}
+
+void Checkpointer::save_best(int64_t step) {
+  best_weights_ = snapshot(weights_of(*experiment_.model().object()));
+  write_safetensors(folder_.best_weights(), weights_file(best_weights_, step));
+}
+
+void Checkpointer::save_final(int64_t step) const {
+  write_safetensors(folder_.final_weights(), weights_file(weights_of(*experiment_.model().object()), step));
+}
+
+std::vector<Difference> Checkpointer::changes_since(const TensorFile& checkpoint) const {
+  auto changes = differences(resolve_again(checkpoint.metadata.at("run_config"), experiment_.registry()),
+                             resolved_config_);
+  for (const auto& [key, fingerprint] : data_fingerprints_) {
+    const std::string& before = checkpoint.metadata.at(key);
+    if (before != fingerprint) changes.push_back({.key = key, .before = before, .after = fingerprint});
+  }
+  return changes;
+}
+
+void Checkpointer::restore_optimizer(const NamedTensors& saved) const {
+  std::vector<std::string> fresh;
+  for (const auto& [name, tensor] : experiment_.optimizer().state()) {
+    if (saved.contains(name)) {
+      tensor.copy_(saved.at(name));
+    } else {
+      fresh.push_back(name);
+    }
+  }
+  if (!fresh.empty())
+    spdlog::warn("optimizer state that the checkpoint lacks starts at zero: {}", join(fresh, 3));
+}
+
+TensorFile Checkpointer::weights_file(NamedTensors tensors, int64_t step) const {
+  return TrainedWeights{.tensors = std::move(tensors),
+                        .card = experiment_.card(),
+                        .step = step,
+                        .config = inference_config(resolved_config_)}
+      .to_file();
+}
+
+}  // namespace dtengine

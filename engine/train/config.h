@@ -1,0 +1,81 @@
+// The whole config. Each section is declared beside the code that it controls.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "engine/checkpoint/store.h"
+#include "engine/data/options.h"
+#include "engine/device/device.h"
+#include "engine/model/assembly.h"
+#include "engine/optim/schedule.h"
+#include "engine/optim/update_rule.h"
+#include "engine/train/eval_options.h"
+
+namespace dtengine {
+
+/// Only training needs training data, an optimizer and a length.
+enum class Purpose : uint8_t { kTraining, kEvaluation };
+
+struct TrainOptions {
+  bool for_training = true;
+  Length length;
+  int accumulate = 1;
+  Length log_every = Length::steps(20);
+  std::optional<Duration> time_limit;
+
+  void declare(Schema& schema);
+};
+
+struct Config {
+  Purpose purpose = Purpose::kTraining;
+  std::filesystem::path output_dir;
+  int64_t seed = 0;
+  DeviceOptions device;
+  std::vector<std::filesystem::path> plugin_paths;
+  ModelOptions network;
+  DataOptions data;
+  Component<UpdateRule> optimizer;
+  Component<Decay> schedule{"constant"};
+  TrainOptions train;
+  EvalOptions eval;
+  CheckpointOptions checkpoint;
+
+  void declare(Schema& schema);
+
+  /// Every key with its value, defaults included.
+  Value resolved() const { return OptionType<Config>::write(*this); }
+};
+
+/// A config as the user wrote it.
+struct ConfigSource {
+  Value tree;
+  std::string name;  ///< Of the default output folder.
+  Problems problems;
+
+  static ConfigSource from_file(const std::filesystem::path& path);
+  static ConfigSource from_text(const std::string& yaml, const std::filesystem::path& origin);
+};
+
+/// A config that has been read, but may have problems. Setting up adds its own, and reports them together.
+struct LoadedConfig {
+  Config config;
+  Value tree;
+  Problems problems;
+  Registry registry;
+
+  /// Adds a problem at the place where the dotted `key` was written.
+  void reject(const std::string& key, const std::string& message);
+};
+
+/// The engine's own components, and the plugins in the usual places and in `plugin_paths`.
+Registry load_registry(const std::vector<std::filesystem::path>& plugin_paths);
+
+LoadedConfig load_config(ConfigSource source, const std::vector<std::string>& overrides, Purpose purpose);
+
+/// A stored config as this version resolves it, so that keys added since are not taken for changes.
+Value resolve_again(const std::string& yaml, const Registry& registry);
+
+}  // namespace dtengine

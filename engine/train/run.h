@@ -1,0 +1,16 @@
+#pragma once
+
+#include "engine/train/config.h"
+
+namespace dtengine {
+
+struct RunFlags {
+  bool allow_changes = false;
+  bool restart = false;
+};
+
+/// Trains, or resumes, in the config's output folder, and returns the exit status. Throws InputError for a
+/// mistake that is found before a step has been taken, and Error for any later failure.
+int run_training(LoadedConfig config, const RunFlags& flags);
+
+}  // namespace dtengine

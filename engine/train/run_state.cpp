@@ -1,0 +1,86 @@
+#include "engine/train/run_state.h"
+
+#include <array>
+#include <limits>
+
+namespace dtengine {
+namespace {
+
+/// JSON has no NaN or infinity; both are written as null.
+Scores read_scores(const Json& json) {
+  Scores scores;
+  for (const auto& [name, number] : json.items()) {
+    scores[name] = number.is_null() ? std::numeric_limits<double>::quiet_NaN() : number.get<double>();
+  }
+  return scores;
+}
+
+Json write_milestone(const std::optional<Milestone>& milestone) {
+  if (!milestone) return nullptr;
+  return {{"step", milestone->step}, {"epoch", milestone->epoch}, {"metrics", milestone->metrics}};
+}
+
+std::optional<Milestone> read_milestone(const Json& json) {
+  if (json.is_null()) return std::nullopt;
+  return Milestone{
+      .step = json.at("step"), .epoch = json.at("epoch"), .metrics = read_scores(json.at("metrics"))};
+}
+
+}  // namespace
+
+std::string status_name(Status status) {
+  constexpr std::array kNames = {"completed",  "target_reached", "no_improvement",
+                                 "time_limit", "interrupted",    "failed"};
+  return kNames.at(static_cast<size_t>(status));
+}
+
+bool is_finished(Status status) {
+  return status == Status::kCompleted || status == Status::kTargetReached || status == Status::kNoImprovement;
+}
+
+void LogWindow::add(const Scores& values) {
+  for (const auto& [name, value] : values) sums[name] += value;
+  ++steps;
+}
+
+Scores LogWindow::means() const {
+  Scores means = sums;
+  for (auto& [name, value] : means) value /= static_cast<double>(steps);
+  return means;
+}
+
+Json RunState::to_json() const {
+  return {{"step", step},
+          {"batches_per_epoch", timeline.batches_per_epoch},
+          {"position_shift", timeline.shift},
+          {"last", write_milestone(standing.last)},
+          {"best", write_milestone(standing.best)},
+          {"score_to_beat", standing.score_to_beat ? Json(*standing.score_to_beat) : Json()},
+          {"evaluations_without_gain", standing.evaluations_without_gain},
+          {"last_evaluated_step", last_evaluated_step},
+          {"window_sums", window.sums},
+          {"window_steps", window.steps}};
+}
+
+RunState RunState::from_json(const Json& json) {
+  const Json& to_beat = json.at("score_to_beat");
+  return {
+      .step = json.at("step"),
+      .timeline = {.batches_per_epoch = json.at("batches_per_epoch"), .shift = json.at("position_shift")},
+      .standing = {.last = read_milestone(json.at("last")),
+                   .best = read_milestone(json.at("best")),
+                   .score_to_beat = to_beat.is_null() ? std::nullopt : std::optional(to_beat.get<double>()),
+                   .evaluations_without_gain = json.at("evaluations_without_gain")},
+      .last_evaluated_step = json.at("last_evaluated_step"),
+      .window = {.sums = read_scores(json.at("window_sums")), .steps = json.at("window_steps")}};
+}
+
+Json result_json(Status status, const RunState& state, const Scores& metrics) {
+  return {{"status", status_name(status)},
+          {"step", state.step},
+          {"epoch", state.epoch()},
+          {"metrics", metrics},
+          {"best", write_milestone(state.standing.best)}};
+}
+
+}  // namespace dtengine

@@ -1,0 +1,60 @@
+// Where a run has got to, apart from its tensors. All of it goes into a checkpoint.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "dtengine/metric.h"
+#include "engine/optim/timeline.h"
+#include "engine/util/json.h"
+
+namespace dtengine {
+
+enum class Status : uint8_t { kCompleted, kTargetReached, kNoImprovement, kTimeLimit, kInterrupted, kFailed };
+
+/// As in result.json.
+std::string status_name(Status status);
+/// Whether running again has nothing to add.
+bool is_finished(Status status);
+
+struct Milestone {
+  int64_t step = 0;
+  double epoch = 0;
+  Scores metrics;
+};
+
+/// The evaluations so far, as far as stopping depends on them.
+struct Standing {
+  std::optional<Milestone> last;
+  std::optional<Milestone> best;
+  std::optional<double> score_to_beat;  ///< Where the monitored score stood when patience was last renewed.
+  int evaluations_without_gain = 0;
+};
+
+/// Losses and statistics added up since the last line of the log.
+struct LogWindow {
+  Scores sums;
+  int64_t steps = 0;
+
+  void add(const Scores& values);
+  Scores means() const;
+};
+
+struct RunState {
+  int64_t step = 0;
+  Timeline timeline;
+  Standing standing;
+  int64_t last_evaluated_step = 0;
+  LogWindow window;
+
+  double epoch() const { return timeline.epoch(step); }
+
+  Json to_json() const;
+  static RunState from_json(const Json& json);
+};
+
+/// The content of result.json.
+Json result_json(Status status, const RunState& state, const Scores& metrics);
+
+}  // namespace dtengine

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "engine/train/eval_options.h"
+#include "engine/train/run_state.h"
+
+namespace dtengine {
+
+/// Which weights are best, and whether the scores call for an early exit.
+class StopRule {
+ public:
+  using Reject = std::function<void(const std::string& key, const std::string& message)>;
+
+  StopRule() = default;
+  /// `scores` is empty if nothing is evaluated. Calls `reject` for each rule that could never fire.
+  StopRule(const EvalOptions& options, const std::vector<Score>& scores, const Reject& reject);
+
+  /// Returns whether this is the best so far.
+  bool record(Standing& standing, const Milestone& latest) const;
+
+  bool targets_met(const Standing& standing) const;
+  bool out_of_patience(const Standing& standing) const;
+
+ private:
+  struct Target {
+    Score score;
+    double value;
+  };
+
+  Score monitored_;
+  std::vector<Target> targets_;
+  std::optional<int> patience_;
+  double min_delta_ = 0;
+};
+
+}  // namespace dtengine

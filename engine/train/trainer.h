@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+
+#include "engine/train/checkpointer.h"
+#include "engine/train/run_reporter.h"
+#include "engine/train/stepper.h"
+#include "engine/util/stopwatch.h"
+
+namespace dtengine {
+
+/// The one loop, for every task.
+class Trainer {
+ public:
+  /// The time limit counts from the start of `clock`.
+  Trainer(const Experiment& experiment, const RunFolder& folder, Checkpointer& checkpointer, RunState start,
+          Stopwatch clock);
+
+  /// Trains until there is a reason to stop, saves, and returns the reason.
+  Status run();
+
+  const RunState& state() const { return state_; }
+  /// Of the latest evaluation.
+  const Scores& scores() const { return scores_; }
+
+ private:
+  void step();
+  /// Unless it has been done, or a signal cuts it short.
+  void evaluate_if_due();
+  std::optional<Status> reason_to_stop() const;
+  void save();
+  void finish(Status status);
+
+  bool is_due(const Length& period) const { return state_.timeline.is_due(period, state_.step); }
+  bool evaluation_is_due() const;
+
+  const Experiment& experiment_;
+  const Config& config_;
+  Checkpointer& checkpointer_;
+  RunState state_;
+  Stopwatch clock_;
+  int64_t last_step_;
+  Stepper stepper_;
+  RunReporter reporter_;
+  Scores scores_;
+};
+
+}  // namespace dtengine

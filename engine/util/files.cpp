@@ -1,0 +1,159 @@
+#include "engine/util/files.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+#include "dtengine/error.h"
+#include "dtengine/text.h"
+
+namespace dtengine {
+namespace {
+
+std::string failure(std::string_view action, const fs::path& path, int code) {
+  const bool is_full = code == ENOSPC || code == EDQUOT || code == EFBIG;
+  return concat("cannot ", action, " ", display_path(path), ": ", std::generic_category().message(code),
+                is_full ? "; make room, then run the same command again" : "");
+}
+
+int open_to_write(const fs::path& path, int mode) {
+  const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | mode, 0666);
+  if (descriptor < 0) throw Error(failure("write", path, errno));
+  return descriptor;
+}
+
+}  // namespace
+
+File::File(int descriptor, fs::path path) : descriptor_(descriptor), path_(std::move(path)) {}
+
+File::File(File&& other) noexcept
+    : descriptor_(std::exchange(other.descriptor_, -1)), path_(std::move(other.path_)) {}
+
+File& File::operator=(File&& other) noexcept {
+  std::swap(descriptor_, other.descriptor_);
+  std::swap(path_, other.path_);
+  return *this;
+}
+
+File::~File() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+File File::open_to_read(const fs::path& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) throw InputError(failure("read", path, errno));
+  File file(descriptor, path);
+  struct stat status{};
+  if (fstat(descriptor, &status) != 0) throw InputError(failure("read", path, errno));
+  if (!S_ISREG(status.st_mode)) {
+    throw InputError(concat("cannot read ", display_path(path), ": it is ",
+                            S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file"));
+  }
+  return file;
+}
+
+File File::open_to_append(const fs::path& path) {
+  return {open_to_write(path, O_APPEND), path};
+}
+
+uint64_t File::size() const {
+  struct stat status{};
+  if (fstat(descriptor_, &status) != 0) throw InputError(failure("read", path_, errno));
+  return status.st_size;
+}
+
+void File::read(uint64_t offset, std::span<uint8_t> buffer) const {
+  while (!buffer.empty()) {
+    const ssize_t got = pread(descriptor_, buffer.data(), buffer.size(), static_cast<off_t>(offset));
+    if (got < 0 && errno == EINTR) continue;
+    if (got < 0) throw InputError(failure("read", path_, errno));
+    if (got == 0) throw InputError(concat(display_path(path_), " ends early, at byte ", offset));
+    offset += got;
+    buffer = buffer.subspan(got);
+  }
+}
+
+void File::write(std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+    if (written < 0 && errno == EINTR) continue;
+    if (written < 0) throw Error(failure("write", path_, errno));
+    bytes.remove_prefix(written);
+  }
+}
+
+void File::sync() const {
+  // EINVAL: this file system cannot sync this kind of file.
+  if (fsync(descriptor_) != 0 && errno != EINVAL) throw Error(failure("write", path_, errno));
+}
+
+bool File::try_lock() const {
+  // Some cluster file systems have no locks. That is no reason to refuse to train.
+  return flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
+
+std::vector<uint8_t> read_bytes(const fs::path& path, uint64_t limit) {
+  const File file = File::open_to_read(path);
+  const uint64_t size = file.size();
+  if (size > limit)
+    throw InputError(concat(display_path(path), " has ", size, " bytes; the limit is ", limit));
+  std::vector<uint8_t> bytes(size);
+  file.read(0, bytes);
+  return bytes;
+}
+
+std::string read_text(const fs::path& path, uint64_t limit) {
+  const std::vector<uint8_t> bytes = read_bytes(path, limit);
+  return {bytes.begin(), bytes.end()};
+}
+
+void write_atomically(const fs::path& path, std::span<const std::string_view> parts) {
+  const fs::path unfinished = path.string() + std::string(kUnfinishedSuffix);
+  try {
+    const File file(open_to_write(unfinished, O_TRUNC), path);
+    for (const std::string_view part : parts) file.write(part);
+    file.sync();
+    if (rename(unfinished.c_str(), path.c_str()) != 0) throw Error(failure("write", path, errno));
+  } catch (...) {
+    unlink(unfinished.c_str());
+    throw;
+  }
+  // The new name is only durable once its folder has been synced too.
+  const int folder = open(fs::absolute(path).parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (folder >= 0) File(folder, path).sync();
+}
+
+void write_atomically(const fs::path& path, std::string_view content) {
+  write_atomically(path, std::span(&content, 1));
+}
+
+void make_folder(const fs::path& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) throw InputError(failure("create the folder", path, error.value()));
+}
+
+std::vector<fs::directory_entry> list_folder(const fs::path& path) {
+  std::error_code error;
+  std::vector<fs::directory_entry> entries;
+  for (fs::directory_iterator entry(path, error), end; !error && entry != end; entry.increment(error)) {
+    entries.push_back(*entry);
+  }
+  if (error) throw InputError(failure("read the folder", path, error.value()));
+  std::ranges::sort(entries, {},
+                    [](const auto& entry) -> const std::string& { return entry.path().native(); });
+  return entries;
+}
+
+std::string display_path(const fs::path& path) {
+  std::error_code ignored;
+  const fs::path relative = path.lexically_relative(fs::current_path(ignored));
+  return relative.empty() || *relative.begin() == ".." ? path.string() : relative.string();
+}
+
+}  // namespace dtengine

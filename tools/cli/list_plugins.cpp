@@ -1,0 +1,110 @@
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <iostream>
+
+#include "engine/train/config.h"
+#include "engine/util/files.h"
+#include "engine/util/json.h"
+#include "tools/cli/commands.h"
+
+namespace dtengine::cli {
+namespace {
+
+Json to_json(const Value& value) {
+  if (value.is_null()) return nullptr;
+  if (value.is_scalar())
+    return value.is_string ? Json(value.text) : Json::parse(value.text, nullptr, /*allow_exceptions=*/false);
+  Json json = value.is_map() ? Json::object() : Json::array();
+  for (const Value& child : value.children)
+    (value.is_map() ? json[child.key] : json.emplace_back()) = to_json(child);
+  return json;
+}
+
+/// Calls `visit` for each of the entry's options, while they hold their defaults.
+void for_each_option(const Registry::Entry& entry, const std::function<void(const Option&)>& visit) {
+  try {
+    const auto recipe = entry.new_recipe();
+    Schema schema;
+    recipe->declare(schema);
+    std::ranges::for_each(schema.options(), visit);
+  } catch (...) {
+    rethrow_with_context(concat(entry.kind, " '", entry.name, "' (", entry.library, ")"));
+  }
+}
+
+Json describe(const Registry::Entry& entry, bool with_options) {
+  Json json = {{"kind", entry.kind},
+               {"name", entry.name},
+               {"summary", entry.summary},
+               {"library", entry.library.empty() ? Json() : Json(entry.library)}};
+  if (!with_options) return json;
+  Json& options = json["options"] = Json::array();
+  for_each_option(entry, [&](const Option& option) {
+    options.push_back({{"name", option.name()},
+                       {"type", option.type()},
+                       {"required", option.is_required()},
+                       {"default", option.is_required() ? Json() : to_json(option.value())},
+                       {"allowed", option.allowed()},
+                       {"help", option.help()}});
+  });
+  return json;
+}
+
+void print_details(const Registry::Entry& entry) {
+  std::cout << fmt::format("{} {}: {}\nfrom {}\n", entry.kind, entry.name, entry.summary,
+                           entry.library.empty() ? "dtengine itself" : display_path(entry.library));
+  for_each_option(entry, [](const Option& option) {
+    std::cout << fmt::format("\n  {}: {}  ({}{}{})\n      {}\n", option.name(),
+                             option.is_required() ? "required" : option.value().summary(), option.type(),
+                             option.allowed().empty() ? "" : ", ", option.allowed(), option.help());
+  });
+}
+
+void print_table(const std::vector<Registry::Entry>& entries) {
+  std::vector<std::array<std::string, 4>> rows = {{"KIND", "NAME", "LIBRARY", "SUMMARY"}};
+  for (const Registry::Entry& entry : entries) {
+    const std::string library =
+        entry.library.empty() ? "(built in)" : fs::path(entry.library).filename().string();
+    rows.push_back({entry.kind, entry.name, library, entry.summary});
+  }
+  std::array<size_t, 3> widths{};
+  for (const auto& row : rows) {
+    for (size_t i = 0; i < widths.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  for (const auto& row : rows) {
+    std::cout << fmt::format("{:<{}}  {:<{}}  {:<{}}  {}\n", row[0], widths[0], row[1], widths[1], row[2],
+                             widths[2], row[3]);
+  }
+}
+
+}  // namespace
+
+int list_plugins(const ListPluginsArguments& arguments) {
+  const Registry registry = load_registry({});
+  const bool is_named = !arguments.name.empty();
+  std::vector<Registry::Entry> entries = registry.entries();
+  if (is_named) std::erase_if(entries, [&](const auto& entry) { return entry.name != arguments.name; });
+  if (entries.empty()) throw InputError(registry.explain_missing("", arguments.name));
+  std::ranges::sort(entries, {},
+                    [](const Registry::Entry& entry) { return std::tie(entry.kind, entry.name); });
+
+  if (arguments.json) {
+    Json json = {{"plugins", Json::array()}, {"rejected", Json::array()}};
+    for (const Registry::Entry& entry : entries) json["plugins"].push_back(describe(entry, is_named));
+    for (const auto& [library, reason] : registry.rejections())
+      json["rejected"].push_back({{"library", library}, {"reason", reason}});
+    std::cout << json_text(json, 2) << '\n';
+    return 0;
+  }
+  if (is_named) {
+    std::ranges::for_each(entries, print_details);
+  } else {
+    print_table(entries);
+  }
+  for (const auto& [library, reason] : registry.rejections())
+    std::cout << "\nrejected " << library << ": " << reason << '\n';
+  return 0;
+}
+
+}  // namespace dtengine::cli
