@@ -52,7 +52,8 @@ Value AnyComponent::write() const {
 }
 
 const Recipe& AnyComponent::recipe() const {
-  if (!valid_) throw Error(concat("the ", kind_, " '", name_, "' is used before its options have been read"));
+  if (!recipe_)
+    throw Error(concat("the ", kind_, " '", name_, "' is used before its options have been read"));
   return *recipe_;
 }
 

@@ -44,6 +44,8 @@ class AnyComponent {
   const std::string& name() const { return name_; }
   /// Whether it was named, found, and given its options without a mistake.
   bool is_valid() const { return valid_; }
+  /// Whether it was found. If so, its shared options hold whatever could be read.
+  bool is_found() const { return recipe_ != nullptr; }
 
   void read(const Value& value, const Reading& reading);
   Value write() const;

@@ -6,7 +6,7 @@
 #include <torch/version.h>
 
 #include "dtengine/abi.h"
-#include "dtengine/registry.h"
+#include "dtengine/component.h"
 
 #if defined(_LIBCPP_VERSION)
 #define DTENGINE_CXX_ABI "libc++"

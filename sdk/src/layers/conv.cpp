@@ -4,15 +4,11 @@
 
 #include "dtengine/error.h"
 #include "dtengine/text.h"
+#include "dtengine/tuning.h"
+#include "layers/tensor_traits.h"
+#include "layers/winograd_conv.h"
 
 namespace dtengine {
-namespace {
-
-bool both_are(const Extent& extent, int64_t value) {
-  return extent->at(0) == value && extent->at(1) == value;
-}
-
-}  // namespace
 
 Extent ConvShape::effective_padding() const {
   if (padding) return *padding;
@@ -32,6 +28,10 @@ Conv::Conv(const ConvShape& shape) : shape_(shape) {
 }
 
 at::Tensor Conv::forward(const at::Tensor& input) const {
+  if (tuned_kernels_enabled() && suits_winograd(input, *this)) {
+    const at::Tensor output = winograd_conv(input, weight);
+    return bias.defined() ? output + bias.view({-1, 1, 1}) : output;
+  }
   const Extent padding = shape_.effective_padding();
   if (input.is_cpu() && both_are(shape_.kernel, 1) && !both_are(shape_.stride, 1)) {
     // oneDNN corrupts memory in the backward pass of a strided, channels-last 1x1 convolution with few input

@@ -8,6 +8,7 @@
 
 #include <torch/csrc/autograd/custom_function.h>
 
+#include "layers/tensor_traits.h"
 #include "layers/tuned_norm_passes.h"
 
 namespace dtengine {
@@ -15,10 +16,6 @@ namespace {
 
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
-
-at::Tensor channels_last(const at::Tensor& tensor) {
-  return tensor.defined() ? tensor.contiguous(at::MemoryFormat::ChannelsLast) : tensor;
-}
 
 struct Statistics {
   at::Tensor mean;
@@ -85,10 +82,6 @@ struct FusedBatchNorm : torch::autograd::Function<FusedBatchNorm> {
     return {dx, (sums[1] * r).to(at::kFloat), sums[0].to(at::kFloat), dresidual, {}, {}};
   }
 };
-
-bool is_cpu_float(const at::Tensor& tensor) {
-  return tensor.is_cpu() && tensor.scalar_type() == at::kFloat;
-}
 
 }  // namespace
 

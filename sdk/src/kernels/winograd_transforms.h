@@ -1,0 +1,58 @@
+// The transforms of Winograd's F(4x4, 3x3), with interpolation points 0, 1, -1, 2, -2 and infinity.
+//
+// A 4x4 tile y of a 3x3 convolution, from the 6x6 tile d of its input and the kernel g, is
+//
+//   y = A' [(G g G') . (B' d B)] A          (' is a transpose and . an elementwise product)
+//
+// which takes 36 multiplications in place of 144. Summed over input channels, the elementwise product
+// becomes one matrix product for each of the 36 positions. Transposing the formula gives the kernel's
+// gradient from the same tiles:
+//
+//   dg = G' [(A dy A') . (B' d B)] G
+//
+// Channels are innermost everywhere, and their counts are multiples of kChannelMultiple.
+#pragma once
+
+#include <cstddef>
+
+namespace dtengine::kernels {
+
+inline constexpr int kTileSide = 4;
+inline constexpr int kTilePositions = 36;
+
+/// One matrix for each position.
+struct Planes {
+  float* data = nullptr;
+  size_t row_stride = 0;
+  size_t plane_stride = 0;
+
+  float* plane(size_t position) const { return data + (position * plane_stride); }
+  Planes from_row(size_t row) const { return {data + (row * row_stride), row_stride, plane_stride}; }
+};
+
+/// [N, H, W, C]. Tiles are numbered by image, then row, then column.
+struct TiledImages {
+  float* data = nullptr;
+  int height = 0;
+  int width = 0;
+  size_t channels = 0;
+
+  size_t tiles_down() const { return (height + kTileSide - 1) / kTileSide; }
+  size_t tiles_across() const { return (width + kTileSide - 1) / kTileSide; }
+};
+
+/// Each moves `count` tiles from `first` on between the images and rows 0, 1, ... of the planes.
+/// B' d B, with a border of zeros.
+void transform_input(const TiledImages& images, size_t first, size_t count, const Planes& planes);
+/// A dy A'
+void transform_output_gradient(const TiledImages& images, size_t first, size_t count, const Planes& planes);
+/// A' m A
+void restore_output(const TiledImages& images, size_t first, size_t count, const Planes& planes);
+
+/// Each moves one kernel, [3, 3, channels], to or from row 0 of the planes.
+/// G g G', after turning g half a turn if `turned`.
+void transform_kernel(const float* kernel, size_t channels, bool turned, const Planes& planes);
+/// G' m G
+void restore_kernel_gradient(const Planes& planes, size_t channels, float* kernel);
+
+}  // namespace dtengine::kernels
