@@ -11,6 +11,18 @@ namespace {
 
 constexpr int64_t kTrialSamples = 8;
 
+/// Those of the model with its default options, so that a mistake in an option does not hide one in a target.
+ModelTraits usual_traits(const std::string& name, const Registry& registry) {
+  Problems problems;
+  Component<Model> model(name);
+  model.read({}, {.problems = problems, .registry = registry});
+  try {
+    return model.is_valid() ? model.build({.num_classes = 1}).call(&Model::traits) : ModelTraits();
+  } catch (const Error&) {
+    return {};
+  }
+}
+
 }  // namespace
 
 Experiment::Experiment(LoadedConfig loaded, const std::optional<TrainedWeights>& trained)
@@ -91,20 +103,24 @@ void Experiment::open_data(const std::optional<TrainedWeights>& trained) {
 
 void Experiment::build_model(const std::optional<TrainedWeights>& trained) {
   const ModelOptions& options = config().network;
-  stage("model", {}, [&] {
-    const auto data_classes = static_cast<int>(card_.class_names.size());
-    const int num_classes = options.model.shared().num_classes.value_or(std::max(data_classes, 1));
-    if (num_classes < data_classes) {
-      loaded_.reject("model.num_classes",
-                     concat(num_classes, " is fewer than the ", data_classes, " classes of the data (",
+  if (!options.model.is_found()) return;
+  const auto data_classes = static_cast<int>(card_.class_names.size());
+  const int num_classes = options.model.shared().num_classes.value_or(std::max(data_classes, 1));
+  stage("model.num_classes", {}, [&] {
+    if (num_classes >= data_classes) return;
+    throw InputError(concat(num_classes, " is fewer than the ", data_classes, " classes of the data (",
                             join(card_.class_names, 4), "); remove the key, or raise it"));
-    }
+  });
+  stage("model", {}, [&] {
     seed_generators(rng().fork("initial weights"));
     model_ = options.model.build(
         {.num_classes = num_classes, .in_channels = card_.channels, .rng = rng().fork("model")});
     traits_ = model_.call(&Model::traits);
   });
-  if (!model_.object()) return;
+  if (!model_.object()) {
+    traits_ = usual_traits(options.model.name(), registry());
+    return;
+  }
 
   const Model& model = *model_.object();
   const bool starts_from_file = !trained && !options.weights.empty();

@@ -1,0 +1,41 @@
+// For tests that run the engine's parts in their own process.
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include <functional>
+#include <string>
+
+#include "engine/config/yaml.h"
+#include "engine/train/config.h"
+
+namespace dtengine::test {
+
+/// The built-in components and plugins, and those of tests/fixtures/third_party.cpp.
+const Registry& registry();
+
+/// Reads YAML as an option of type T. Throws InputError for any mistake.
+template <class T>
+T from_yaml(const std::string& yaml) {
+  Problems problems;
+  const Value value = parse_yaml(yaml, {.source = "test.yaml", .line = 1, .folder = "/configs"}, problems);
+  T field{};
+  read_option(value, field, {.problems = problems, .registry = registry(), .place = value.place});
+  problems.throw_if_any();
+  return field;
+}
+
+/// The message of the InputError that `action` throws, or "no error".
+std::string refusal(const std::function<void()>& action);
+
+/// The L2 norm of the difference over that of the reference.
+double relative_error(const at::Tensor& actual, const at::Tensor& reference);
+
+/// [H, W, C]
+at::Tensor pixels_of(const Image& image);
+Image image_of(const at::Tensor& pixels);
+
+/// Runs `check` with each instruction set that the kernels are built for and this processor has.
+void for_each_instruction_set(const std::function<void()>& check);
+
+}  // namespace dtengine::test

@@ -1,0 +1,82 @@
+#include "tests/support/process.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <stdexcept>
+#include <thread>
+
+#include "engine/util/stopwatch.h"
+
+namespace dtengine::test {
+namespace {
+
+std::vector<char*> pointers_to(std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+}  // namespace
+
+std::ostream& operator<<(std::ostream& stream, const Outcome& outcome) {
+  return stream << "status " << outcome.status << "\n--- out\n" << outcome.out << "--- err\n" << outcome.err;
+}
+
+Process::Process(const fs::path& folder, const Arguments& arguments, const Environment& environment,
+                 const fs::path& terminal) {
+  // Little is inherited, which also shows that the program needs no environment to be activated.
+  Environment all = environment;
+  for (const char* name :
+       {"ASAN_OPTIONS", "LSAN_OPTIONS", "UBSAN_OPTIONS", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES"}) {
+    if (const char* value = std::getenv(name)) all.emplace(name, value);
+  }
+  std::vector<std::string> settings;
+  for (const auto& [name, value] : all) settings.push_back((name + "=").append(value));
+
+  std::vector<std::string> words = {"/usr/bin/env", "-C", folder};
+  words.insert(words.end(), settings.begin(), settings.end());
+  words.push_back(program_path());
+  words.insert(words.end(), arguments.begin(), arguments.end());
+
+  const fs::path out = captured_.write("out", "");
+  const fs::path err = captured_.write("err", "");
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, (terminal.empty() ? out : terminal).c_str(),
+                                   O_WRONLY | O_NOCTTY, 0);
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, err.c_str(), O_WRONLY, 0);
+  std::vector<std::string> nothing;
+  const int error = posix_spawn(&id_, words[0].c_str(), &actions, nullptr, pointers_to(words).data(),
+                                pointers_to(nothing).data());
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) throw std::system_error(error, std::generic_category(), words[0]);
+}
+
+Process::~Process() {
+  if (id_ == 0) return;
+  kill(id_, SIGKILL);
+  waitpid(id_, nullptr, 0);
+}
+
+Outcome Process::wait() {
+  int status = 0;
+  waitpid(id_, &status, 0);
+  id_ = 0;
+  return {.status = WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status),
+          .out = read_text(captured_ / "out"),
+          .err = read_text(captured_ / "err")};
+}
+
+void wait_for(const fs::path& path) {
+  for (const Stopwatch watch; !fs::exists(path); std::this_thread::sleep_for(std::chrono::milliseconds(5))) {
+    if (watch.seconds() > 120) throw std::runtime_error(path.string() + " never appeared");
+  }
+}
+
+}  // namespace dtengine::test
