@@ -6,3 +6,8 @@ set_source_files_properties(cli/main.cpp PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON
   COMPILE_DEFINITIONS "DTENGINE_VERSION=\"${PROJECT_VERSION}\"")
 add_dependencies(dtengine dtengine_plugins)
+
+add_executable(parity_probe EXCLUDE_FROM_ALL parity/probe.cpp)
+target_link_libraries(parity_probe PRIVATE engine_train)
+target_precompile_headers(parity_probe REUSE_FROM dtengine_precompiled)
+add_dependencies(parity_probe dtengine_plugins)

@@ -1,0 +1,44 @@
+"""Results beside PyTorch's, from equal weights and batches."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from peer import PROGRAMS, Config, output_of, write_config
+
+Tensors = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Finding:
+    what: str
+    error: float
+    limit: float
+
+
+def relative_error(ours: Tensor, theirs: Tensor) -> float:
+    """The L2 norm of the difference over that of PyTorch's."""
+    if ours.shape != theirs.shape:
+        return float("inf")
+    return float((ours.double() - theirs.double()).norm() / theirs.double().norm().clamp_min(1e-300))
+
+
+def worst_error(ours: Tensors, theirs: Tensors, prefix: str) -> float:
+    names = {name for name in ours.keys() | theirs.keys() if name.startswith(prefix)}
+    return float(torch.tensor([relative_error(ours[name], theirs[name]) for name in names]).max())
+
+
+def save(tensors: Tensors, path: Path) -> Path:
+    save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, path)
+    return path
+
+
+def probe(folder: Path, mode: str, config: Config, batches: Tensors | None = None) -> Tensors:
+    """See probe.cpp."""
+    inputs = [save(batches, folder / "batches.safetensors")] if batches else []
+    output = folder / "output.safetensors"
+    output_of(PROGRAMS / "parity_probe", mode, write_config(folder, config), output, *inputs)
+    return {name: tensor.clone() for name, tensor in load_file(output).items()}
