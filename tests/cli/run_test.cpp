@@ -141,9 +141,10 @@ TEST_F(Training, EveryShippedConfigTakesAStep) {
   scratch.write("labels", idx_file({4}, {0, 1, 2, 9}));
   for (const fs::path& config : list_folder(source_dir() / "configs")) {
     if (config.extension() != ".yaml") continue;
-    Arguments arguments = {"run", config, "train.length=1 step", "data.batch_size=2", "threads=1"};
+    Arguments arguments = {
+        "run", config, "train.length=1 step", "data.batch_size=2", "threads=1", "data.normalize={}"};
     for (const char* split : {"train", "val"})
-      arguments.push_back(concat("data.", split, ".dataset={images: images, labels: labels}"));
+      arguments.push_back(concat("data.", split, ".dataset={name: idx, images: images, labels: labels}"));
     EXPECT_THAT(dtengine(arguments), ends_with(0, {"completed at step 1"})) << config;
   }
 }
