@@ -11,6 +11,15 @@ find_package(ZLIB REQUIRED)
 find_package(PNG REQUIRED)
 find_package(JPEG REQUIRED)
 
+# ProcessGroupNCCL's layout depends on NCCL's version, so the header must be the one that LibTorch was built
+# with. pip puts it beside the wheel; the CUDA toolkit may have another.
+add_library(nccl_headers INTERFACE)
+if(TARGET torch_cuda)
+  find_path(NCCL_INCLUDE_DIR nccl.h REQUIRED
+    HINTS "${TORCH_INSTALL_PREFIX}/../nvidia/nccl/include" "${TORCH_INSTALL_PREFIX}/include" NO_CMAKE_PATH)
+  target_include_directories(nccl_headers INTERFACE "${NCCL_INCLUDE_DIR}")
+endif()
+
 # With std::filesystem Boost.DLL is header-only, and Boost's headers alone come with no CMake package.
 find_path(BOOST_DLL_INCLUDE_DIR boost/dll/shared_library.hpp REQUIRED)
 add_library(boost_dll INTERFACE)

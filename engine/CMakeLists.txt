@@ -1,25 +1,46 @@
-# One static library for each folder. USES lists what the folder may include, and has no cycles.
+# One static library for each folder. USES lists the earlier folders that it may include.
 function(engine_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "TENSORS" "" "USES;PRIVATE")
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
-  add_library(engine_${name} STATIC ${sources})
+  cmake_parse_arguments(PARSE_ARGV 1 arg "TENSORS" "" "USES;PRIVATE;SOURCES")
+  if(NOT arg_SOURCES)
+    file(GLOB_RECURSE arg_SOURCES CONFIGURE_DEPENDS ${name}/*.cpp)
+  endif()
+  add_library(engine_${name} STATIC ${arg_SOURCES})
   list(TRANSFORM arg_USES PREPEND engine_)
   target_include_directories(engine_${name} PUBLIC "${PROJECT_SOURCE_DIR}")
+  # spdlog first: PyTorch's wheel has fmt headers too, which need not be the ones that spdlog was built with.
   target_link_libraries(engine_${name}
-    PUBLIC dtengine::sdk spdlog::spdlog nlohmann_json::nlohmann_json ${arg_USES}
+    PUBLIC spdlog::spdlog dtengine::sdk nlohmann_json::nlohmann_json ${arg_USES}
     PRIVATE ${arg_PRIVATE})
   if(arg_TENSORS)
     target_precompile_headers(engine_${name} REUSE_FROM dtengine_precompiled)
   endif()
 endfunction()
 
+if(TARGET torch_cuda)
+  set(cuda_source cuda/present.cpp)
+else()
+  set(cuda_source cuda/absent.cpp)
+endif()
+
 engine_library(util)
 engine_library(config USES util PRIVATE yaml-cpp::yaml-cpp)
 engine_library(plugins USES util PRIVATE boost_dll)
 engine_library(report USES util)
-engine_library(device TENSORS USES util)
-engine_library(data TENSORS USES util PRIVATE JPEG::JPEG PNG::PNG ZLIB::ZLIB Threads::Threads)
+engine_library(cuda TENSORS SOURCES ${cuda_source} PRIVATE nccl_headers)
+engine_library(device TENSORS USES util cuda)
+engine_library(distributed TENSORS USES util report cuda device PRIVATE Threads::Threads)
+engine_library(data TENSORS USES util device PRIVATE JPEG::JPEG PNG::PNG ZLIB::ZLIB Threads::Threads)
 engine_library(optim TENSORS USES util)
 engine_library(checkpoint TENSORS USES util PRIVATE Crc32c::crc32c)
 engine_library(model TENSORS USES util checkpoint)
-engine_library(train TENSORS USES util config plugins report device data optim checkpoint model)
+engine_library(train TENSORS
+  USES util config plugins report device distributed data optim checkpoint model
+  PRIVATE Crc32c::crc32c)
+
+# See distributed/gloo_declarations.h.
+set(gloo_stand_ins "${CMAKE_CURRENT_BINARY_DIR}/gloo_stand_ins")
+foreach(header IN ITEMS algorithm.h common/error.h context.h rendezvous/store.h transport/device.h)
+  file(CONFIGURE OUTPUT "${gloo_stand_ins}/gloo/${header}"
+       CONTENT "#include \"engine/distributed/gloo_declarations.h\"\n")
+endforeach()
+set_source_files_properties(distributed/gloo_backend.cpp PROPERTIES INCLUDE_DIRECTORIES "${gloo_stand_ins}")

@@ -36,6 +36,7 @@ add_library(dtengine_sdk SHARED
   src/layers/conv.cpp
   src/layers/conv_layer.cpp
   src/layers/fused_batch_norm.cpp
+  src/layers/portable_norm_passes.cpp
   src/layers/tuned_norm_passes.cpp
   src/layers/winograd_conv.cpp)
 add_library(dtengine::sdk ALIAS dtengine_sdk)

@@ -13,6 +13,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 INCLUDE_ROOTS = [ROOT, ROOT / "sdk" / "include", ROOT / "sdk" / "src"]
+# clang-tidy cannot read these without CUDA's headers. `tools/dev cuda` compiles them with warnings as errors.
+NEEDS_CUDA = {ROOT / "engine" / "cuda" / "present.cpp"}
 TIDY_CACHE = Path(os.environ.get("DTENGINE_CACHE", ROOT / ".cache")) / "clang-tidy"
 
 
@@ -66,11 +68,12 @@ def tidy_all() -> bool:
             commands[Path(entry["file"])] += entry["command"]
     TIDY_CACHE.mkdir(parents=True, exist_ok=True)
     built = {file: command for file, command in commands.items() if command}
-    for file in commands.keys() - built.keys():
+    unchecked = commands.keys() - built.keys() - NEEDS_CUDA
+    for file in unchecked:
         print(f"{file.relative_to(ROOT)} is in no target, so it cannot be checked")
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(pool.map(tidy, built, built.values()))
-    return all(results) and len(built) == len(commands)
+    return all(results) and not unchecked
 
 
 def layers_hold() -> bool:

@@ -30,7 +30,7 @@ Instances instances_of(const std::vector<Object>& objects) {
 }  // namespace
 
 Batch collate(const SampleSource& source, const std::vector<Sample>& samples,
-              const std::vector<int64_t>& indices, std::optional<int> size_divisor) {
+              const std::vector<int64_t>& indices, std::optional<int> size_divisor, bool pinned) {
   Batch batch{.indices = indices};
   std::vector<Size>& sizes = batch.images.sizes;
   std::vector<int64_t> labels;
@@ -50,7 +50,8 @@ Batch collate(const SampleSource& source, const std::vector<Sample>& samples,
 
   const Size size = padded_size(sizes, size_divisor.value_or(1));
   at::Tensor& pixels = batch.images.pixels;
-  pixels = at::empty({batch.size(), size.height, size.width, source.info().channels}, at::kByte);
+  pixels = at::empty({batch.size(), size.height, size.width, source.info().channels},
+                     at::dtype(at::kByte).pinned_memory(pinned));
   for (int64_t i = 0; i < batch.size(); ++i) {
     const Image& image = samples[i].image;
     uint8_t* to = pixels.data_ptr<uint8_t>() + (i * pixels.stride(0));
@@ -58,7 +59,18 @@ Batch collate(const SampleSource& source, const std::vector<Sample>& samples,
     for (int y = 0; y < image.size().height; ++y)
       std::memcpy(to + (y * pixels.stride(1)), image.row(y), image.row_bytes());
   }
+  if (pinned) {
+    for (at::Tensor* tensor : tensors_in(batch)) *tensor = tensor->pin_memory();
+  }
   return batch;
+}
+
+std::vector<at::Tensor*> tensors_in(Batch& batch) {
+  std::vector<at::Tensor*> tensors = {&batch.images.pixels, &batch.labels};
+  for (Instances& instances : batch.instances)
+    tensors.insert(tensors.end(), {&instances.boxes, &instances.labels});
+  std::erase_if(tensors, [](const at::Tensor* tensor) { return !tensor->defined(); });
+  return tensors;
 }
 
 }  // namespace dtengine

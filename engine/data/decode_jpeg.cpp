@@ -60,8 +60,8 @@ class JpegReader {
   }
 
   static void give_up(j_common_ptr info) {
-    std::longjmp(static_cast<JpegReader*>(info->client_data)->on_error_,
-                 1);  // NOLINT(modernize-avoid-setjmp-longjmp)
+    // NOLINTNEXTLINE(modernize-avoid-setjmp-longjmp)
+    std::longjmp(static_cast<JpegReader*>(info->client_data)->on_error_, 1);
   }
 
   /// Cameras write stray bytes and odd markers, which are harmless. A cut file would come out half grey.

@@ -68,7 +68,7 @@ bool Loader::load_some(std::unique_lock<std::mutex>& lock) {
   const auto open =
       std::ranges::find_if(jobs_, [](const auto& job) { return job->claimed < job->request.indices.size(); });
   if (open == jobs_.end()) return false;
-  const std::shared_ptr<Job> job = *open;
+  Job* const job = open->get();  // It stays in the queue until it is done, and this part of it is not.
   const BatchRequest& request = job->request;
   const size_t total = request.indices.size();
   const size_t first = job->claimed;
@@ -105,7 +105,9 @@ bool Loader::load_some(std::unique_lock<std::mutex>& lock) {
 
 void Loader::finish(Job& job) const {
   try {
-    if (!job.error) job.batch = collate(source_, job.samples, job.request.indices, settings_.size_divisor);
+    if (!job.error)
+      job.batch =
+          collate(source_, job.samples, job.request.indices, settings_.size_divisor, settings_.pinned);
   } catch (...) {
     job.error = std::current_exception();
   }

@@ -29,6 +29,7 @@ struct LoaderSettings {
   int workers = 0;   ///< 0 loads within next().
   int prefetch = 2;  ///< Batches under way or waiting, at most.
   std::optional<int> size_divisor;
+  bool pinned = false;  ///< For copying to a GPU without waiting.
 };
 
 /// Loads batches ahead on worker threads. They share each batch, oldest first, so memory is bounded by

@@ -2,6 +2,8 @@
 
 #include <ATen/ATen.h>
 
+#include "engine/data/collate.h"
+
 namespace dtengine {
 namespace {
 
@@ -16,28 +18,18 @@ at::Tensor per_channel(const std::vector<double>& numbers, const char* name, int
 
 }  // namespace
 
-Normalizer::Normalizer(const NormalizeOptions& options, int channels, at::Device device,
-                       at::MemoryFormat layout)
-    : layout_(layout) {
+Normalizer::Normalizer(const NormalizeOptions& options, int channels, const Device& device)
+    : device_(device) {
   const at::Tensor mean = per_channel(options.mean, "mean", channels);
   const at::Tensor deviation = per_channel(options.std, "std", channels);
-  scale_ = (deviation * 255).reciprocal().to(device, at::kFloat);
-  shift_ = (-mean / deviation).to(device, at::kFloat);
+  scale_ = (deviation * 255).reciprocal().to(device.torch_device(), device.weight_type());
+  shift_ = (-mean / deviation).to(device.torch_device(), device.weight_type());
 }
 
 Batch Normalizer::operator()(Batch batch) const {
-  const auto move = [this](at::Tensor& tensor) {
-    if (tensor.defined()) tensor = tensor.to(scale_.device(), /*non_blocking=*/true);
-  };
+  device_.upload(tensors_in(batch));
   at::Tensor& pixels = batch.images.pixels;
-  move(pixels);
-  move(batch.labels);
-  for (Instances& instances : batch.instances) {
-    move(instances.boxes);
-    move(instances.labels);
-  }
-
-  pixels = pixels.to(at::kFloat);
+  pixels = pixels.to(device_.weight_type());
   // Over whole rows: with only three channels innermost, ATen's loop would not be vectorised.
   const int64_t width = pixels.size(2);
   at::Tensor rows = pixels.flatten(2);
@@ -48,7 +40,7 @@ Batch Normalizer::operator()(Batch batch) const {
     if (size.height < pixels.size(1)) pixels[i].slice(0, size.height).zero_();
     if (size.width < width) pixels[i].slice(1, size.width).zero_();
   }
-  pixels = pixels.permute({0, 3, 1, 2}).contiguous(layout_);
+  pixels = pixels.permute({0, 3, 1, 2}).contiguous(device_.layout());
   return batch;
 }
 

@@ -2,6 +2,7 @@
 
 #include "dtengine/batch.h"
 #include "engine/data/options.h"
+#include "engine/device/device.h"
 
 namespace dtengine {
 
@@ -9,14 +10,14 @@ namespace dtengine {
 class Normalizer {
  public:
   /// Throws InputError if the options do not fit the number of channels.
-  Normalizer(const NormalizeOptions& options, int channels, at::Device device, at::MemoryFormat layout);
+  Normalizer(const NormalizeOptions& options, int channels, const Device& device);
 
   Batch operator()(Batch batch) const;
 
  private:
+  const Device& device_;
   at::Tensor scale_;
   at::Tensor shift_;
-  at::MemoryFormat layout_;
 };
 
 }  // namespace dtengine

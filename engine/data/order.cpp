@@ -16,8 +16,9 @@ TrainingOrder::TrainingOrder(const Component<Sampler>& sampler, const SampleSour
   epoch_length_ = std::ssize(epoch_order(0));
 }
 
-RequestStream TrainingOrder::requests(int64_t first_batch, int pieces) const {
-  return [this, pieces, piece = first_batch * pieces, epoch = int64_t{-1},
+RequestStream TrainingOrder::requests(int64_t first_batch, const BatchCut& cut) const {
+  const int pieces = cut.pieces;
+  return [this, cut, pieces, piece = first_batch * pieces, epoch = int64_t{-1},
           order = std::vector<int64_t>()]() mutable {
     const int64_t number = piece / pieces;
     if (number / batches_per_epoch() != epoch) {
@@ -25,7 +26,9 @@ RequestStream TrainingOrder::requests(int64_t first_batch, int pieces) const {
       epoch = number / batches_per_epoch();
     }
     const int64_t start = number % batches_per_epoch() * batch_size_;
-    const Range range = Range{.first = start, .last = start + batch_size_}.part(piece++ % pieces, pieces);
+    const Range range = Range{.first = start, .last = start + batch_size_}
+                            .part(piece++ % pieces, pieces)
+                            .part(cut.rank, cut.ranks);
     return std::optional(BatchRequest{.indices = {order.begin() + range.first, order.begin() + range.last},
                                       .epoch_rng = rng_.fork("augmentation").fork(epoch),
                                       .first_position = range.first});
@@ -33,7 +36,7 @@ RequestStream TrainingOrder::requests(int64_t first_batch, int pieces) const {
 }
 
 std::vector<int64_t> TrainingOrder::batch(int64_t number) const {
-  return requests(number, 1)().value_or(BatchRequest()).indices;
+  return requests(number, {})().value_or(BatchRequest()).indices;
 }
 
 std::vector<int64_t> TrainingOrder::epoch_order(int64_t epoch) const {

@@ -21,6 +21,13 @@ struct Range {
   }
 };
 
+/// How a batch is cut: into pieces that are computed one after another, and each of those among the ranks.
+struct BatchCut {
+  int pieces = 1;
+  int rank = 0;
+  int ranks = 1;
+};
+
 class TrainingOrder {
  public:
   /// `source` must outlive this.
@@ -30,8 +37,8 @@ class TrainingOrder {
   /// An epoch drops its last partial batch.
   int64_t batches_per_epoch() const { return epoch_length_ / batch_size_; }
 
-  /// Endless. Starts at `first_batch`, counted over all epochs, and gives each batch in `pieces` requests.
-  RequestStream requests(int64_t first_batch, int pieces) const;
+  /// Endless. Starts at `first_batch`, counted over all epochs, and gives the rank's part of each piece.
+  RequestStream requests(int64_t first_batch, const BatchCut& cut) const;
 
   /// The samples of one whole batch.
   std::vector<int64_t> batch(int64_t number) const;

@@ -1,64 +1,22 @@
 #include "engine/device/device.h"
 
 #include <ATen/Parallel.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <sched.h>
+#include <spdlog/spdlog.h>
 
+#include <cstdlib>
 #include <fstream>
 
+#include "dtengine/error.h"
 #include "dtengine/tuning.h"
+#include "engine/cuda/cuda.h"
 #include "engine/device/cpu_allocator.h"
 
 namespace dtengine {
 namespace {
 
-int default_threads() {
-  // LibTorch's own choice counts physical cores and honours OMP_NUM_THREADS, but knows nothing of quotas.
-  static const int kChosenByLibTorch = at::get_num_threads();
-  return std::min(kChosenByLibTorch, available_cores());
-}
-
-}  // namespace
-
-void DeviceOptions::declare(Schema& schema) {
-  schema.add("device", device, "where to compute").one_of({"auto", "cpu"});
-  schema.add("precision", precision, "the type of activations").one_of({"fp32"});
-  schema.add("deterministic", deterministic, "use only operations that repeat to the bit");
-  schema.add("kernels", kernels, "dtengine's tuned path, or plain ATen").one_of({"tuned", "aten"});
-  schema.add("threads", threads, "threads that compute; by default, one for each core")
-      .at_least(1)
-      .at_most(1024)
-      .operational();
-}
-
-Device::Device(const DeviceOptions& options)
-    : layout_(options.kernels == "tuned" ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous),
-      threads_(options.threads.count.value_or(default_threads())) {
-  const bool tuned = options.kernels == "tuned";
-  enable_tuned_kernels(tuned);
-  if (tuned) install_caching_cpu_allocator();
-  at::set_num_threads(threads_);
-
-  at::Context& context = at::globalContext();
-  context.setDeterministicAlgorithms(options.deterministic, /*warn_only=*/false);
-  context.setDeterministicMkldnn(options.deterministic);
-  context.setDeterministicFillUninitializedMemory(false);  // It would cost a pass over every new tensor.
-
-  description_ = concat("cpu, ", threads_, threads_ == 1 ? " thread, " : " threads, ",
-                        tuned ? "tuned kernels (" + kernel_instruction_set() + ")" : "ATen kernels");
-}
-
-void Device::place(torch::nn::Module& model) const {
-  model.to(device_);
-  const at::NoGradGuard no_grad;
-  for (const at::Tensor& parameter : model.parameters()) {
-    parameter.set_data(parameter.dim() == 4 ? parameter.clone(layout_) : parameter.contiguous());
-  }
-}
-
-void seed_generators(Rng rng) {
-  at::manual_seed(rng.bits());
-}
-
+/// The cores that this process may use, within its affinity mask and its container's quota.
 int available_cores() {
   cpu_set_t allowed;
   int cores =
@@ -68,7 +26,134 @@ int available_cores() {
   if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
     cores = static_cast<int>(std::min<int64_t>(cores, at::divup(quota, period)));
   }
-  return std::max(cores, 1);
+  return cores;
+}
+
+int default_threads(const MachineShare& share) {
+  // LibTorch's own choice counts physical cores and honours OMP_NUM_THREADS, but knows nothing of quotas.
+  static const int kChosenByLibTorch = at::get_num_threads();
+  if (std::getenv("OMP_NUM_THREADS") != nullptr) return kChosenByLibTorch;
+  return std::max(std::min(kChosenByLibTorch, available_cores()) / share.ranks_on_same_cores, 1);
+}
+
+at::ScalarType type_named(const std::string& precision) {
+  static const std::map<std::string, at::ScalarType> kTypes = {
+      {"fp32", at::kFloat}, {"bf16", at::kBFloat16}, {"fp16", at::kHalf}, {"fp64", at::kDouble}};
+  return kTypes.at(precision);
+}
+
+bool processor_has(const std::string& precision) {
+  const auto query =
+      c10::Dispatcher::singleton().findSchema({"mkldnn::_is_mkldnn_" + precision + "_supported", ""});
+  if (!query) return false;
+  std::vector<c10::IValue> stack;
+  query->callBoxed(stack);
+  return stack.at(0).toBool();
+}
+
+void warn_of_emulation(const std::string& hardware, const std::string& precision) {
+  spdlog::warn("{} has no {} arithmetic: it is emulated, as asked, and will be slower than fp32", hardware,
+               precision);
+}
+
+}  // namespace
+
+void DeviceOptions::declare(Schema& schema) {
+  schema.add("device", device, "where to compute; auto takes a GPU if there is one")
+      .one_of({"auto", "cpu", "cuda"})
+      .operational();
+  schema.add("precision", precision, "bf16 and fp16 keep fp32 weights; fp64 is for checking numbers")
+      .one_of({"fp32", "bf16", "fp16", "fp64"});
+  schema.add("tf32", tf32, "let a GPU multiply fp32 with a 10-bit mantissa");
+  schema.add("deterministic", deterministic,
+             "use only operations that repeat to the bit; by default, on a CPU");
+  schema.add("kernels", kernels, "dtengine's tuned path, or plain ATen").one_of({"tuned", "aten"});
+  schema.add("threads", threads, "threads that compute, in each rank; by default, its share of the cores")
+      .at_least(1)
+      .at_most(1024)
+      .operational();
+}
+
+int gpu_index(const MachineShare& share, int visible) {
+  if (visible == 1 && share.may_have_own_gpu) return 0;
+  if (std::max(share.local_size, share.local_rank + 1) <= visible) return share.local_rank;
+  throw InputError(concat("each rank needs a GPU of its own, but this machine has ",
+                          std::max(share.local_size, share.local_rank + 1), " ranks and ", visible,
+                          " visible; start fewer ranks, or set device=cpu"));
+}
+
+Device::Device(const DeviceOptions& options, const MachineShare& share)
+    : compute_type_(type_named(options.precision)),
+      layout_(options.kernels == "tuned" ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous),
+      threads_(options.threads.count.value_or(default_threads(share))) {
+  enable_tuned_kernels(options.kernels == "tuned");
+  at::set_num_threads(threads_);
+  if (options.device == "cuda" || (options.device == "auto" && cuda::why_unavailable().empty())) {
+    open_gpu(options, share);
+  } else {
+    open_cpu(options);
+  }
+  description_ += ", " + options.precision;
+
+  const bool deterministic = options.deterministic.value_or(!is_gpu());
+  at::Context& context = at::globalContext();
+  context.setDeterministicAlgorithms(deterministic, /*warn_only=*/false);
+  context.setDeterministicFillUninitializedMemory(false);  // It would cost a pass over every new tensor.
+  context.setDeterministicMkldnn(deterministic);
+  context.setDeterministicCuDNN(deterministic);
+  context.setBenchmarkCuDNN(!deterministic);
+  context.setAllowTF32CuDNN(options.tf32);
+  context.setAllowTF32CuBLAS(options.tf32 && is_gpu());
+}
+
+void Device::open_gpu(const DeviceOptions& options, const MachineShare& share) {
+  if (const std::string reason = cuda::why_unavailable(); !reason.empty()) {
+    throw InputError("cuda cannot be used: " + reason + ". Or set device=cpu");
+  }
+  // cuBLAS only repeats to the bit with a workspace of fixed size.
+  if (options.deterministic.value_or(false)) setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8", /*replace=*/0);
+  const int index = gpu_index(share, cuda::device_count());
+  const cuda::Gpu gpu = cuda::select(index);
+  device_ = at::Device(at::kCUDA, static_cast<at::DeviceIndex>(index));
+  if (compute_type_ == at::kBFloat16 && !gpu.has_bf16) warn_of_emulation(gpu.name, options.precision);
+  description_ = gpu.name + (options.tf32 ? ", TF32" : "");
+}
+
+void Device::open_cpu(const DeviceOptions& options) {
+  const bool tuned = tuned_kernels_enabled();
+  if (tuned) install_caching_cpu_allocator();
+  if (compute_type_ != weight_type() && !processor_has(options.precision))
+    warn_of_emulation("this processor", options.precision);
+  description_ = concat("cpu, ", threads_, threads_ == 1 ? " thread, " : " threads, ",
+                        tuned ? "tuned kernels (" + kernel_instruction_set() + ")" : "ATen kernels");
+}
+
+void Device::place(torch::nn::Module& model) const {
+  model.to(device_);
+  const at::NoGradGuard no_grad;
+  for (const auto& tensors : {model.parameters(), model.buffers()}) {
+    for (const at::Tensor& tensor : tensors) {
+      if (!tensor.defined() || !tensor.is_floating_point()) continue;
+      const at::Tensor typed = tensor.to(at::promote_types(tensor.scalar_type(), weight_type()));
+      tensor.set_data(typed.dim() == 4 ? typed.clone(layout_) : typed.contiguous());
+    }
+  }
+}
+
+void Device::upload(const std::vector<at::Tensor*>& tensors) const {
+  if (is_gpu()) cuda::upload(tensors, device_);
+}
+
+std::function<at::Tensor()> Device::download(const at::Tensor& tensor) const {
+  const at::Tensor copy = tensor.to(at::kCPU, /*non_blocking=*/true);
+  return [copy, wait = is_gpu() ? cuda::mark_queue() : [] {}] {
+    wait();
+    return copy;
+  };
+}
+
+void seed_generators(Rng rng) {
+  at::manual_seed(rng.bits());
 }
 
 }  // namespace dtengine

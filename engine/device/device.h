@@ -3,7 +3,10 @@
 
 #include <torch/nn/module.h>
 
+#include <functional>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "dtengine/options.h"
 #include "dtengine/random.h"
@@ -13,39 +16,61 @@ namespace dtengine {
 struct DeviceOptions {
   std::string device = "auto";
   std::string precision = "fp32";
-  bool deterministic = true;
+  bool tf32 = false;
+  std::optional<bool> deterministic;
   std::string kernels = "tuned";
   AutoCount threads;
 
   void declare(Schema& schema);
 };
 
+/// How this process shares its machine with other ranks.
+struct MachineShare {
+  int local_rank = 0;
+  int local_size = 1;
+  int ranks_on_same_cores = 1;
+  bool may_have_own_gpu = false;  ///< The scheduler may have hidden the other ranks' GPUs.
+};
+
+/// Which of the `visible` GPUs is this rank's. Throws InputError if there are too few.
+int gpu_index(const MachineShare& share, int visible);
+
 class Device {
  public:
-  /// Also applies the settings that hold for the whole process.
-  explicit Device(const DeviceOptions& options);
+  /// Also applies the settings that hold for the whole process. Throws InputError if the device is absent.
+  explicit Device(const DeviceOptions& options, const MachineShare& share = {});
 
   at::Device torch_device() const { return device_; }
+  bool is_gpu() const { return device_.is_cuda(); }
+  /// Of weights and of the model's input.
+  at::ScalarType weight_type() const { return compute_type_ == at::kDouble ? at::kDouble : at::kFloat; }
+  /// Of convolutions and matrix products.
+  at::ScalarType compute_type() const { return compute_type_; }
   /// Of images and of convolutions' weights.
   at::MemoryFormat layout() const { return layout_; }
   int threads() const { return threads_; }
-  /// "cpu, 2 threads, tuned kernels (AVX2)"
+  /// "cpu, 2 threads, tuned kernels (AVX2), fp32"
   const std::string& description() const { return description_; }
 
-  /// Moves the model here, in this device's layout.
+  /// Moves the model here, in this device's type and layout.
   void place(torch::nn::Module& model) const;
+  /// Moves tensors here without making the host wait, if they are pinned.
+  void upload(const std::vector<at::Tensor*>& tensors) const;
+  /// Starts to copy `tensor` to the host. The result waits for the copy, and gives it.
+  std::function<at::Tensor()> download(const at::Tensor& tensor) const;
 
  private:
+  void open_gpu(const DeviceOptions& options, const MachineShare& share);
+  void open_cpu(const DeviceOptions& options);
+
   at::Device device_ = at::kCPU;
+  at::ScalarType compute_type_;
   at::MemoryFormat layout_;
   int threads_;
   std::string description_;
 };
 
-/// Seeds LibTorch's generators, from which initial weights and dropout draw.
+/// Seeds LibTorch's generators on every device. Initial weights and dropout draw from them.
 void seed_generators(Rng rng);
-
-/// The cores that this process may use, within its affinity mask and its container's quota.
-int available_cores();
 
 }  // namespace dtengine

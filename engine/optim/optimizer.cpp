@@ -16,6 +16,12 @@ at::Tensor gradient_in_own_layout(const at::Tensor& parameter) {
   return at::empty_strided(parameter.sizes(), parameter.strides(), parameter.options()).copy_(gradient);
 }
 
+void clip(const std::vector<at::Tensor>& gradients, double limit) {
+  if (gradients.empty()) return;
+  const at::Tensor norm = at::linalg_vector_norm(at::stack(at::_foreach_norm(gradients)));
+  at::_foreach_mul_(gradients, ((norm + 1e-6).reciprocal() * limit).clamp_max(1));
+}
+
 }  // namespace
 
 Optimizer::Optimizer(const Component<UpdateRule>& rule, const torch::nn::Module& model)
@@ -31,9 +37,17 @@ Optimizer::Optimizer(const Component<UpdateRule>& rule, const torch::nn::Module&
   }
 }
 
-void Optimizer::step(double rate) {
+std::vector<at::Tensor> Optimizer::gradients() const {
+  std::vector<at::Tensor> found;
+  for (const TrainedParameter& parameter : parameters_) {
+    if (parameter.tensor.grad().defined()) found.push_back(parameter.tensor.grad());
+  }
+  return found;
+}
+
+void Optimizer::step(double rate, const at::Tensor& skip) {
   const at::NoGradGuard no_grad;
-  if (const auto& limit = rule_.object()->options().clip_norm) clip_gradients(*limit);
+  if (const auto& limit = rule_.object()->options().clip_norm) clip(gradients(), *limit);
 
   std::map<std::tuple<double, double, at::ScalarType>, Update> updates;
   for (size_t i = 0; i < parameters_.size(); ++i) {
@@ -42,6 +56,7 @@ void Optimizer::step(double rate) {
     Update& update = updates[{parameter.rate_scale, parameter.weight_decay, parameter.tensor.scalar_type()}];
     update.rate = rate * parameter.rate_scale;
     update.weight_decay = parameter.weight_decay;
+    if (skip.defined()) update.skip = skip;
     update.parameters.push_back(parameter.tensor);
     update.gradients.push_back(gradient_in_own_layout(parameter.tensor));
     update.state.resize(state_[i].size());
@@ -63,16 +78,6 @@ NamedTensors Optimizer::state() const {
     }
   }
   return named;
-}
-
-void Optimizer::clip_gradients(double limit) const {
-  std::vector<at::Tensor> gradients;
-  for (const TrainedParameter& parameter : parameters_) {
-    if (parameter.tensor.grad().defined()) gradients.push_back(parameter.tensor.grad());
-  }
-  if (gradients.empty()) return;
-  const at::Tensor norm = at::linalg_vector_norm(at::stack(at::_foreach_norm(gradients)));
-  at::_foreach_mul_(gradients, ((norm + 1e-6).reciprocal() * limit).clamp_max(1));
 }
 
 }  // namespace dtengine

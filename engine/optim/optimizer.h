@@ -16,16 +16,17 @@ class Optimizer {
   double base_rate() const { return rule_.object()->options().lr; }
   const std::vector<TrainedParameter>& parameters() const { return parameters_; }
 
-  /// Clips, then updates every parameter that has a gradient.
-  void step(double rate);
+  /// Of the parameters that have one.
+  std::vector<at::Tensor> gradients() const;
+
+  /// Clips, then updates every parameter that has a gradient, unless `skip` is defined and holds 1.
+  void step(double rate, const at::Tensor& skip = {});
   void clear_gradients();
 
   /// The live state, as "<parameter>/<optimizer>.<slot>". Copy into it to restore it.
   NamedTensors state() const;
 
  private:
-  void clip_gradients(double limit) const;
-
   std::string name_;
   Plugin<UpdateRule> rule_;
   std::vector<TrainedParameter> parameters_;

@@ -33,11 +33,6 @@ TensorSet parameters_of_norms(const torch::nn::Module& model) {
   return found;
 }
 
-bool any_matches(const std::vector<std::string>& patterns, const std::string& name) {
-  return std::ranges::any_of(patterns,
-                             [&](const std::string& pattern) { return name_matches(pattern, name); });
-}
-
 void check_patterns(const OptimizerOptions& options, const std::vector<std::string>& names) {
   std::vector<std::string> patterns = options.freeze;
   for (const auto& group : options.groups)

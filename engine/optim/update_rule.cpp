@@ -5,6 +5,11 @@
 namespace dtengine {
 namespace {
 
+/// 0 for a skipped step, else 1, with the type and device of `like`.
+at::Tensor unless_skipped(const Update& update, const at::Tensor& like) {
+  return update.skip ? (1 - *update.skip).to(like.scalar_type()) : at::ones({}, like.options());
+}
+
 class Sgd : public UpdateRule {
  public:
   struct Options : OptimizerOptions {
@@ -32,7 +37,7 @@ class Sgd : public UpdateRule {
     at::_fused_sgd_(update.parameters, update.gradients,
                     update.state.empty() ? at::TensorList() : update.state[0], update.weight_decay,
                     options_.momentum, update.rate, /*dampening=*/0, options_.nesterov,
-                    /*maximize=*/false, /*is_first_step=*/false);
+                    /*maximize=*/false, /*is_first_step=*/false, /*grad_scale=*/{}, update.skip);
   }
 
  private:
@@ -68,13 +73,14 @@ class Adam : public UpdateRule {
 
   void apply(const Update& update) const override {
     const auto& steps = update.state[2];
-    at::_foreach_add_(steps, 1);  // The fused kernels read the counts but do not advance them.
+    // The fused kernels read the counts but do not advance them.
+    at::_foreach_add_(steps, std::vector(steps.size(), unless_skipped(update, steps.front())));
     const auto fused = [](const auto&... arguments) {
       kDecoupledDecay ? at::_fused_adamw_(arguments...) : at::_fused_adam_(arguments...);
     };
     fused(update.parameters, update.gradients, update.state[0], update.state[1], at::TensorList(), steps,
           update.rate, options_.betas[0], options_.betas[1], update.weight_decay, options_.eps,
-          /*amsgrad=*/false, /*maximize=*/false);
+          /*amsgrad=*/false, /*maximize=*/false, /*grad_scale=*/std::nullopt, update.skip);
   }
 
  private:
@@ -104,19 +110,25 @@ class RmsProp : public UpdateRule {
 
   std::vector<Slot> slots() const override { return {{.name = "square_avg"}, {.name = "momentum_buffer"}}; }
 
-  /// ATen has no fused kernel for this one.
+  /// ATen has no fused kernel for this one. A skipped step has gradients of 0 and factors of 1.
   void apply(const Update& update) const override {
     const auto& gradients = update.gradients;
     const auto& mean_squares = update.state[0];
     const auto& velocities = update.state[1];
+    const at::Tensor go = unless_skipped(update, gradients.front());
+    const auto kept = [&](double share) { return (go * share) + (1 - go); };
+
     if (update.weight_decay != 0) at::_foreach_add_(gradients, update.parameters, update.weight_decay);
-    at::_foreach_mul_(mean_squares, options_.alpha);
+    if (update.skip) {
+      for (const at::Tensor& gradient : gradients) gradient.masked_fill_(go == 0, 0);
+    }
+    at::_foreach_mul_(mean_squares, kept(options_.alpha));
     at::_foreach_addcmul_(mean_squares, gradients, gradients, 1 - options_.alpha);
     const std::vector<at::Tensor> divisors = at::_foreach_sqrt(mean_squares);
     at::_foreach_add_(divisors, options_.eps);
-    at::_foreach_mul_(velocities, options_.momentum);
+    at::_foreach_mul_(velocities, kept(options_.momentum));
     at::_foreach_addcdiv_(velocities, gradients, divisors);
-    at::_foreach_add_(update.parameters, velocities, -update.rate);
+    at::_foreach_add_(update.parameters, at::_foreach_mul(velocities, go), -update.rate);
   }
 
  private:

@@ -39,6 +39,8 @@ struct Update {
   std::vector<std::vector<at::Tensor>> state;  ///< By slot, then by parameter.
   double rate = 0;
   double weight_decay = 0;
+  /// If there is one and it is 1, nothing may change. It is not to be read on the host.
+  std::optional<at::Tensor> skip;
 };
 
 struct UpdateRuleContext {};

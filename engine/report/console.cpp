@@ -71,7 +71,7 @@ class Console final : public spdlog::sinks::base_sink<std::mutex> {
     formatter_->format(message, stamped);
     if (unwritten_.size() < kMostUnwritten) unwritten_.append(stamped.data(), stamped.size());
     write_to_file();
-    if (message.level == spdlog::level::debug && is_terminal_) return;
+    if (message.level == kFileOnly || (message.level == spdlog::level::debug && is_terminal_)) return;
 
     std::string line = std::string(message.payload.data(), message.payload.size()) + "\n";
     if (message.level >= spdlog::level::warn)
@@ -118,12 +118,17 @@ void start_console(LogStream stream) {
   spdlog::set_level(spdlog::level::debug);
 }
 
+void show_only_errors() {
+  spdlog::set_level(spdlog::level::err);
+}
+
 void copy_log_to(const fs::path& path) {
   if (const auto sink = console()) sink->copy_to(path);
 }
 
 void show_progress(double share_done, const std::string& text) {
-  if (const auto sink = console()) sink->show(share_done, text);
+  if (const auto sink = console(); sink && spdlog::should_log(spdlog::level::info))
+    sink->show(share_done, text);
 }
 
 void hide_progress() {

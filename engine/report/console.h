@@ -4,6 +4,8 @@
 // to a pipe, but not to a terminal.
 #pragma once
 
+#include <spdlog/common.h>
+
 #include <cstdint>
 #include <filesystem>
 #include <string>
@@ -14,6 +16,12 @@ namespace dtengine {
 enum class LogStream : uint8_t { kStandardOutput, kStandardError };
 
 void start_console(LogStream stream);
+
+/// For every rank but the first, which owns the console.
+void show_only_errors();
+
+/// For what belongs in the log file but has already been shown by another rank.
+inline constexpr spdlog::level::level_enum kFileOnly = spdlog::level::critical;
 
 /// Appends the log to `path` too, starting with what has been logged so far.
 void copy_log_to(const std::filesystem::path& path);

@@ -7,9 +7,15 @@ namespace dtengine {
 
 double measure_training(const Experiment& experiment, const BenchmarkLength& length) {
   Stepper stepper(experiment, {.batches_per_epoch = experiment.order().batches_per_epoch()}, 0);
-  for (int i = 0; i < length.warmup; ++i) stepper.step();
+  const auto take_steps = [&](int count) {
+    for (int i = 1; i <= count; ++i) {
+      stepper.step();
+      stepper.take_reports(/*including_latest=*/i == count);  // The last waits for the device.
+    }
+  };
+  take_steps(length.warmup);
   const Stopwatch watch;
-  for (int i = 0; i < length.iterations; ++i) stepper.step();
+  take_steps(length.iterations);
   return static_cast<double>(length.iterations) * experiment.config().data.batch_size / watch.seconds();
 }
 

@@ -60,8 +60,7 @@ Checkpointer::Start Checkpointer::restore(bool allow_changes) {
                             "or set another output_dir."));
   }
   if (!changes.empty()) spdlog::warn("going on with changed settings:{}", changes_text(changes));
-  if (const std::string& device = checkpoint.metadata.at("device");
-      device != experiment_.device().description()) {
+  if (const std::string& device = checkpoint.metadata.at("device"); device != hardware()) {
     spdlog::warn(
         "the checkpoint was made on '{}'; sums may round differently here, so not every bit will repeat",
         device);
@@ -72,7 +71,12 @@ Checkpointer::Start Checkpointer::restore(bool allow_changes) {
   } catch (...) {
     rethrow_with_context("cannot go on from " + display_path(found->path) + " (--restart starts again)");
   }
-  restore_optimizer(with_prefix(checkpoint.tensors, kOptimizerPrefix));
+  NamedTensors saved_state = with_prefix(checkpoint.tensors, kOptimizerPrefix);
+  if (std::ranges::any_of(changes,
+                          [](const Difference& change) { return change.key == "loss_scaling.scale"; })) {
+    saved_state.erase("loss_scale");  // Or the saved scale would override the one now asked for.
+  }
+  restore_optimizer(saved_state);
 
   RunState state = RunState::from_json(Json::parse(checkpoint.metadata.at("state")));
   state.timeline = state.timeline.rescaled(state.step, batches_per_epoch);
@@ -85,10 +89,13 @@ Checkpointer::Start Checkpointer::restore(bool allow_changes) {
     best_weights_ =
         with_prefix(checkpoint.tensors, state.standing.best->step == state.step ? kModelPrefix : kBestPrefix);
   }
-  return {.state = std::move(state), .changed = !changes.empty()};
+  const std::string identity =
+      concat("step ", state.step, " (checksum ", checkpoint.metadata.at("crc32c"), ")");
+  return {.state = std::move(state), .identity = identity, .changed = !changes.empty()};
 }
 
 void Checkpointer::rewind_folder(const RunState& state) const {
+  if (!experiment_.job().is_root()) return;
   fs::remove(folder_.result());
   fs::remove(
       folder_.final_weights());  // The checkpoint has them, and commands would prefer them to newer ones.
@@ -99,9 +106,10 @@ void Checkpointer::rewind_folder(const RunState& state) const {
 }
 
 void Checkpointer::save(const RunState& state) const {
+  if (!experiment_.job().is_root()) return;
   TensorFile checkpoint = weights_file({}, state.step);
   add_with_prefix(checkpoint.tensors, kModelPrefix, weights_of(*experiment_.model().object()));
-  add_with_prefix(checkpoint.tensors, kOptimizerPrefix, experiment_.optimizer().state());
+  add_with_prefix(checkpoint.tensors, kOptimizerPrefix, optimizer_state());
   if (const auto name = first_not_finite(checkpoint.tensors)) {
     throw Error(concat(*name, " is not finite after step ", state.step,
                        ", so no checkpoint is saved and earlier ones are "
@@ -113,16 +121,18 @@ void Checkpointer::save(const RunState& state) const {
   checkpoint.metadata.insert(data_fingerprints_.begin(), data_fingerprints_.end());
   checkpoint.metadata["state"] = json_text(state.to_json());
   checkpoint.metadata["run_config"] = yaml_text(resolved_config_);
-  checkpoint.metadata["device"] = experiment_.device().description();
+  checkpoint.metadata["device"] = hardware();
   store_.save(state.step, std::move(checkpoint), experiment_.config().checkpoint.keep);
 }
 
 void Checkpointer::save_best(int64_t step) {
+  if (!experiment_.job().is_root()) return;
   best_weights_ = snapshot(weights_of(*experiment_.model().object()));
   write_safetensors(folder_.best_weights(), weights_file(best_weights_, step));
 }
 
 void Checkpointer::save_final(int64_t step) const {
+  if (!experiment_.job().is_root()) return;
   write_safetensors(folder_.final_weights(), weights_file(weights_of(*experiment_.model().object()), step));
 }
 
@@ -136,9 +146,20 @@ std::vector<Difference> Checkpointer::changes_since(const TensorFile& checkpoint
   return changes;
 }
 
+std::string Checkpointer::hardware() const {
+  const int ranks = experiment_.job().size();
+  return concat(experiment_.device().description(), ", ", ranks, ranks == 1 ? " rank" : " ranks");
+}
+
+NamedTensors Checkpointer::optimizer_state() const {
+  NamedTensors state = experiment_.optimizer().state();
+  if (const LossScaler* scaler = experiment_.loss_scaler()) state.merge(scaler->state());
+  return state;
+}
+
 void Checkpointer::restore_optimizer(const NamedTensors& saved) const {
   std::vector<std::string> fresh;
-  for (const auto& [name, tensor] : experiment_.optimizer().state()) {
+  for (const auto& [name, tensor] : optimizer_state()) {
     if (saved.contains(name)) {
       tensor.copy_(saved.at(name));
     } else {
@@ -146,7 +167,7 @@ void Checkpointer::restore_optimizer(const NamedTensors& saved) const {
     }
   }
   if (!fresh.empty())
-    spdlog::warn("optimizer state that the checkpoint lacks starts at zero: {}", join(fresh, 3));
+    spdlog::warn("optimizer state that the checkpoint lacks starts afresh: {}", join(fresh, 3));
 }
 
 TensorFile Checkpointer::weights_file(NamedTensors tensors, int64_t step) const {

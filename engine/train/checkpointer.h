@@ -11,12 +11,14 @@
 
 namespace dtengine {
 
+/// Every rank restores. Only rank 0 writes, since all ranks hold the same state after each step.
 class Checkpointer {
  public:
   Checkpointer(const Experiment& experiment, RunFolder folder);
 
   struct Start {
     RunState state;
+    std::string identity = "no checkpoint";  ///< Equal on ranks that found the same one.
     bool changed = false;  ///< Whether anything that affects training differs from the checkpoint's.
   };
 
@@ -35,7 +37,9 @@ class Checkpointer {
 
  private:
   std::vector<Difference> changes_since(const TensorFile& checkpoint) const;
+  NamedTensors optimizer_state() const;
   void restore_optimizer(const NamedTensors& saved) const;
+  std::string hardware() const;
   TensorFile weights_file(NamedTensors tensors, int64_t step) const;
 
   const Experiment& experiment_;

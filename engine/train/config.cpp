@@ -19,6 +19,9 @@ void read_from(const Value& value, T& field, const Registry& registry, Problems&
 void TrainOptions::declare(Schema& schema) {
   schema.add("length", length, "how long to train, such as '90 epochs'").required(for_training).above(0);
   schema.add("accumulate", accumulate, "pieces that a batch is computed in, to save memory").at_least(1);
+  schema.add("sync_bn", sync_bn, "whether batch norms take their statistics over several ranks");
+  schema.add("sync_bn_over", sync_bn_over, "all ranks, or those of each machine")
+      .one_of({"ranks", "machine"});
   schema.add("log_every", log_every, "how often losses are logged").above(0).operational();
   schema.add("time_limit", time_limit, "save and stop after this long; running again goes on")
       .above(0)
@@ -33,6 +36,7 @@ void Config::declare(Schema& schema) {
   schema.add("output_dir", output_dir, "the run's folder; by default runs/<the config's name>").operational();
   schema.add("seed", seed, "decides initial weights, order, augmentation and dropout");
   device.declare(schema);
+  schema.add("loss_scaling", loss_scaling, "for precision: fp16");
   schema.add("plugin_paths", plugin_paths, "more plugin libraries, or folders of them").operational();
   network.declare(schema);
   schema.add("data", data, "the data");
@@ -41,6 +45,7 @@ void Config::declare(Schema& schema) {
   schema.add("train", train, "the loop");
   schema.add("eval", eval, "evaluation and early exit");
   schema.add("checkpoint", checkpoint, "checkpoints").operational();
+  schema.add("distributed", distributed, "ranks").operational();
 }
 
 ConfigSource ConfigSource::from_file(const fs::path& path) {

@@ -9,7 +9,9 @@
 #include "engine/checkpoint/store.h"
 #include "engine/data/options.h"
 #include "engine/device/device.h"
+#include "engine/distributed/options.h"
 #include "engine/model/assembly.h"
+#include "engine/optim/loss_scaler.h"
 #include "engine/optim/schedule.h"
 #include "engine/optim/update_rule.h"
 #include "engine/train/eval_options.h"
@@ -23,6 +25,8 @@ struct TrainOptions {
   bool for_training = true;
   Length length;
   int accumulate = 1;
+  bool sync_bn = false;
+  std::string sync_bn_over = "ranks";
   Length log_every = Length::steps(20);
   std::optional<Duration> time_limit;
 
@@ -34,6 +38,7 @@ struct Config {
   std::filesystem::path output_dir;
   int64_t seed = 0;
   DeviceOptions device;
+  LossScalingOptions loss_scaling;
   std::vector<std::filesystem::path> plugin_paths;
   ModelOptions network;
   DataOptions data;
@@ -42,6 +47,7 @@ struct Config {
   TrainOptions train;
   EvalOptions eval;
   CheckpointOptions checkpoint;
+  DistributedOptions distributed;
 
   void declare(Schema& schema);
 
@@ -65,6 +71,11 @@ struct LoadedConfig {
   Value tree;
   Problems problems;
   Registry registry;
+
+  /// The defaults if there is a mistake in them, so that one process gets to report it.
+  DistributedOptions distribution() const {
+    return problems.affect("distributed") ? DistributedOptions() : config.distributed;
+  }
 
   /// Adds a problem at the place where the dotted `key` was written.
   void reject(const std::string& key, const std::string& message);

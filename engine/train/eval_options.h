@@ -20,7 +20,7 @@ struct EvalOptions {
 
   void declare(Schema& schema) {
     schema.add("every", every, "how often to evaluate, besides at the end").above(0).operational();
-    schema.add("batch_size", batch_size, "images at a time; by default, as in training")
+    schema.add("batch_size", batch_size, "images at a time on each rank; by default, as in training")
         .at_least(1)
         .operational();
     schema.add("metrics", metrics, "by default, the model's usual one");

@@ -1,14 +1,21 @@
 #include "engine/train/evaluator.h"
 
+#include <ATen/Parallel.h>
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
 
-#include "engine/data/order.h"
+#include "engine/device/autocast.h"
 #include "engine/report/console.h"
+#include "engine/util/signals.h"
 
 namespace dtengine {
 namespace {
+
+Predictions predict(Model& model, const Images& images, const Device& device) {
+  const Autocast autocast(device);
+  return model.predict(images);
+}
 
 at::Tensor checked_records(const Metric& metric, const Predictions& predictions, const Batch& batch) {
   const at::Tensor records = metric.records(predictions, batch);
@@ -17,8 +24,8 @@ at::Tensor checked_records(const Metric& metric, const Predictions& predictions,
   return records.to(at::kCPU, at::kDouble);
 }
 
-Scores checked_scores(const Metric& metric, const std::vector<at::Tensor>& records) {
-  const Scores computed = metric.compute(at::cat(records));
+Scores checked_scores(const Metric& metric, const at::Tensor& records) {
+  const Scores computed = metric.compute(records);
   Scores scores;
   for (const Score& score : metric.scores()) {
     if (!computed.contains(score.name))
@@ -44,28 +51,55 @@ Evaluator::Evaluator(const std::vector<Component<Metric>>& metrics, const Metric
   if (scores_.empty()) throw InputError("there is no score to compute; list a metric, such as accuracy");
 }
 
-std::optional<Evaluation> Evaluator::run(const Plugin<Model>& model, const Feed& feed, int64_t count,
-                                         int64_t batch_size, const std::function<bool()>& should_stop) const {
+std::optional<Evaluation> Evaluator::run(const Job& job, const Plugin<Model>& model, const Feed& feed,
+                                         int64_t count, int64_t batch_size) const {
+  // Whole batches, with no padding. A rank may get none.
+  const Range batches = Range{.last = at::divup(count, batch_size)}.part(job.rank(), job.size());
+  const Range own{.first = std::min(batches.first * batch_size, count),
+                  .last = std::min(batches.last * batch_size, count)};
+
+  Records records;
+  const at::Tensor samples = at::tensor(collect(job, model, feed, own, batch_size, records));
+  job.host().sum(samples, "count of evaluated samples");
+  hide_progress();
+  if (samples.item<int64_t>() < count) return std::nullopt;
+  return Evaluation{.samples = samples.item<int64_t>(), .scores = compute(job.host(), records)};
+}
+
+int64_t Evaluator::collect(const Job& job, const Plugin<Model>& model, const Feed& feed, Range range,
+                           int64_t batch_size, Records& records) const {
   const at::NoGradGuard no_grad;
   model.call(&Model::train, false);
-  Loader loader(feed.source, evaluation_requests({.last = count}, batch_size), feed.loading);
+  Loader loader(feed.source, evaluation_requests(range, batch_size), feed.loading);
 
-  Evaluation evaluation;
-  std::vector<std::vector<at::Tensor>> records(metrics_.size());
-  while (std::optional<Batch> loaded = loader.next()) {
-    if (should_stop()) return std::nullopt;
+  int64_t done = 0;
+  std::vector<std::vector<at::Tensor>> by_batch(metrics_.size());
+  for (std::optional<Batch> loaded; stop_signal() == 0 && (loaded = loader.next());) {
+    job.check();
     const Batch batch = feed.normalize(std::move(*loaded));
-    const Predictions predictions = model.call(&Model::predict, batch.images);
+    const Predictions predictions = model.call(predict, batch.images, feed.device);
     for (size_t i = 0; i < metrics_.size(); ++i)
-      records[i].push_back(metrics_[i].call(checked_records, predictions, batch));
-    evaluation.samples += batch.size();
-    show_progress(static_cast<double>(evaluation.samples) / static_cast<double>(count),
-                  fmt::format("evaluating {}/{}", evaluation.samples, count));
+      by_batch[i].push_back(metrics_[i].call(checked_records, predictions, batch));
+    done += batch.size();
+    show_progress(static_cast<double>(done) / static_cast<double>(range.size()), "evaluating");
   }
-  hide_progress();
-  for (size_t i = 0; i < metrics_.size(); ++i)
-    evaluation.scores.merge(metrics_[i].call(checked_scores, records[i]));
-  return evaluation;
+  for (const auto& parts : by_batch)
+    records.push_back(parts.empty() ? at::zeros({0, 0}, at::kDouble) : at::cat(parts));
+  return done;
+}
+
+Scores Evaluator::compute(const Group& ranks, const Records& own) const {
+  Scores scores;
+  for (size_t i = 0; i < metrics_.size(); ++i) {
+    const at::Tensor records = ranks.gather_rows(own[i], "records of " + metrics_[i].label());
+    if (ranks.rank() == 0) scores.merge(metrics_[i].call(checked_scores, records));
+  }
+  // Every rank then stops, or goes on, by the very same bits.
+  std::vector<double> numbers(scores_.size());
+  for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = scores[scores_[i].name];
+  ranks.broadcast(at::from_blob(numbers.data(), std::ssize(numbers), at::kDouble), "scores");
+  for (size_t i = 0; i < numbers.size(); ++i) scores[scores_[i].name] = numbers[i];
+  return scores;
 }
 
 std::string scores_text(const Scores& scores, const std::vector<Score>& declared) {

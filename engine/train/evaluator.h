@@ -9,6 +9,8 @@
 #include "dtengine/model.h"
 #include "engine/data/loader.h"
 #include "engine/data/normalizer.h"
+#include "engine/data/order.h"
+#include "engine/distributed/job.h"
 
 namespace dtengine {
 
@@ -20,6 +22,7 @@ struct Evaluation {
 /// What it takes to feed a model from one data set.
 struct Feed {
   const SampleSource& source;
+  const Device& device;
   const Normalizer& normalize;
   LoaderSettings loading;
 };
@@ -31,11 +34,20 @@ class Evaluator {
 
   const std::vector<Score>& scores() const { return scores_; }
 
-  /// Scores the first `count` samples. Gives nothing if `should_stop` says so between two batches.
-  std::optional<Evaluation> run(const Plugin<Model>& model, const Feed& feed, int64_t count,
-                                int64_t batch_size, const std::function<bool()>& should_stop) const;
+  /// Scores the first `count` samples, each once, and gives every rank the scores that rank 0 computed.
+  /// Gives nothing if a stop signal reaches any rank meanwhile.
+  std::optional<Evaluation> run(const Job& job, const Plugin<Model>& model, const Feed& feed, int64_t count,
+                                int64_t batch_size) const;
 
  private:
+  /// By metric.
+  using Records = std::vector<at::Tensor>;
+
+  /// Returns how many samples it got through.
+  int64_t collect(const Job& job, const Plugin<Model>& model, const Feed& feed, Range range,
+                  int64_t batch_size, Records& records) const;
+  Scores compute(const Group& ranks, const Records& own) const;
+
   std::vector<Plugin<Metric>> metrics_;
   std::vector<Score> scores_;
 };

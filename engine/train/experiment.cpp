@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "engine/distributed/sync_batch_norm.h"
 #include "engine/model/weights.h"
+#include "engine/train/rank_agreement.h"
 
 namespace dtengine {
 namespace {
@@ -25,24 +27,28 @@ ModelTraits usual_traits(const std::string& name, const Registry& registry) {
 
 }  // namespace
 
-Experiment::Experiment(LoadedConfig loaded, const std::optional<TrainedWeights>& trained)
-    : loaded_(std::move(loaded)) {
-  // A config with problems is still built as far as it can be, on the default device, to find the others.
-  device_ = std::make_unique<Device>(loaded_.problems.count() == 0 ? config().device : DeviceOptions());
-  open_data(trained);
-  build_model(trained);
-  prepare_evaluation();
-  if (config().purpose == Purpose::kTraining) prepare_training();
-  loaded_.problems.throw_if_any();
-  try_out();
-  loaded_.problems.throw_if_any();
+Experiment::Experiment(const Job& job, LoadedConfig loaded, const std::optional<TrainedWeights>& trained)
+    : job_(job), loaded_(std::move(loaded)) {
+  const bool for_training = config().purpose == Purpose::kTraining;
+  job.together("set-up", [&] {
+    open_device();
+    open_data(trained);
+    build_model(trained);
+    prepare_evaluation();
+    if (for_training) prepare_training();
+    loaded_.problems.throw_if_any();
+    try_out();
+    loaded_.problems.throw_if_any();
+  });
   for (const auto& [library, reason] : registry().rejections())
     spdlog::warn("rejected {}: {}", library, reason);
+  require_same_experiment(*this, {{"training", train_data_.get()}, {"validation", val_data_.get()}});
+  connect_ranks();
 }
 
-std::optional<Evaluation> Experiment::evaluate(const std::function<bool()>& should_stop) const {
+std::optional<Evaluation> Experiment::evaluate() const {
   seed_generators(rng().fork("evaluation"));
-  return evaluator_->run(model_, feed(*val_data_), val_data_->info().size, eval_batch_size(), should_stop);
+  return evaluator_->run(job_, model_, feed(*val_data_), val_data_->info().size, eval_batch_size());
 }
 
 void Experiment::stage(const std::string& key, std::initializer_list<const char*> needs,
@@ -56,6 +62,13 @@ void Experiment::stage(const std::string& key, std::initializer_list<const char*
   } catch (const Error& error) {
     loaded_.reject(key, error.what());
   }
+}
+
+void Experiment::open_device() {
+  stage("device", {"precision", "kernels", "threads"},
+        [&] { device_ = std::make_unique<Device>(config().device, job_.machine_share()); });
+  // A config with problems is still built as far as it can be, to find the others.
+  if (!device_) device_ = std::make_unique<Device>(DeviceOptions{.device = "cpu"});
 }
 
 void Experiment::open_data(const std::optional<TrainedWeights>& trained) {
@@ -83,8 +96,9 @@ void Experiment::open_data(const std::optional<TrainedWeights>& trained) {
   } else {
     return;
   }
-  for (const auto& [key, source] :
-       {std::pair("data.train.dataset", train_data_.get()), {"data.val.dataset", val_data_.get()}}) {
+  const std::map<std::string, SampleSource*> splits = {{"data.train.dataset", train_data_.get()},
+                                                       {"data.val.dataset", val_data_.get()}};
+  for (const auto& [key, source] : splits) {
     if (source == nullptr) continue;
     stage(key, {}, [&] {
       if (source->info().channels != card_.channels) {
@@ -95,10 +109,8 @@ void Experiment::open_data(const std::optional<TrainedWeights>& trained) {
       source->use_classes(card_.class_names);
     });
   }
-  stage("data.normalize", {}, [&] {
-    normalizer_ = std::make_unique<Normalizer>(data.normalize, card_.channels, device_->torch_device(),
-                                               device_->layout());
-  });
+  stage("data.normalize", {},
+        [&] { normalizer_ = std::make_unique<Normalizer>(data.normalize, card_.channels, *device_); });
 }
 
 void Experiment::build_model(const std::optional<TrainedWeights>& trained) {
@@ -163,9 +175,12 @@ void Experiment::prepare_evaluation() {
 void Experiment::prepare_training() {
   const DataOptions& data = config().data;
   stage("train.accumulate", {"data.batch_size"}, [&] {
-    if (config().train.accumulate <= data.batch_size) return;
-    throw InputError(concat("a batch of ", data.batch_size, " cannot be cut into ", config().train.accumulate,
-                            " pieces; data.batch_size is the whole step's, so raise that or lower this"));
+    const int pieces = config().train.accumulate;
+    if (int64_t{pieces} * job_.size() <= data.batch_size) return;
+    throw InputError(concat("a batch of ", data.batch_size, " cannot be cut into ", pieces,
+                            pieces == 1 ? " piece" : " pieces",
+                            job_.size() > 1 ? concat(" on each of ", job_.size(), " ranks") : "",
+                            "; data.batch_size is the whole step's, so raise that, or cut it less"));
   });
   stage("data.train.sampler", {"data.train.dataset", "data.batch_size"}, [&] {
     order_ = std::make_unique<TrainingOrder>(data.train.sampler, *train_data_, data.batch_size, rng());
@@ -178,6 +193,12 @@ void Experiment::prepare_training() {
   if (!model_.object()) return;
   stage("optimizer", {"blocks"},
         [&] { optimizer_ = std::make_unique<Optimizer>(config().optimizer, *model_.object()); });
+  if (device_->compute_type() == at::kHalf) {
+    stage("loss_scaling", {}, [&] {
+      loss_scaler_ =
+          std::make_unique<LossScaler>(config().loss_scaling, *model_.object(), device_->torch_device());
+    });
+  }
   if (!optimizer_) return;
   stage("schedule", {"train.length"},
         [&] { Schedule(config().schedule, optimizer_->base_rate(), {}, config().train.length); });
@@ -193,25 +214,46 @@ void Experiment::try_out() {
   }
   if (val_data_) {
     stage("data.val", {}, [&] {
-      evaluator_->run(model_, feed(*val_data_), std::min(kTrialSamples, val_data_->info().size),
-                      eval_batch_size(), [] { return false; });
+      evaluator_->run(Job(), model_, feed(*val_data_), std::min(kTrialSamples, val_data_->info().size),
+                      eval_batch_size());
     });
+  }
+}
+
+void Experiment::connect_ranks() {
+  const Model& model = *model_.object();
+  ranks_ = job_.new_group(device_->torch_device(), Job::Scope::kAllRanks);
+  broadcast_weights(ranks_, model);
+  if (config().purpose != Purpose::kTraining) return;
+
+  job_.together("set-up",
+                [&] { exchange_ = std::make_unique<StepExchange>(ranks_, model, traits_.averaged_buffers); });
+  if (config().train.sync_bn && ranks_.is_connected()) {
+    // A group of its own: when ranks use different parameters, their gradient buckets fill at different
+    // points.
+    const auto scope =
+        config().train.sync_bn_over == "machine" ? Job::Scope::kThisMachine : Job::Scope::kAllRanks;
+    synchronize_batch_norms(model, job_.new_group(device_->torch_device(), scope), traits_.skippable_modules);
   }
 }
 
 Feed Experiment::feed(const SampleSource& source) const {
   const DataOptions& data = config().data;
   // On a CPU, computing takes far longer than loading, and both need the same cores.
-  const int workers = data.workers.count.value_or(std::max(device_->threads() / 2, 1));
+  const int usual_workers =
+      device_->is_gpu() ? std::clamp(device_->threads(), 4, 16) : std::max(device_->threads() / 2, 1);
   return {.source = source,
+          .device = *device_,
           .normalize = *normalizer_,
-          .loading = {.workers = workers,
+          .loading = {.workers = data.workers.count.value_or(usual_workers),
                       .prefetch = data.prefetch * config().train.accumulate,
-                      .size_divisor = traits_.size_divisor}};
+                      .size_divisor = traits_.size_divisor,
+                      .pinned = device_->is_gpu()}};
 }
 
 int64_t Experiment::eval_batch_size() const {
-  return config().eval.batch_size.value_or(std::max(config().data.batch_size / config().train.accumulate, 1));
+  return config().eval.batch_size.value_or(
+      std::max(config().data.batch_size / config().train.accumulate / job_.size(), 1));
 }
 
 }  // namespace dtengine

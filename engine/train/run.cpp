@@ -32,48 +32,68 @@ void announce(const Experiment& experiment, Status status, const RunState& state
   }
 }
 
+void write_result(const RunFolder& folder, const Json& result) {
+  write_atomically(folder.result(), json_text(result, 2) + "\n");
+}
+
 void record_failure(const RunFolder& folder, const Trainer& trainer, const std::string& message) {
   Json result = result_json(Status::kFailed, trainer.state(), trainer.scores());
   result["error"] = message;
   try {
-    write_atomically(folder.result(), json_text(result, 2) + "\n");
+    write_result(folder, result);
   } catch (const Error& error) {
     spdlog::warn("{}", error.what());  // The failure itself matters more.
   }
 }
 
+/// Rank 0's answer, so that no rank leaves while the others start.
+bool agree_to_leave(const Job& job, bool own_answer) {
+  return job.host().exchange(own_answer ? "yes" : "no", "whether the run has finished").front() == "yes";
+}
+
 }  // namespace
 
-int run_training(LoadedConfig config, const RunFlags& flags) {
+int run_training(const Job& job, LoadedConfig config, const RunFlags& flags) {
   const Stopwatch clock;
-  const Experiment experiment(std::move(config));
+  const Experiment experiment(job, std::move(config));
   const RunFolder folder(experiment.config().output_dir);
-  const File lock = folder.claim(flags.restart);
 
+  // A launcher that restarts a failed job repeats the flags, and must not throw its progress away.
+  const bool restart = flags.restart && earlier_attempts(environment_variables()) == 0;
+  std::optional<File> lock;
+  job.together("claim of the folder", [&] {
+    if (job.is_root()) lock = folder.claim(restart);
+  });
   Checkpointer checkpointer(experiment, folder);
-  const auto [start, changed] = checkpointer.restore(flags.allow_changes);
-  if (const auto status = earlier_ending(folder, start); status && !changed) {
+  Checkpointer::Start start;
+  job.together("resume", [&] { start = checkpointer.restore(flags.allow_changes); });
+  job.require_same(
+      {{"checkpoint", start.identity}}, "the ranks do not see the same checkpoint",
+      "Put output_dir on a file system that every machine shares, or copy rank 0's folder to the others.");
+
+  const std::optional<Status> ending =
+      job.is_root() && !start.changed ? earlier_ending(folder, start.state) : std::nullopt;
+  if (agree_to_leave(job, ending.has_value())) {
     spdlog::info("the run in {} has already finished; --restart trains again", display_path(folder.path()));
-    announce(experiment, *status, start, start.standing.last.value_or(Milestone()).metrics);
+    if (ending)
+      announce(experiment, *ending, start.state, start.state.standing.last.value_or(Milestone()).metrics);
     return 0;
   }
 
   defer_stop_signals();
-  copy_log_to(folder.log());
-  checkpointer.rewind_folder(start);
-  Trainer trainer(experiment, folder, checkpointer, start, clock);
+  if (job.is_root()) copy_log_to(folder.log());
+  checkpointer.rewind_folder(start.state);
+  Trainer trainer(experiment, folder, checkpointer, start.state, clock);
   try {
     const Status status = trainer.run();
-    write_atomically(folder.result(),
-                     json_text(result_json(status, trainer.state(), trainer.scores()), 2) + "\n");
+    if (job.is_root()) write_result(folder, result_json(status, trainer.state(), trainer.scores()));
     announce(experiment, status, trainer.state(), trainer.scores());
-    return status == Status::kInterrupted ? 128 + stop_signal() : 0;
+    return status == Status::kInterrupted ? 128 + trainer.signal() : 0;
   } catch (...) {
     hide_progress();
-    const std::string message = current_exception_message();
-    record_failure(folder, trainer, message);
-    if (trainer.state().step == start.step) throw;
-    throw Error(message);
+    if (job.is_root()) record_failure(folder, trainer, job.explain_current_exception());
+    if (trainer.state().step == start.state.step) throw;
+    throw Error(current_exception_message());
   }
 }
 

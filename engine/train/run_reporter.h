@@ -2,8 +2,8 @@
 
 #include "engine/report/metrics_log.h"
 #include "engine/report/run_folder.h"
-#include "engine/train/experiment.h"
 #include "engine/train/run_state.h"
+#include "engine/train/stepper.h"
 
 namespace dtengine {
 
@@ -13,13 +13,15 @@ class RunReporter {
   RunReporter(const Experiment& experiment, const RunFolder& folder, const RunState& start,
               int64_t last_step);
 
-  /// After every step, for the progress bar and the speed.
-  void step_taken(const RunState& state, const Scores& values, double rate, double seconds);
+  /// For the speed.
+  void step_timed(double seconds);
+  /// For the progress bar.
+  void step_reported(const StepReport& report, double rate);
   /// The means over the state's window.
   void log_training(const RunState& state, double rate);
   void log_evaluation(const RunState& state, const Evaluation& evaluation, bool is_best) const;
 
-  void sync() const { metrics_.sync(); }
+  void sync() const;
 
  private:
   struct Speed {
@@ -28,12 +30,14 @@ class RunReporter {
   };
 
   const Experiment& experiment_;
-  MetricsLog metrics_;
+  std::unique_ptr<MetricsLog> metrics_;  ///< On rank 0 only.
   int64_t last_step_;
   Speed since_last_line_;
   Scores smoothed_;
   double smoothed_seconds_ = 0;
-  int64_t steps_seen_ = 0;
+  int64_t steps_timed_ = 0;
+  int64_t steps_reported_ = 0;
+  std::optional<double> loss_scale_;
 };
 
 }  // namespace dtengine

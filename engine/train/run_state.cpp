@@ -1,6 +1,7 @@
 #include "engine/train/run_state.h"
 
 #include <array>
+#include <cmath>
 #include <limits>
 
 namespace dtengine {
@@ -38,7 +39,9 @@ bool is_finished(Status status) {
   return status == Status::kCompleted || status == Status::kTargetReached || status == Status::kNoImprovement;
 }
 
-void LogWindow::add(const Scores& values) {
+void LogWindow::add(const Scores& values, bool skipped) {
+  skipped_steps += skipped ? 1 : 0;
+  if (!std::isfinite(values.at("loss"))) return;
   for (const auto& [name, value] : values) sums[name] += value;
   ++steps;
 }
@@ -59,7 +62,9 @@ Json RunState::to_json() const {
           {"evaluations_without_gain", standing.evaluations_without_gain},
           {"last_evaluated_step", last_evaluated_step},
           {"window_sums", window.sums},
-          {"window_steps", window.steps}};
+          {"window_steps", window.steps},
+          {"window_skipped_steps", window.skipped_steps},
+          {"skips_in_a_row", skips_in_a_row}};
 }
 
 RunState RunState::from_json(const Json& json) {
@@ -72,7 +77,10 @@ RunState RunState::from_json(const Json& json) {
                    .score_to_beat = to_beat.is_null() ? std::nullopt : std::optional(to_beat.get<double>()),
                    .evaluations_without_gain = json.at("evaluations_without_gain")},
       .last_evaluated_step = json.at("last_evaluated_step"),
-      .window = {.sums = read_scores(json.at("window_sums")), .steps = json.at("window_steps")}};
+      .window = {.sums = read_scores(json.at("window_sums")),
+                 .steps = json.at("window_steps"),
+                 .skipped_steps = json.at("window_skipped_steps")},
+      .skips_in_a_row = json.at("skips_in_a_row")};
 }
 
 Json result_json(Status status, const RunState& state, const Scores& metrics) {

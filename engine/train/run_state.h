@@ -36,8 +36,10 @@ struct Standing {
 struct LogWindow {
   Scores sums;
   int64_t steps = 0;
+  int64_t skipped_steps = 0;
 
-  void add(const Scores& values);
+  /// Leaves out a step whose loss is not finite.
+  void add(const Scores& values, bool skipped);
   Scores means() const;
 };
 
@@ -47,6 +49,7 @@ struct RunState {
   Standing standing;
   int64_t last_evaluated_step = 0;
   LogWindow window;
+  int skips_in_a_row = 0;
 
   double epoch() const { return timeline.epoch(step); }
 

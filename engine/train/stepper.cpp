@@ -1,6 +1,6 @@
 #include "engine/train/stepper.h"
 
-#include <cmath>
+#include "engine/device/autocast.h"
 
 namespace dtengine {
 namespace {
@@ -12,78 +12,130 @@ void check_scalars(const NamedTensors& tensors) {
   }
 }
 
-/// The model's losses and statistics, and their total as `loss`, after the backward pass of `weight` times
-/// that.
-NamedTensors forward_and_backward(Model& model, const Batch& batch, double weight) {
+/// The model's losses and statistics, and the total of the losses as `loss`.
+NamedTensors forward(Model& model, const Batch& batch, const Device& device) {
+  const Autocast autocast(device);
   TrainOutput output = model.losses(batch);
   if (output.losses.empty()) throw Error("it gave no loss");
   check_scalars(output.losses);
   check_scalars(output.statistics);
 
   at::Tensor total;
-  for (const auto& [name, loss] : output.losses) total = total.defined() ? total + loss : loss;
-  (total * weight).backward();
-
+  for (const auto& [name, loss] : output.losses) {
+    const at::Tensor wide = loss.to(device.weight_type()).reshape({});
+    total = total.defined() ? total + wide : wide;
+  }
   output.losses.merge(output.statistics);
   output.losses["loss"] = total;
   return std::move(output.losses);
+}
+
+std::vector<at::Tensor> tensors_of(const std::vector<TrainedParameter>& parameters) {
+  std::vector<at::Tensor> tensors(parameters.size());
+  std::ranges::transform(parameters, tensors.begin(), &TrainedParameter::tensor);
+  return tensors;
+}
+
+[[noreturn]] void rethrow_with_memory_advice(int accumulate) {
+  const std::string message = current_exception_message();
+  if (message.find("out of memory") == std::string::npos &&
+      message.find("can't allocate memory") == std::string::npos)
+    throw;
+  throw Error(concat(
+      message, "\nA piece of the batch does not fit in memory. Set train.accumulate=", 2 * accumulate,
+      " to compute the same batch in smaller pieces, with --allow-changes if the run has a checkpoint"));
 }
 
 }  // namespace
 
 Stepper::Stepper(const Experiment& experiment, const Timeline& timeline, int64_t steps_done)
     : experiment_(experiment),
-      timeline_(timeline),
       schedule_(experiment.config().schedule, experiment.optimizer().base_rate(), timeline,
                 experiment.config().train.length),
       feed_(experiment.train_feed()),
-      loader_(
-          feed_.source,
-          experiment.order().requests(timeline.position(steps_done), experiment.config().train.accumulate),
-          feed_.loading),
+      loader_(feed_.source,
+              experiment.order().requests(timeline.position(steps_done),
+                                          {.pieces = experiment.config().train.accumulate,
+                                           .rank = experiment.job().rank(),
+                                           .ranks = experiment.job().size()}),
+              feed_.loading),
+      reducer_(experiment.ranks(), tensors_of(experiment.optimizer().parameters())),
       first_step_(steps_done),
       step_(steps_done) {}
 
-Scores Stepper::step() {
+void Stepper::step() {
   ++step_;
   // Dropout is thus a function of the step too, and a checkpoint needs no generator state.
-  seed_generators(experiment_.rng().fork("step").fork(step_));
+  seed_generators(experiment_.rng().fork("step").fork(step_).fork(experiment_.job().rank()));
   if (!experiment_.model().object()->is_training()) experiment_.model().call(&Model::train, true);
-
   experiment_.optimizer().clear_gradients();
-  NamedTensors totals;
-  for (int piece = 0; piece < experiment_.config().train.accumulate; ++piece) {
-    accumulate(feed_.normalize(loader_.next().value_or(Batch())), totals);
-  }
-  Scores values;
-  for (const auto& [name, total] : totals) values[name] = total.item<double>();
-  if (!std::isfinite(values.at("loss"))) report_not_finite(values);
+  if (LossScaler* scaler = experiment_.loss_scaler()) scaler->remember_buffers();
 
-  experiment_.optimizer().step(rate(step_));
-  return values;
+  const int pieces = experiment_.config().train.accumulate;
+  NamedTensors totals;
+  double own_share = 0;
+  try {
+    for (int piece = 1; piece <= pieces; ++piece) {
+      own_share += accumulate(feed_.normalize(loader_.next().value_or(Batch())), piece == pieces, totals);
+    }
+  } catch (...) {
+    rethrow_with_memory_advice(pieces);
+  }
+  update(totals, own_share);
 }
 
-void Stepper::accumulate(const Batch& piece, NamedTensors& totals) const {
+double Stepper::accumulate(const Batch& piece, bool is_last, NamedTensors& totals) const {
   const double share = static_cast<double>(piece.size()) / experiment_.config().data.batch_size;
-  for (const auto& [name, value] : experiment_.model().call(forward_and_backward, piece, share)) {
-    const at::Tensor weighted = value.detach().to(at::kDouble).reshape({}) * share;
+  const Plugin<Model>& model = experiment_.model();
+  const NamedTensors values = model.call(forward, piece, experiment_.device());
+
+  const LossScaler* scaler = experiment_.loss_scaler();
+  const at::Tensor loss =
+      scaler != nullptr ? values.at("loss") * share * scaler->scale() : values.at("loss") * share;
+  model.call([&](const Model&) { reducer_.backward(loss, is_last); });  // A plugin's own backward may throw.
+
+  for (const auto& [name, value] : values) {
+    const at::Tensor weighted =
+        value.detach().to(loss.device(), at::kDouble, /*non_blocking=*/true).reshape({1}) * share;
     totals[name] = totals.contains(name) ? totals[name] + weighted : weighted;
   }
+  return share;
 }
 
-void Stepper::report_not_finite(const Scores& values) const {
-  std::vector<std::string> bad;
-  for (const auto& [name, value] : values) {
-    if (!std::isfinite(value)) bad.push_back(concat(name, " is ", std::isnan(value) ? "NaN" : "infinite"));
+void Stepper::update(const NamedTensors& totals, double own_share) {
+  PendingReport report{.step = step_};
+  std::vector<at::Tensor> own;
+  for (const auto& [name, total] : totals) {
+    report.names.push_back(name);
+    own.push_back(total);
   }
-  std::vector<std::string> names;
-  for (const int64_t index : experiment_.order().batch(timeline_.position(step_ - 1)))
-    names.push_back(feed_.source.name_of(index));
-  throw Error(
-      concat("the loss is not finite at step ", step_, " (", join(bad), "; the rate was ", rate(step_),
-             "). Earlier checkpoints are intact. Try a lower optimizer.lr, a warmup or optimizer.clip_norm, "
-             "or look at the batch's samples:\n  ",
-             join(names, names.size())));
+  at::Tensor numbers = experiment_.exchange()(at::cat(own), own_share);
+
+  Optimizer& optimizer = experiment_.optimizer();
+  at::Tensor skip;
+  if (LossScaler* scaler = experiment_.loss_scaler()) {
+    skip = scaler->judge(optimizer.gradients(), numbers[std::distance(totals.begin(), totals.find("loss"))]);
+    numbers = at::cat({numbers, at::stack({skip, scaler->scale()}).to(at::kDouble)});
+  }
+  optimizer.step(rate(step_), skip);
+  report.numbers = experiment_.device().download(numbers);
+  pending_.push_back(std::move(report));
+}
+
+std::vector<StepReport> Stepper::take_reports(bool including_latest) {
+  std::vector<StepReport> reports;
+  for (; pending_.size() > (including_latest ? 0 : 1); pending_.pop_front()) {
+    const PendingReport& pending = pending_.front();
+    const at::Tensor numbers = pending.numbers();
+    const auto* number = numbers.const_data_ptr<double>();
+    StepReport& report = reports.emplace_back(StepReport{.step = pending.step});
+    for (const std::string& name : pending.names) report.values[name] = *number++;
+    if (experiment_.loss_scaler() != nullptr) {
+      report.skipped = number[0] != 0;
+      report.loss_scale = number[1];
+    }
+  }
+  return reports;
 }
 
 }  // namespace dtengine

@@ -1,10 +1,24 @@
 #pragma once
 
+#include <deque>
+#include <functional>
+
+#include "engine/distributed/gradient_reducer.h"
 #include "engine/train/experiment.h"
 
 namespace dtengine {
 
+/// What a step came to, over all ranks.
+struct StepReport {
+  int64_t step = 0;
+  Scores values;  ///< `loss`, and each named loss and statistic, as means over the batch.
+  bool skipped = false;
+  std::optional<double> loss_scale;
+};
+
 /// Takes optimizer steps: load, forward and backward for each piece of the batch, then update.
+///
+/// A step only queues work on a GPU. Its report is read a step late, so that the host stays ahead.
 class Stepper {
  public:
   /// The first step taken will be the one after `steps_done`.
@@ -13,22 +27,30 @@ class Stepper {
   bool has_stepped() const { return step_ > first_step_; }
   double rate(int64_t step) const { return schedule_.rate(step); }
 
-  /// Returns `loss`, and each named loss and statistic, as means over the batch. If the loss is not
-  /// finite, throws an Error that names the step and its samples.
-  Scores step();
+  void step();
+
+  /// The reports not yet given, oldest first. Leaving out the latest step's means not waiting for it.
+  std::vector<StepReport> take_reports(bool including_latest);
 
  private:
-  /// Adds this piece's share to the gradients and to `totals`.
-  void accumulate(const Batch& piece, NamedTensors& totals) const;
-  [[noreturn]] void report_not_finite(const Scores& values) const;
+  struct PendingReport {
+    int64_t step;
+    std::vector<std::string> names;
+    std::function<at::Tensor()> numbers;
+  };
+
+  /// Adds the piece's share to the gradients and to `totals`, and returns that share.
+  double accumulate(const Batch& piece, bool is_last, NamedTensors& totals) const;
+  void update(const NamedTensors& totals, double own_share);
 
   const Experiment& experiment_;
-  Timeline timeline_;
   Schedule schedule_;
   Feed feed_;
   Loader loader_;
+  GradientReducer reducer_;
   int64_t first_step_;
   int64_t step_;
+  std::deque<PendingReport> pending_;
 };
 
 }  // namespace dtengine

@@ -1,7 +1,5 @@
 #include "engine/train/target.h"
 
-#include <spdlog/spdlog.h>
-
 #include "engine/report/run_folder.h"
 
 namespace dtengine {
@@ -9,9 +7,7 @@ namespace {
 
 TrainedWeights weights_in(const TensorFile& file, const fs::path& path) {
   try {
-    TrainedWeights weights = TrainedWeights::from_file(file);
-    spdlog::info("weights: {}, from step {}", display_path(path), weights.step);
-    return weights;
+    return TrainedWeights::from_file(file);
   } catch (...) {
     rethrow_with_context(display_path(path));
   }

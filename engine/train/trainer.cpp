@@ -1,16 +1,10 @@
 #include "engine/train/trainer.h"
 
 #include "engine/report/console.h"
+#include "engine/train/divergence.h"
 #include "engine/util/signals.h"
 
 namespace dtengine {
-namespace {
-
-bool is_interrupted() {
-  return stop_signal() != 0;
-}
-
-}  // namespace
 
 Trainer::Trainer(const Experiment& experiment, const RunFolder& folder, Checkpointer& checkpointer,
                  RunState start, Stopwatch clock)
@@ -39,14 +33,22 @@ Status Trainer::run() {
 
 void Trainer::step() {
   const Stopwatch watch;
-  const Scores values = stepper_.step();
-  const double rate = stepper_.rate(++state_.step);
-  state_.window.add(values);
-  reporter_.step_taken(state_, values, rate, watch.seconds());
+  stepper_.step();
+  ++state_.step;
+  const bool logs = is_due(config_.train.log_every) || evaluation_is_due() || state_.step == last_step_;
+  take_reports(/*including_latest=*/logs);
+  reporter_.step_timed(watch.seconds());
+  if (!logs) return;
+  reporter_.log_training(state_, stepper_.rate(state_.step));
+  state_.window = {};
+}
 
-  if (is_due(config_.train.log_every) || evaluation_is_due() || state_.step == last_step_) {
-    reporter_.log_training(state_, rate);
-    state_.window = {};
+void Trainer::take_reports(bool including_latest) {
+  for (const StepReport& report : stepper_.take_reports(including_latest)) {
+    const double rate = stepper_.rate(report.step);
+    check_for_divergence(experiment_, report, rate, state_);
+    state_.window.add(report.values, report.skipped);
+    reporter_.step_reported(report, rate);
   }
 }
 
@@ -57,7 +59,7 @@ bool Trainer::evaluation_is_due() const {
 
 void Trainer::evaluate_if_due() {
   if (!evaluation_is_due()) return;
-  const std::optional<Evaluation> evaluation = experiment_.evaluate(is_interrupted);
+  const std::optional<Evaluation> evaluation = experiment_.evaluate();
   if (!evaluation) return;
 
   scores_ = evaluation->scores;
@@ -68,34 +70,39 @@ void Trainer::evaluate_if_due() {
   if (is_best) checkpointer_.save_best(state_.step);
 }
 
-std::optional<Status> Trainer::reason_to_stop() const {
+std::optional<Status> Trainer::reason_to_stop() {
+  // Every attempt takes a step before its time is up, so that a job that is run again and again does finish.
+  const std::optional<Duration>& limit = config_.train.time_limit;
+  const bool is_late = limit && stepper_.has_stepped() && clock_.seconds() >= limit->seconds;
+  const at::Tensor requests = at::tensor({stop_signal(), is_late ? 1 : 0});
+  experiment_.job().host().maximum(requests, "requests to stop");
+  signal_ = requests[0].item<int>();
+
   if (evaluation_is_due()) return Status::kInterrupted;  // Only a signal leaves one owing.
   if (experiment_.stop_rule().targets_met(state_.standing)) return Status::kTargetReached;
   if (state_.step >= last_step_) return Status::kCompleted;
   if (experiment_.stop_rule().out_of_patience(state_.standing)) return Status::kNoImprovement;
-  if (is_interrupted()) return Status::kInterrupted;
-
-  const std::optional<Duration>& limit = config_.train.time_limit;
-  // Every attempt takes a step, so that a job that is run again and again does finish.
-  if (limit && stepper_.has_stepped() && clock_.seconds() >= limit->seconds) return Status::kTimeLimit;
+  if (signal_ != 0) return Status::kInterrupted;
+  if (requests[1].item<int>() != 0) return Status::kTimeLimit;
   return std::nullopt;
 }
 
 void Trainer::save() {
+  take_reports(/*including_latest=*/true);  // Or a step that diverged could be saved.
   reporter_.sync();  // A checkpoint must not be ahead of the log that it will be resumed with.
   checkpointer_.save(state_);
 }
 
 void Trainer::finish(Status status) {
-  hide_progress();
   if (state_.step > 0) save();
+  hide_progress();
   if (status == Status::kInterrupted) return;
   checkpointer_.save_final(state_.step);
 
   // A stop by the clock falls between evaluations. Its scores are reported but do not count towards the
   // best or patience, or the resumed run would differ from an unbroken one.
   if (experiment_.val_data() == nullptr || state_.last_evaluated_step == state_.step) return;
-  if (const std::optional<Evaluation> evaluation = experiment_.evaluate(is_interrupted)) {
+  if (const std::optional<Evaluation> evaluation = experiment_.evaluate()) {
     scores_ = evaluation->scores;
     reporter_.log_evaluation(state_, *evaluation, /*is_best=*/false);
   }

@@ -9,7 +9,7 @@
 
 namespace dtengine {
 
-/// The one loop, for every task.
+/// The one loop, for every task. Every rank runs it, and takes every decision from the same facts.
 class Trainer {
  public:
   /// The time limit counts from the start of `clock`.
@@ -22,12 +22,15 @@ class Trainer {
   const RunState& state() const { return state_; }
   /// Of the latest evaluation.
   const Scores& scores() const { return scores_; }
+  /// The one that interrupted the run, on whichever rank it arrived.
+  int signal() const { return signal_; }
 
  private:
   void step();
+  void take_reports(bool including_latest);
   /// Unless it has been done, or a signal cuts it short.
   void evaluate_if_due();
-  std::optional<Status> reason_to_stop() const;
+  std::optional<Status> reason_to_stop();
   void save();
   void finish(Status status);
 
@@ -43,6 +46,7 @@ class Trainer {
   Stepper stepper_;
   RunReporter reporter_;
   Scores scores_;
+  int signal_ = 0;
 };
 
 }  // namespace dtengine

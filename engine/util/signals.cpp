@@ -4,16 +4,25 @@
 
 #include <atomic>
 #include <csignal>
+#include <cstdint>
+#include <ctime>
 
 namespace dtengine {
 namespace {
 
 std::atomic<int> noted_signal{0};
+std::atomic<int64_t> noted_at_ms{0};
 
 void note(int signal) {
-  int earlier = 0;
-  // Schedulers repeat SIGTERM, and that must not cut the save short. A person who repeats Ctrl-C means it.
-  if (!noted_signal.compare_exchange_strong(earlier, signal) && earlier == SIGINT && signal == SIGINT) {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  const int64_t now_ms = (now.tv_sec * 1000) + (now.tv_nsec / 1'000'000);
+  if (noted_signal == 0) {
+    noted_at_ms = now_ms;
+    noted_signal = signal;
+  } else if (signal == SIGINT && now_ms - noted_at_ms > 500) {
+    // A person who repeats Ctrl-C means it. But one Ctrl-C reaches a rank twice, from the terminal and from
+    // the launcher, and schedulers repeat SIGTERM; neither may cut the save short.
     _exit(128 + signal);
   }
 }

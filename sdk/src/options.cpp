@@ -78,6 +78,7 @@ void Option::check_allowed(const Value& written, const Reading& reading) const {
 
 void Schema::read(const Value& map, const Reading& reading, const std::string& owner) const {
   std::vector<std::string> names;
+  names.reserve(options_.size());
   for (const Option& option : options_) names.push_back(option.name());
   if (!map.is_null() && !map.is_map()) {
     return reading.reject(concat("expected a map with keys from ", join(names), "; got ", map.summary()));

@@ -77,7 +77,7 @@ TEST_F(Plugins, AnExceptionDuringTrainingNamesThePlugin) {
               ends_with(1, {label + "an exception that is no std::exception"}));
   EXPECT_THAT(run("run", {}, {{"TINY_FAULT", "bad_shape 3"}}),
               ends_with(1, {label + "mat1 and mat2 shapes cannot be multiplied"}));
-  EXPECT_THAT(run("run", {"data.train.sampler={name: unruly, fault: length}"}),
+  EXPECT_THAT(run("other", {"data.train.sampler={name: unruly, fault: length}"}),
               ends_with(1, {"sampler 'unruly' (third_party.so) gives 99 samples for epoch 1"}));
 }
 

@@ -54,10 +54,8 @@ TEST_F(Training, AccumulationAndPlainKernelsChangeOnlyRounding) {
   const Arguments common = {"model={norm: false, dropout: 0}", "optimizer={lr: 0.02, clip_norm: 0.5}",
                             "train.length=4 steps"};
   const auto weights_with = [&](const std::string& name, const std::string& setting) {
-    Arguments arguments = common;
-    arguments.push_back(setting);
-    EXPECT_THAT(run(name, arguments), ends_with(0));
-    return read_safetensors(scratch / name / "final.safetensors").tensors;
+    EXPECT_THAT(run(name, common + Arguments{setting}), ends_with(0));
+    return weights(name);
   };
   const NamedTensors whole = weights_with("whole", "train.accumulate=1");
   for (const auto& [name, setting] : {std::pair("uneven", "train.accumulate=5"), {"plain", "kernels=aten"}}) {
@@ -95,8 +93,8 @@ TEST_F(Training, WithoutValidationDataNothingIsEvaluated) {
 TEST_F(Training, FrozenParametersKeepTheirLoadedValues) {
   ASSERT_THAT(run("first"), ends_with(0));
   ASSERT_THAT(run("second", {"weights=first/final.safetensors", "optimizer.freeze=[conv*]"}), ends_with(0));
-  const NamedTensors before = read_safetensors(scratch / "first/final.safetensors").tensors;
-  const NamedTensors after = read_safetensors(scratch / "second/final.safetensors").tensors;
+  const NamedTensors before = weights("first");
+  const NamedTensors after = weights("second");
   EXPECT_TRUE(at::equal(after.at("conv2.weight"), before.at("conv2.weight")));
   EXPECT_FALSE(at::equal(after.at("fc.weight"), before.at("fc.weight")));
 }
@@ -104,9 +102,9 @@ TEST_F(Training, FrozenParametersKeepTheirLoadedValues) {
 TEST_F(Training, BlocksNestInAThirdPartysModel) {
   ASSERT_THAT(run("run", {"blocks=[scaled, {name: scaled, prefix: conv2}]"}),
               ends_with(0, {"changed 2 of 2 sites", "changed 1 of 2 sites"}));
-  const NamedTensors weights = read_safetensors(scratch / "run/final.safetensors").tensors;
-  EXPECT_NE(weights.at("conv2.conv.factor").item<float>(), 1);
-  EXPECT_TRUE(weights.contains("conv2.conv.norm.running_mean") && !weights.contains("bn2.weight"));
+  const NamedTensors trained = weights("run");
+  EXPECT_NE(trained.at("conv2.conv.factor").item<float>(), 1);
+  EXPECT_TRUE(trained.contains("conv2.conv.norm.running_mean") && !trained.contains("bn2.weight"));
   EXPECT_EQ(Json::parse(dtengine({"eval", "run", "--json"}).out)["metrics"], result("run")["metrics"]);
 }
 
@@ -125,14 +123,14 @@ TEST_F(Training, ATerminalGetsAProgressBar) {
   const int terminal = posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK);
   ASSERT_TRUE(terminal >= 0 && grantpt(terminal) == 0 && unlockpt(terminal) == 0);
   ASSERT_THAT(
-      Process(scratch.path(), run_command("run", {"train.length=2 steps"}), {}, ptsname(terminal)).wait(),
+      Process(scratch.path(), run_command("run", {"train.length=3 steps"}), {}, ptsname(terminal)).wait(),
       ends_with(0));
   std::string shown(4096, 0);
   shown.resize(std::max<ssize_t>(read(terminal, shown.data(), shown.size()), 0));
   close(terminal);
   EXPECT_THAT(shown,
               testing::ContainsRegex(
-                  R"(\[#+\.+\] 1/2  loss [0-9.]+  top1 [0-9.]+  lr [0-9.]+  [0-9]+ img/s  [0-9a-z]+ left)"));
+                  R"(\[#+\.+\] 1/3  loss [0-9.]+  top1 [0-9.]+  lr [0-9.]+  [0-9]+ img/s  [0-9a-z]+ left)"));
   EXPECT_THAT(shown, testing::Not(HasSubstr("images/s")));
 }
 

@@ -16,7 +16,7 @@ class Loading : public testing::Test {
  protected:
   /// The pixels of `count` batches from `first` on.
   at::Tensor pixels(int64_t first, int count, int pieces, const LoaderSettings& settings) const {
-    Loader loader(source, order.requests(first, pieces), settings);
+    Loader loader(source, order.requests(first, {.pieces = pieces}), settings);
     std::vector<at::Tensor> all(static_cast<size_t>(count) * pieces);
     for (at::Tensor& piece : all) piece = loader.next().value_or(Batch()).images.pixels;
     return at::cat(all);
@@ -52,7 +52,7 @@ TEST_F(Loading, AnEpochRepeatsNoSampleAndDropsItsPartialBatch) {
 
 TEST_F(Loading, TheSameSampleIsAugmentedAnewInEachEpoch) {
   const TrainingOrder fixed(from_yaml<Component<Sampler>>("sequential"), source, 50, Rng(3));
-  Loader loader(source, fixed.requests(0, 1), {});
+  Loader loader(source, fixed.requests(0, {}), {});
   const at::Tensor first = loader.next().value_or(Batch()).images.pixels;
   EXPECT_FALSE(at::equal(first, loader.next().value_or(Batch()).images.pixels));
 }
@@ -88,8 +88,8 @@ TEST(Normalizer, ScalesOnTheDeviceAndPadsWithZero) {
   EXPECT_EQ(loaded.images.pixels.scalar_type(), at::kByte);
   EXPECT_EQ(loaded.instances.at(0).boxes.size(0), 0);
 
-  const Normalizer normalize({.mean = {0.5, 0.25, 0}, .std = {0.5}}, 3, at::kCPU,
-                             at::MemoryFormat::ChannelsLast);
+  const Device device({.device = "cpu"});
+  const Normalizer normalize({.mean = {0.5, 0.25, 0}, .std = {0.5}}, 3, device);
   const at::Tensor expected = at::zeros({2, 3, 8, 16});
   for (const int i : {0, 1})
     expected[i].slice(2, 0, 8 + i).copy_(at::tensor({1.0, 1.5, 2.0}).view({3, 1, 1}));

@@ -52,6 +52,26 @@ TEST(Optimizer, AgreesWithLibTorchsOwnInFloat64) {
                                 optim::RMSpropOptions().momentum(0.9).weight_decay(0.1).eps(0.01));
 }
 
+TEST(Optimizer, ASkippedStepChangesNothing) {
+  for (const char* rule : {"sgd, momentum: 0.9", "adam", "adamw", "rmsprop, momentum: 0.5"}) {
+    const auto model = std::make_shared<torch::nn::Module>();
+    const at::Tensor weight = model->register_parameter("weight", at::randn({40}));
+    Optimizer optimizer(
+        from_yaml<Component<UpdateRule>>(concat("{weight_decay: 0.1, clip_norm: 1, name: ", rule, "}")),
+        *model);
+    const auto state_after = [&](double gradient, double skip) {
+      weight.mutable_grad() = at::full({40}, gradient);
+      optimizer.step(0.1, at::full({}, skip));
+      std::vector<at::Tensor> state = {weight.detach()};
+      for (const auto& [name, tensor] : optimizer.state()) state.push_back(tensor.flatten());
+      return at::cat(state);
+    };
+    const at::Tensor before = state_after(1, 0);
+    EXPECT_TRUE(at::equal(state_after(INFINITY, 1), before)) << rule;
+    EXPECT_FALSE(at::equal(state_after(1, 0), before)) << rule;
+  }
+}
+
 /// What one step with gradients of zero, at rate 1, leaves of each parameter of ones.
 std::map<std::string, double> after_decay(const std::string& options) {
   const auto model = from_yaml<Component<Model>>("tiny").build({.num_classes = 2}).object();

@@ -98,6 +98,32 @@ TEST(FusedBatchNorm, GivesTheSameBitsOnAnyNumberOfThreads) {
   EXPECT_TRUE(at::equal(gradient_with(1), gradient_with(3)));
 }
 
+TEST(BatchNorm, SharedStatisticsAgreeWithTheWholeBatchInEveryType) {
+  for (const auto& [type, limit] : std::map<at::ScalarType, double>{
+           {at::kDouble, 1e-12}, {at::kFloat, 1e-5}, {at::kHalf, 2e-3}, {at::kBFloat16, 2e-2}}) {
+    torch::manual_seed(0);
+    const at::Tensor x = at::randn({3, 5, 4, 4}).to(type).requires_grad_();
+    const at::Tensor upstream = at::randn({3, 5, 4, 4}).to(type);
+    BatchNorm norm(5);
+    if (type == at::kDouble) norm.to(type);
+    norm.share_statistics(
+        [](const at::Tensor& sums) { sums.mul_(2); });  // A second rank with the same images.
+    const at::Tensor y = norm.forward(x, {.activation = Activation::kRelu});
+    y.backward(upstream);
+
+    torch::nn::BatchNorm2d reference(5);
+    reference->to(at::kDouble);
+    const at::Tensor both = x.detach().to(at::kDouble).repeat({2, 1, 1, 1}).requires_grad_();
+    const at::Tensor exact_y = at::relu(reference(both));
+    exact_y.backward(upstream.to(at::kDouble).repeat({2, 1, 1, 1}));
+    EXPECT_EQ(y.scalar_type(), type);
+    EXPECT_LT(relative_error(y, exact_y.slice(0, 0, 3)), limit) << type;
+    EXPECT_LT(relative_error(x.grad(), both.grad().slice(0, 0, 3)), limit) << type;
+    EXPECT_LT(relative_error(norm.weight.grad() * 2, reference->weight.grad()), limit) << type;
+    EXPECT_LT(relative_error(norm.running_var, reference->running_var), limit) << type;
+  }
+}
+
 TEST(BatchNorm, RefusesToTrainOnOneValue) {
   EXPECT_THAT(refusal([] { BatchNorm(4).forward(at::ones({1, 4, 1, 1}), {}); }),
               testing::HasSubstr("raise data.batch_size"));

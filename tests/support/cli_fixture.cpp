@@ -9,6 +9,7 @@ namespace {
 
 constexpr std::string_view kTinyConfig = R"(
 threads: 1
+deterministic: true
 model: {name: tiny, dropout: 0.2}
 data:
   batch_size: 16
@@ -25,8 +26,14 @@ checkpoint: {every: 5 steps}
 
 }  // namespace
 
+std::string test_device() {
+  const char* name = std::getenv("DTENGINE_TEST_DEVICE");
+  return name != nullptr ? name : "cpu";
+}
+
 Cli::Cli() {
-  scratch.write("tiny.yaml", concat("plugin_paths: ['", fixture("third_party").string(), "']", kTinyConfig));
+  scratch.write("tiny.yaml", concat("plugin_paths: ['", fixture("third_party").string(),
+                                    "']\ndevice: ", test_device(), kTinyConfig));
 }
 
 Outcome Cli::dtengine(const Arguments& arguments, const Environment& environment) const {
@@ -34,9 +41,7 @@ Outcome Cli::dtengine(const Arguments& arguments, const Environment& environment
 }
 
 Arguments Cli::run_command(const std::string& name, const Arguments& more) {
-  Arguments arguments = {"run", "tiny.yaml", "output_dir=" + name};
-  arguments.insert(arguments.end(), more.begin(), more.end());
-  return arguments;
+  return Arguments{"run", "tiny.yaml", "output_dir=" + name} + more;
 }
 
 Outcome Cli::run(const std::string& name, const Arguments& more, const Environment& environment) const {
@@ -71,6 +76,10 @@ void Cli::expect_same_run(const std::string& name, const std::string& reference)
   }
   EXPECT_EQ(records(name), records(reference));
   EXPECT_EQ(result(name), result(reference));
+}
+
+NamedTensors Cli::weights(const std::string& name) const {
+  return read_safetensors(scratch / name / "final.safetensors").tensors;
 }
 
 Environment file_fault(int signal, int nth, const std::string& path_part) {

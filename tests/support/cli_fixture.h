@@ -2,10 +2,14 @@
 
 #include <gmock/gmock.h>
 
+#include "engine/checkpoint/safetensors.h"
 #include "engine/util/json.h"
 #include "tests/support/process.h"
 
 namespace dtengine::test {
+
+/// "cpu", or what DTENGINE_TEST_DEVICE says.
+std::string test_device();
 
 /// Runs dtengine in a scratch folder that has `tiny.yaml`: 4 epochs of 6 steps, with a warmup of 8 steps,
 /// augmentation, dropout and accumulation.
@@ -22,12 +26,18 @@ class Cli : public testing::Test {
   /// The lines of metrics.jsonl, of one phase or all, without their timings.
   std::vector<Json> records(const std::string& name, const std::string& phase = "") const;
   std::vector<std::string> checkpoints(const std::string& name) const;
+  NamedTensors weights(const std::string& name) const;
 
   /// Equal weights to the bit, and equal logs and results.
   void expect_same_run(const std::string& name, const std::string& reference) const;
 
   Scratch scratch;
 };
+
+inline Arguments operator+(Arguments first, const Arguments& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
 
 /// See tests/fixtures/file_faults.cpp.
 Environment file_fault(int signal, int nth, const std::string& path_part);

@@ -9,20 +9,10 @@
 #include <stdexcept>
 #include <thread>
 
+#include "engine/util/c_strings.h"
 #include "engine/util/stopwatch.h"
 
 namespace dtengine::test {
-namespace {
-
-std::vector<char*> pointers_to(std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
-}  // namespace
 
 std::ostream& operator<<(std::ostream& stream, const Outcome& outcome) {
   return stream << "status " << outcome.status << "\n--- out\n" << outcome.out << "--- err\n" << outcome.err;
@@ -51,9 +41,8 @@ Process::Process(const fs::path& folder, const Arguments& arguments, const Envir
   posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, (terminal.empty() ? out : terminal).c_str(),
                                    O_WRONLY | O_NOCTTY, 0);
   posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, err.c_str(), O_WRONLY, 0);
-  std::vector<std::string> nothing;
-  const int error = posix_spawn(&id_, words[0].c_str(), &actions, nullptr, pointers_to(words).data(),
-                                pointers_to(nothing).data());
+  const int error =
+      posix_spawn(&id_, words[0].c_str(), &actions, nullptr, CStrings(words).get(), CStrings({}).get());
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) throw std::system_error(error, std::generic_category(), words[0]);
 }
@@ -73,10 +62,14 @@ Outcome Process::wait() {
           .err = read_text(captured_ / "err")};
 }
 
-void wait_for(const fs::path& path) {
-  for (const Stopwatch watch; !fs::exists(path); std::this_thread::sleep_for(std::chrono::milliseconds(5))) {
-    if (watch.seconds() > 120) throw std::runtime_error(path.string() + " never appeared");
+void wait_until(const std::function<bool()>& holds, const std::string& what) {
+  for (const Stopwatch watch; !holds(); std::this_thread::sleep_for(std::chrono::milliseconds(5))) {
+    if (watch.seconds() > 120) throw std::runtime_error("gave up waiting for " + what);
   }
+}
+
+void wait_for(const fs::path& path) {
+  wait_until([&] { return fs::exists(path); }, path);
 }
 
 }  // namespace dtengine::test

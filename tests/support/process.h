@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <map>
 #include <ostream>
 #include <string>
@@ -40,7 +41,8 @@ class Process {
   pid_t id_ = 0;
 };
 
-/// Polls until `path` exists. Throws after two minutes.
+/// Both poll, and throw after two minutes.
+void wait_until(const std::function<bool()>& holds, const std::string& what);
 void wait_for(const fs::path& path);
 
 }  // namespace dtengine::test

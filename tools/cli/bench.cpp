@@ -8,27 +8,37 @@
 
 namespace dtengine::cli {
 
-int bench(const BenchArguments& arguments) {
-  const Target target = open_target(arguments.target.path, arguments.target.best);
-  Json report = {{"ngpus", {1}}, {"bs", Json::array()}, {"metric_keys", {"images_per_second"}}};
+namespace {
 
+int measure_all(const Job& job, const Target& target, const BenchArguments& arguments) {
+  Json report = {{"ngpus", {job.size()}}, {"bs", Json::array()}, {"metric_keys", {"images_per_second"}}};
   const auto measure = [&](const std::vector<std::string>& overrides) {
-    const Experiment experiment(load_config(target.config, overrides, Purpose::kTraining), target.weights);
-    const int batch_size = experiment.config().data.batch_size;
+    const Experiment experiment(job, load_config(target.config, overrides, Purpose::kTraining),
+                                target.weights);
+    const int per_rank = experiment.config().data.batch_size / job.size();
     const double speed =
         measure_training(experiment, {.warmup = arguments.warmup, .iterations = arguments.iterations});
-    spdlog::info("batch {}: {:.1f} images/s on {}", batch_size, speed, experiment.device().description());
-    report["bs"].push_back(batch_size);
-    report["metrics"]["1"][std::to_string(batch_size)]["images_per_second"] = speed;
+    spdlog::info("{} x batch {}: {:.1f} images/s on {}", job.size(), per_rank, speed,
+                 experiment.device().description());
+    report["bs"].push_back(per_rank);
+    report["metrics"][std::to_string(job.size())][std::to_string(per_rank)]["images_per_second"] = speed;
   };
   if (arguments.batch_sizes.empty()) measure(arguments.target.overrides);
-  for (const int batch_size : arguments.batch_sizes) {
+  for (const int per_rank : arguments.batch_sizes) {
     std::vector<std::string> overrides = arguments.target.overrides;
-    overrides.push_back(concat("data.batch_size=", batch_size));
+    overrides.push_back(concat("data.batch_size=", int64_t{per_rank} * job.size()));
     measure(overrides);
   }
-  std::cout << json_text(report, 2) << '\n';
+  if (job.is_root()) std::cout << json_text(report, 2) << '\n';
   return 0;
+}
+
+}  // namespace
+
+int bench(const BenchArguments& arguments) {
+  const Target target = open_target(arguments.target.path, arguments.target.best);
+  const LoadedConfig config = load_config(target.config, arguments.target.overrides, Purpose::kTraining);
+  return Job::run(config.distribution(), [&](const Job& job) { return measure_all(job, target, arguments); });
 }
 
 }  // namespace dtengine::cli

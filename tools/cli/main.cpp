@@ -6,13 +6,11 @@
 #include "dtengine/error.h"
 #include "dtengine/text.h"
 #include "engine/report/console.h"
+#include "engine/util/exit_status.h"
 #include "tools/cli/commands.h"
 
 namespace dtengine::cli {
 namespace {
-
-constexpr int kFailed = 1;
-constexpr int kBadInput = 2;
 
 /// The parser, and the command that it chose.
 class CommandLine {
@@ -89,7 +87,9 @@ class CommandLine {
     command.add_option("--iterations", bench_.iterations, "Steps that are timed")
         ->check(CLI::Range(1, 1'000'000))
         ->capture_default_str();
-    command.add_option("--batch-sizes", bench_.batch_sizes, "Such as 32,64; by default, the config's")
+    command
+        .add_option("--batch-sizes", bench_.batch_sizes,
+                    "For each rank, such as 32,64; by default, the config's")
         ->delimiter(',')
         ->allow_extra_args(false)
         ->check(CLI::Range(1, 1'000'000));
@@ -121,12 +121,6 @@ class CommandLine {
   ListPluginsArguments list_;
 };
 
-int report(int status) {
-  hide_progress();
-  spdlog::error("{}", current_exception_message());
-  return status;
-}
-
 }  // namespace
 }  // namespace dtengine::cli
 
@@ -135,9 +129,9 @@ int main(int argc, char** argv) {
   try {
     start_console(LogStream::kStandardError);
     return cli::CommandLine().execute(argc, argv);
-  } catch (const InputError&) {
-    return cli::report(cli::kBadInput);
   } catch (...) {
-    return cli::report(cli::kFailed);
+    hide_progress();
+    spdlog::error("{}", current_exception_message());
+    return exit_status_for_current_exception();
   }
 }

@@ -13,9 +13,12 @@ int run(const RunArguments& arguments) {
     throw InputError(concat(display_path(path), " is a folder; to go on with that run, give ",
                             display_path(folder.config())));
   }
-  return run_training(
-      load_config(ConfigSource::from_file(path), arguments.config.overrides, Purpose::kTraining),
-      {.allow_changes = arguments.allow_changes, .restart = arguments.restart});
+  const LoadedConfig config =
+      load_config(ConfigSource::from_file(path), arguments.config.overrides, Purpose::kTraining);
+  return Job::run(config.distribution(), [&](const Job& job) {
+    return run_training(job, config,
+                        {.allow_changes = arguments.allow_changes, .restart = arguments.restart});
+  });
 }
 
 }  // namespace dtengine::cli

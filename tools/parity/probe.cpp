@@ -1,7 +1,7 @@
 // Shows tools/dev parity what the engine computes where the command line does not.
 //
-//   parity_probe float32|float64 CONFIG OUTPUT BATCHES    steps through BATCHES, from the config's weights
-//   parity_probe pixels CONFIG OUTPUT                     every validation image, after its transforms
+//   parity_probe steps CONFIG OUTPUT BATCHES    steps through BATCHES, from the config's weights
+//   parity_probe pixels CONFIG OUTPUT           every validation image, after its transforms
 #include <iostream>
 
 #include "engine/model/weights.h"
@@ -10,16 +10,13 @@
 namespace dtengine {
 namespace {
 
-NamedTensors take_steps(const Experiment& experiment, at::ScalarType type, const NamedTensors& batches) {
+NamedTensors take_steps(const Experiment& experiment, const NamedTensors& batches) {
   Model& model = *experiment.model().object();
-  for (const auto& [name, tensor] : weights_of(model)) {
-    if (tensor.is_floating_point()) tensor.set_data(tensor.to(type));
-  }
   const Config& config = experiment.config();
-  Optimizer optimizer(config.optimizer, model);
+  Optimizer& optimizer = experiment.optimizer();
   const Schedule schedule(config.schedule, optimizer.base_rate(),
                           {.batches_per_epoch = experiment.order().batches_per_epoch()}, config.train.length);
-  const at::Tensor images = batches.at("images").to(type);
+  const at::Tensor images = batches.at("images").to(experiment.device().weight_type());
 
   NamedTensors results;
   model.eval();
@@ -55,13 +52,14 @@ NamedTensors load_pixels(const SampleSource& source) {
 
 void probe(const std::vector<std::string>& arguments) {
   const std::string& mode = arguments.at(0);
-  const Experiment experiment(load_config(ConfigSource::from_file(arguments.at(1)), {},
+  const Job alone;
+  const Experiment experiment(alone,
+                              load_config(ConfigSource::from_file(arguments.at(1)), {},
                                           mode == "pixels" ? Purpose::kEvaluation : Purpose::kTraining));
-  const at::ScalarType type = mode == "float64" ? at::kDouble : at::kFloat;
-  write_safetensors(arguments.at(2),
-                    {.tensors = mode == "pixels" ? load_pixels(*experiment.val_data())
-                                                 : take_steps(experiment, type,
-                                                              read_safetensors(arguments.at(3)).tensors)});
+  write_safetensors(
+      arguments.at(2),
+      {.tensors = mode == "pixels" ? load_pixels(*experiment.val_data())
+                                   : take_steps(experiment, read_safetensors(arguments.at(3)).tensors)});
 }
 
 }  // namespace

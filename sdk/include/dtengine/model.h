@@ -35,6 +35,12 @@ struct ModelTraits {
   std::string default_metric;
   /// If set, images may differ in size, and a batch is padded to a multiple of it.
   std::optional<int> size_divisor;
+  /// Patterns of the names of buffers that become the mean over ranks after each step, weighted by each
+  /// rank's share of the batch. Other buffers become rank 0's.
+  std::vector<std::string> averaged_buffers;
+  /// Patterns of the names of modules that one rank may run while another does not. Their norms stay local
+  /// under `sync_bn`. Unused parameters need no declaring.
+  std::vector<std::string> skippable_modules;
 };
 
 struct TrainOutput {

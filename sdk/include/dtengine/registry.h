@@ -91,11 +91,10 @@ class Registry {
   /// Offers `T` under `name`. `T` derives from an interface and may declare a struct `Options`. Its
   /// constructor takes those options, the interface's context, both in that order, or nothing.
   template <class T>
-  void add(std::string name, std::string summary) {
-    insert({.kind = std::string(T::kKind),
-            .name = std::move(name),
-            .summary = std::move(summary),
-            .new_recipe = [] { return std::make_shared<detail::RecipeOf<T>>(); }});
+  void add(const std::string& name, const std::string& summary) {
+    insert({.kind = std::string(T::kKind), .name = name, .summary = summary, .new_recipe = [] {
+              return std::make_shared<detail::RecipeOf<T>>();
+            }});
   }
 
   /// A name that is taken keeps its first owner, and the newcomer is noted as rejected.

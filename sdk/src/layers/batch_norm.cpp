@@ -1,7 +1,6 @@
 #include "dtengine/error.h"
 #include "dtengine/layers/norm.h"
 #include "dtengine/text.h"
-#include "dtengine/tuning.h"
 #include "layers/fused_batch_norm.h"
 
 namespace dtengine {
@@ -20,14 +19,14 @@ at::Tensor BatchNorm::forward(const at::Tensor& input, const Epilogue& epilogue)
         concat("a batch norm of ", weight.numel(), " channels was given a tensor of shape ", input.sizes()));
   }
   if (is_training()) {
-    if (input.numel() == weight.numel()) {
+    if (input.numel() == weight.numel() && !sum_over_ranks_) {
       throw InputError(
           "batch norm cannot train on one value for each channel; raise data.batch_size, lower "
           "train.accumulate, or use larger images");
     }
     num_batches_tracked.add_(1);
   }
-  if (tuned_kernels_enabled() && can_fuse_batch_norm(input, *this, epilogue)) {
+  if ((is_training() && sum_over_ranks_) || suits_tuned_passes(input, *this, epilogue)) {
     return fused_batch_norm(input, *this, epilogue);
   }
   return epilogue.apply(at::batch_norm(input, weight, bias, running_mean, running_var, is_training(),

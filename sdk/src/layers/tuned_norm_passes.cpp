@@ -1,5 +1,3 @@
-#include "layers/tuned_norm_passes.h"
-
 #include <ATen/ATen.h>
 #include <ATen/Parallel.h>
 
@@ -8,8 +6,9 @@
 #include <vector>
 
 #include "kernels/channel_passes.h"
+#include "layers/norm_passes.h"
 
-namespace dtengine::tuned {
+namespace dtengine {
 namespace {
 
 /// A tensor cut into chunks of whole periods. The cut depends on the shape alone, and totals are added chunk
@@ -112,8 +111,6 @@ float* at_offset(const at::Tensor& tensor, int64_t offset) {
   return tensor.defined() ? tensor.data_ptr<float>() + offset : nullptr;
 }
 
-}  // namespace
-
 at::Tensor sum_powers(const at::Tensor& x) {
   const Chunks chunks(x);
   // Deviations from nearby values keep float32 sums accurate when the mean is large beside the spread.
@@ -160,4 +157,8 @@ at::Tensor input_gradient(const Normalization& function, const at::Tensor& x, co
   return dx;
 }
 
-}  // namespace dtengine::tuned
+}  // namespace
+
+const NormPasses kTunedPasses = {sum_powers, normalize, sum_gradients, input_gradient};
+
+}  // namespace dtengine

@@ -2,6 +2,8 @@
 
 #include <torch/nn/module.h>
 
+#include <functional>
+
 #include "dtengine/layers/activation.h"
 
 namespace dtengine {
@@ -20,10 +22,17 @@ struct BatchNormSettings {
 /// PyTorch's BatchNorm2d, with the same parameters, buffers and arithmetic.
 class BatchNorm : public Norm {
  public:
+  /// Replaces a float64 tensor, in place, with its sum over ranks.
+  using SumOverRanks = std::function<void(const at::Tensor&)>;
+
   explicit BatchNorm(int64_t channels, const BatchNormSettings& settings = {});
 
   at::Tensor forward(const at::Tensor& input, const Epilogue& epilogue) override;
   const BatchNormSettings& settings() const { return settings_; }
+
+  /// From now on, training takes its statistics over several ranks. The engine calls this for `sync_bn`.
+  void share_statistics(SumOverRanks sum) { sum_over_ranks_ = std::move(sum); }
+  const SumOverRanks& sum_over_ranks() const { return sum_over_ranks_; }
 
   at::Tensor weight;
   at::Tensor bias;
@@ -33,6 +42,7 @@ class BatchNorm : public Norm {
 
  private:
   BatchNormSettings settings_;
+  SumOverRanks sum_over_ranks_;
 };
 
 }  // namespace dtengine

@@ -1,0 +1,33 @@
+#include "dtengine/error.h"
+#include "engine/cuda/cuda.h"
+#include "engine/cuda/nccl.h"
+
+namespace dtengine {
+
+std::string cuda::why_unavailable() {
+  return "this dtengine was built without CUDA; `tools/dev cuda` builds one with it";
+}
+
+int cuda::device_count() {
+  return 0;
+}
+
+cuda::Gpu cuda::select(int /*index*/) {
+  throw Error(why_unavailable());
+}
+
+void cuda::upload(const std::vector<at::Tensor*>& /*tensors*/, at::Device /*device*/) {
+  throw Error(why_unavailable());
+}
+
+std::function<void()> cuda::mark_queue() {
+  throw Error(why_unavailable());
+}
+
+c10::intrusive_ptr<c10d::Backend> make_nccl_backend(const c10::intrusive_ptr<c10d::Store>& /*store*/,
+                                                    int /*rank*/, int /*size*/,
+                                                    std::chrono::milliseconds /*timeout*/) {
+  throw Error(cuda::why_unavailable());
+}
+
+}  // namespace dtengine

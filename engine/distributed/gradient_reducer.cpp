@@ -1,0 +1,57 @@
+// c10d::Reducer's constructor changes between releases of LibTorch, so only this file knows it.
+#include "engine/distributed/gradient_reducer.h"
+
+#include <algorithm>
+#include <torch/csrc/distributed/c10d/reducer.hpp>
+
+namespace dtengine {
+namespace {
+
+/// The default would average. Each rank's loss already has its share of the batch as a weight.
+class SumHook final : public c10d::CppCommHookInterface<Group> {
+ public:
+  using CppCommHookInterface::CppCommHookInterface;
+
+  c10::intrusive_ptr<c10::ivalue::Future> runHook(c10d::GradBucket& bucket) override {
+    return state_.start_sum(bucket.getBufferRef(), "sum of gradients");
+  }
+};
+
+/// Last layers first, as their gradients arrive. Buckets are never rebuilt from the order seen in the first
+/// step, since another layout adds in another order, and a resumed run would then differ.
+std::vector<std::vector<size_t>> assign_buckets(const std::vector<at::Tensor>& parameters) {
+  auto buckets = std::get<0>(c10d::compute_bucket_assignment_by_size(
+      parameters, {c10d::kDefaultFirstBucketBytes, c10d::kDefaultBucketBytesCap}));
+  std::ranges::reverse(buckets);
+  return buckets;
+}
+
+}  // namespace
+
+GradientReducer::GradientReducer(const Group& group, std::vector<at::Tensor> parameters)
+    : parameters_(std::move(parameters)) {
+  if (!group.is_connected()) return;
+  // Unused parameters are always looked for. It costs little, and a model that skips one would otherwise
+  // hang.
+  reducer_ = std::make_shared<c10d::Reducer>(
+      parameters_, assign_buckets(parameters_), group.processes(), std::vector<bool>(parameters_.size()),
+      c10d::kDefaultBucketBytesCap, /*find_unused_parameters=*/true, /*gradient_as_bucket_view=*/true,
+      std::unordered_map<size_t, std::string>(), c10d::kDefaultFirstBucketBytes,
+      /*skip_all_reduce_unused_params=*/false,
+      /*use_python_reducer=*/false, std::vector<int64_t>());
+  reducer_->register_comm_hook(std::make_unique<SumHook>(group));
+}
+
+GradientReducer::~GradientReducer() = default;
+
+void GradientReducer::backward(const at::Tensor& loss, bool is_last) const {
+  // A rank with nothing to learn from still has to take part.
+  const at::Tensor root = loss.requires_grad() ? loss : loss + (parameters_.front().sum() * 0);
+  if (reducer_ && is_last) {
+    reducer_->prepare_for_forward();
+    reducer_->prepare_for_backward({root});
+  }
+  root.backward();
+}
+
+}  // namespace dtengine

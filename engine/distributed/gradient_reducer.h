@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "engine/distributed/group.h"
+
+namespace c10d {
+class Reducer;
+}
+
+namespace dtengine {
+
+/// Sums gradients over ranks, a bucket at a time while the backward pass is still running.
+class GradientReducer {
+ public:
+  /// Does nothing if `group` is this process alone.
+  GradientReducer(const Group& group, std::vector<at::Tensor> parameters);
+  ~GradientReducer();
+
+  /// Adds the gradient of `loss`. If it is the step's last, every parameter then has the sum over all ranks
+  /// and passes, or no gradient if no rank used it.
+  void backward(const at::Tensor& loss, bool is_last) const;
+
+ private:
+  std::vector<at::Tensor> parameters_;
+  std::shared_ptr<c10d::Reducer> reducer_;
+};
+
+}  // namespace dtengine

@@ -1,0 +1,110 @@
+#include "engine/distributed/group.h"
+
+#include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
+
+#include "dtengine/error.h"
+
+namespace dtengine {
+
+struct Group::Connection {
+  c10::intrusive_ptr<c10d::ProcessGroup> processes;
+  OnFailure on_failure;
+};
+
+Group::Group() = default;
+
+Group::Group(c10::intrusive_ptr<c10d::ProcessGroup> processes, OnFailure on_failure)
+    : connection_(std::make_shared<Connection>(Connection{std::move(processes), std::move(on_failure)})) {}
+
+int Group::rank() const {
+  return connection_ ? connection_->processes->getRank() : 0;
+}
+
+int Group::size() const {
+  return connection_ ? connection_->processes->getSize() : 1;
+}
+
+const c10::intrusive_ptr<c10d::ProcessGroup>& Group::processes() const {
+  return connection_->processes;
+}
+
+void Group::maximum(const at::Tensor& tensor, const std::string& what) const {
+  std::vector<at::Tensor> tensors = {tensor};
+  c10d::AllreduceOptions options;
+  options.reduceOp = c10d::ReduceOp::MAX;
+  guarded(what, [&] { connection_->processes->allreduce(tensors, options)->wait(); });
+}
+
+void Group::sum(const at::Tensor& tensor, const std::string& what) const {
+  std::vector<at::Tensor> tensors = {tensor};
+  guarded(what, [&] { connection_->processes->allreduce(tensors)->wait(); });
+}
+
+void Group::broadcast(const at::Tensor& tensor, const std::string& what) const {
+  std::vector<at::Tensor> tensors = {tensor};
+  guarded(what, [&] { connection_->processes->broadcast(tensors)->wait(); });
+}
+
+c10::intrusive_ptr<c10::ivalue::Future> Group::start_sum(const at::Tensor& tensor,
+                                                         const std::string& what) const {
+  std::vector<at::Tensor> tensors = {tensor};
+  const auto summing = connection_->processes->allreduce(tensors)->getFuture();
+  // A second future, so that the failure is noted before whoever waits for it wakes.
+  return summing->then(
+      [on_failure = connection_->on_failure, what](c10::ivalue::Future& done) {
+        if (done.hasError()) on_failure(what, done.tryRetrieveErrorMessage());
+        return done.value();
+      },
+      summing->elementType());
+}
+
+std::vector<std::string> Group::exchange(const std::string& text, const std::string& what) const {
+  const at::Tensor lengths = gather_to_all(at::tensor(std::ssize(text)), what);
+  const at::Tensor padded = at::zeros({lengths.max().item<int64_t>() + 1}, at::kByte);
+  std::ranges::copy(text, padded.data_ptr<uint8_t>());
+  const at::Tensor all = gather_to_all(padded, what);
+
+  std::vector<std::string> texts;
+  texts.reserve(size());
+  for (int rank = 0; rank < size(); ++rank) {
+    texts.emplace_back(static_cast<const char*>(all[rank].const_data_ptr()), lengths[rank].item<int64_t>());
+  }
+  return texts;
+}
+
+at::Tensor Group::gather_rows(const at::Tensor& rows, const std::string& what) const {
+  const at::Tensor shapes = gather_to_all(at::tensor(rows.sizes()), what);
+  std::vector<at::Tensor> parts = {rows.contiguous()};
+  guarded(what, [&] {
+    if (rank() != 0 && rows.numel() > 0) connection_->processes->send(parts, 0, /*tag=*/0)->wait();
+    for (int from = 1; rank() == 0 && from < size(); ++from) {
+      std::vector<at::Tensor> part = {
+          at::empty({shapes[from][0].item<int64_t>(), shapes[from][1].item<int64_t>()}, at::kDouble)};
+      if (part[0].numel() > 0) connection_->processes->recv(part, from, /*tag=*/0)->wait();
+      parts.push_back(part[0]);
+    }
+  });
+  // A rank without a batch cannot know how many columns there are.
+  std::erase_if(parts, [](const at::Tensor& part) { return part.size(1) == 0; });
+  return parts.empty() ? rows : at::cat(parts);
+}
+
+void Group::guarded(const std::string& what, const std::function<void()>& collective) const {
+  if (!connection_) return;
+  try {
+    collective();
+  } catch (...) {
+    connection_->on_failure(what, current_exception_message());
+    throw;
+  }
+}
+
+at::Tensor Group::gather_to_all(const at::Tensor& own, const std::string& what) const {
+  at::Tensor all = own.repeat({size(), 1});
+  std::vector<std::vector<at::Tensor>> outputs = {all.unbind()};
+  std::vector<at::Tensor> inputs = {own};
+  guarded(what, [&] { connection_->processes->allgather(outputs, inputs)->wait(); });
+  return all;
+}
+
+}  // namespace dtengine

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+namespace dtengine {
+
+struct Listener {
+  int socket = -1;
+  int port = 0;
+};
+
+/// A socket that only this machine can reach, which a child process inherits. Port 0 takes a free one.
+Listener listen_on_loopback(int port);
+
+/// This machine's own address on the way to `host`. Sends nothing. Throws InputError if there is no way.
+std::string address_towards(const std::string& host);
+
+bool is_loopback(const std::string& address);
+
+std::string host_name();
+
+}  // namespace dtengine
