@@ -2,19 +2,38 @@
 
 from dataclasses import dataclass
 
+SGD = {"lr": 0.01, "momentum": 0.9, "weight_decay": 1e-4}
+
 
 @dataclass(frozen=True)
 class Workload:
     depth: int
     pixels: int
-    batch: int
+    batch: int  # For each rank.
     classes: int
-    warmup: int
-    iterations: int
+    cpu_steps: tuple[int, int]  # For warmup, and timed.
 
 
 WORKLOADS = {
-    "resnet20": Workload(depth=20, pixels=32, batch=128, classes=10, warmup=3, iterations=10),
-    "resnet18": Workload(depth=18, pixels=224, batch=32, classes=1000, warmup=2, iterations=2),
+    "resnet20": Workload(depth=20, pixels=32, batch=128, classes=10, cpu_steps=(3, 10)),
+    "resnet18": Workload(depth=18, pixels=224, batch=32, classes=1000, cpu_steps=(2, 2)),
 }
-SGD = {"lr": 0.01, "momentum": 0.9, "weight_decay": 1e-4}
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What both sides of a comparison are given."""
+
+    name: str
+    threads: int
+    ranks: int = 1
+    device: str = "cpu"
+    precision: str = "fp32"
+
+    @property
+    def workload(self) -> Workload:
+        return WORKLOADS[self.name]
+
+    @property
+    def steps(self) -> tuple[int, int]:
+        return self.workload.cpu_steps if self.device == "cpu" else (30, 200)

@@ -1,82 +1,17 @@
-"""Times whole fp32 training steps, dtengine's and PyTorch's in turn on the same cores."""
+"""Times whole training steps, dtengine's and PyTorch's in turn on the same hardware."""
 
 import argparse
-import json
 import os
 import statistics
-import subprocess
-import sys
-import tempfile
-import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from contextlib import AbstractContextManager, ExitStack
 
-from bench import SGD, WORKLOADS
-from peer import PROGRAMS, output_of, write_config
-
-# glibc then keeps freed memory, in huge pages, as dtengine's allocator does.
-KEEP_MEMORY = {
-    "GLIBC_TUNABLES": f"glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold={2**40}:glibc.malloc.hugetlb=1"
-}
-
-Measure = Callable[[], float]
+from bench import WORKLOADS, Setting
+from bench.contenders import Measure, dtengine, pytorch
 
 
-@contextmanager
-def dtengine(name: str, threads: int) -> Iterator[Measure]:
-    workload = WORKLOADS[name]
-    dataset = {"name": "synthetic", "size": workload.pixels, "classes": workload.classes}
-    config = {
-        "device": "cpu",
-        "threads": threads,
-        "model": {"name": "resnet", "depth": workload.depth},
-        "data": {"batch_size": workload.batch, "train": {"dataset": dataset}},
-        "optimizer": {"name": "sgd", **SGD},
-        "train": {"length": "1 epoch"},
-    }
-    lengths = [f"--warmup={workload.warmup}", f"--iterations={workload.iterations}"]
-    with tempfile.TemporaryDirectory() as folder:
-        path = write_config(Path(folder), config)
-
-        def measure() -> float:
-            report = json.loads(output_of(PROGRAMS / "dtengine", "bench", path, "--mode=train", *lengths))
-            return float(report["metrics"]["1"][str(workload.batch)]["images_per_second"])
-
-        yield measure
-
-
-@contextmanager
-def pytorch(name: str, threads: int, flags: list[str], environment: dict[str, str]) -> Iterator[Measure]:
-    """The process stays warm between rounds, asleep."""
-    command = [sys.executable, "-m", "bench.pytorch_step", name, f"--threads={threads}", *flags]
-    pipe = subprocess.PIPE
-    with subprocess.Popen(
-        command, env=os.environ | environment, stdin=pipe, stdout=pipe, text=True
-    ) as process:
-
-        def answer() -> str:
-            line = process.stdout.readline() if process.stdout else ""
-            if not line:
-                sys.exit(f"{' '.join(command)} failed with status {process.wait()}")
-            time.sleep(0.3)  # OpenMP's threads spin for 0.2 s, which would slow the next contender.
-            return line
-
-        def measure() -> float:
-            print(file=process.stdin, flush=True)
-            return float(answer())
-
-        answer()
-        yield measure
-
-
-def compare(name: str, threads: int, rounds: int) -> None:
-    contenders = {
-        "dtengine": dtengine(name, threads),
-        "PyTorch, channels-last, tuned": pytorch(name, threads, ["--channels-last", "--fused"], KEEP_MEMORY),
-        "PyTorch, NCHW, tuned": pytorch(name, threads, ["--fused"], KEEP_MEMORY),
-        "PyTorch, defaults": pytorch(name, threads, [], {}),
-    }
+def median_speeds(
+    setting: Setting, contenders: dict[str, AbstractContextManager[Measure]], rounds: int
+) -> list[float]:
     speeds: dict[str, list[float]] = {label: [] for label in contenders}
     with ExitStack() as stack:
         measures = {label: stack.enter_context(contender) for label, contender in contenders.items()}
@@ -84,26 +19,59 @@ def compare(name: str, threads: int, rounds: int) -> None:
             for label, measure in measures.items():
                 speeds[label].append(measure())
 
-    workload = WORKLOADS[name]
-    print(f"\n{name}, {workload.pixels} px, batch {workload.batch}: images/s, median (least to most)")
-    medians = {label: statistics.median(values) for label, values in speeds.items()}
+    workload = setting.workload
+    print(
+        f"\n{setting.name}, {workload.pixels} px, batch {workload.batch}, {setting.precision} on {setting.device}"
+    )
+    print(f"images/s: median of {rounds} rounds (least to most); threads: {setting.threads}")
     for label, values in speeds.items():
-        print(f"  {label:32}{medians[label]:8.1f}  ({min(values):.1f} to {max(values):.1f})")
-    ours = medians.pop("dtengine")
-    print(f"  {'dtengine over the best PyTorch':32}{ours / max(medians.values()):8.2f}", flush=True)
+        print(f"  {label:32}{statistics.median(values):8.1f}  ({min(values):.1f} to {max(values):.1f})")
+    return [statistics.median(values) for values in speeds.values()]
+
+
+def compare_speed(setting: Setting, rounds: int) -> None:
+    contenders: dict[str, AbstractContextManager[Measure]] = {
+        "dtengine": dtengine(setting),
+        "PyTorch, channels-last, tuned": pytorch(setting, channels_last=True, tuned=True),
+        "PyTorch, NCHW, tuned": pytorch(setting, channels_last=False, tuned=True),
+        "PyTorch, defaults": pytorch(setting, channels_last=False, tuned=False),
+    }
+    ours, *theirs = median_speeds(setting, contenders, rounds)
+    print(f"  {'dtengine over the best PyTorch':32}{ours / max(theirs):8.2f}", flush=True)
+
+
+def compare_scaling(rounds: int) -> None:
+    one, two = (Setting("resnet18", threads=1, ranks=ranks) for ranks in (1, 2))
+    contenders: dict[str, AbstractContextManager[Measure]] = {
+        "dtengine, 1 rank": dtengine(one),
+        "dtengine, 2 ranks": dtengine(two),
+        "PyTorch, tuned, 1 rank": pytorch(one, channels_last=True, tuned=True),
+        "PyTorch, tuned, DDP on 2 ranks": pytorch(two, channels_last=True, tuned=True),
+    }
+    ours_1, ours_2, theirs_1, theirs_2 = median_speeds(one, contenders, rounds)
+    print(f"  {'2 ranks over 1, dtengine':32}{ours_2 / ours_1:8.2f}")
+    print(f"  {'2 ranks over 1, PyTorch':32}{theirs_2 / theirs_1:8.2f}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="tools/dev bench", description=__doc__)
     parser.add_argument("--only", choices=WORKLOADS, action="append", help="a workload; by default, all")
+    parser.add_argument(
+        "--scaling", action="store_true", help="two ranks of one core each against one, beside DDP"
+    )
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    parser.add_argument("--precision", choices=("fp32", "bf16"), default="fp32")
     arguments = parser.parse_args()
 
-    print(f"{arguments.threads} threads, {arguments.rounds} rounds")
     print("'tuned' PyTorch has fused SGD, and malloc set to keep memory", flush=True)
+    if arguments.scaling:
+        compare_scaling(arguments.rounds)
+        return
     for name in arguments.only or WORKLOADS:
-        compare(name, arguments.threads, arguments.rounds)
+        setting = Setting(name, arguments.threads, device=arguments.device, precision=arguments.precision)
+        compare_speed(setting, arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+import torchvision
 from safetensors.torch import load_file, save_file
-from torch import Tensor
+from torch import Tensor, nn
 
 from peer import PROGRAMS, Config, output_of, write_config
+from peer.models import basic_resnet
 
 Tensors = dict[str, Tensor]
 
@@ -19,6 +21,14 @@ class Finding:
     limit: float
 
 
+def resnet(depth: int, classes: int) -> nn.Module:
+    """torchvision's own, if it has one."""
+    if depth in (20, 32, 56):
+        return basic_resnet(depth, classes)
+    model: nn.Module = torchvision.models.get_model(f"resnet{depth}", num_classes=classes)
+    return model
+
+
 def relative_error(ours: Tensor, theirs: Tensor) -> float:
     """The L2 norm of the difference over that of PyTorch's."""
     if ours.shape != theirs.shape:
@@ -28,7 +38,8 @@ def relative_error(ours: Tensor, theirs: Tensor) -> float:
 
 def worst_error(ours: Tensors, theirs: Tensors, prefix: str) -> float:
     names = {name for name in ours.keys() | theirs.keys() if name.startswith(prefix)}
-    return float(torch.tensor([relative_error(ours[name], theirs[name]) for name in names]).max())
+    errors = [relative_error(ours[name], theirs[name]) for name in names]
+    return float(torch.tensor(errors, dtype=torch.float64).max())  # Unlike max(), it keeps a NaN.
 
 
 def save(tensors: Tensors, path: Path) -> Path:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from parity import images, runs, steps
+from parity import images, ranks, runs, steps, torchrun
 
 CHECKS = {
     "models": steps.check_models,
@@ -15,6 +15,8 @@ CHECKS = {
     "schedules": steps.check_schedules,
     "run": runs.check_run,
     "images": images.check_images,
+    "ranks": ranks.check_ranks,
+    "torchrun": torchrun.check_torchrun,
 }
 
 
@@ -35,7 +37,7 @@ def main() -> int:
                 failed += not holds
                 verdict = "ok" if holds else "FAILED"
                 print(
-                    f"{finding.what:64}{finding.error:9.1e}  limit {finding.limit:.0e}  {verdict}", flush=True
+                    f"{finding.what:70}{finding.error:9.1e}  limit {finding.limit:.0e}  {verdict}", flush=True
                 )
     print(f"{passed} passed, {failed} failed")
     return 1 if failed else 0

@@ -1,4 +1,4 @@
-"""Decoding and deterministic transforms beside Pillow and torchvision, as mean differences in levels of 255."""
+"""Decoding and transforms beside Pillow and torchvision, as mean differences in levels of 255."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path

@@ -9,9 +9,8 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torchvision.io import write_png
 
-from parity import Finding, relative_error, save
+from parity import Finding, relative_error, resnet, save
 from peer import PROGRAMS, Config, output_of, write_config
-from peer.models import resnet
 
 CLASSES = 3
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
@@ -24,9 +23,8 @@ def write_image_folder(root: Path, count: int, pixels: int) -> tuple[Tensor, Ten
     for index, (image, label) in enumerate(zip(images, labels, strict=True)):
         (root / str(int(label))).mkdir(parents=True, exist_ok=True)
         write_png(image, str(root / str(int(label)) / f"{index:04}.png"))
-    return (images.double() / 255 - torch.tensor(MEAN).view(3, 1, 1)) / torch.tensor(STD).view(
-        3, 1, 1
-    ), labels
+    mean, std = torch.tensor([MEAN, STD], dtype=torch.float64).view(2, 3, 1, 1)
+    return (images.double() / 255 - mean) / std, labels
 
 
 def run_config(folder: Path, model: nn.Module, depth: int, batch_size: int) -> Config:

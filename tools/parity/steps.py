@@ -13,9 +13,9 @@ import torch
 from torch import nn, optim
 from torch.optim import lr_scheduler as schedulers
 
-from parity import Finding, Tensors, probe, relative_error, save, worst_error
+from parity import Finding, Tensors, probe, relative_error, resnet, save, worst_error
 from peer import Config
-from peer.models import resnet
+from peer.models import basic_resnet
 
 CLASSES = 10
 STEPS = 10
@@ -69,9 +69,12 @@ class Trial:
 
     def __init__(self, folder: Path, depth: int, recipe: Recipe, steps: int, pixels: int) -> None:
         model = resnet(depth, CLASSES)
-        for name, tensor in model.state_dict().items():
-            if name.endswith(("running_mean", "running_var")):
-                tensor.add_(torch.rand_like(tensor) / 4)
+        for norm in model.modules():
+            if isinstance(norm, nn.BatchNorm2d):
+                nn.init.uniform_(norm.weight, 0.5, 1.5)
+                nn.init.uniform_(norm.bias, -0.2, 0.2)
+        # Running statistics that fit, or every ReLU is dead in evaluation and the logits are only the bias.
+        optim.swa_utils.update_bn([torch.randn(8, 3, pixels, pixels)], model)
         self.folder = folder
         self.batches = {
             "images": torch.randn(steps, 4, 3, pixels, pixels),
@@ -92,16 +95,24 @@ class Trial:
         self.theirs = step_pytorch(model, recipe, self.batches)
 
     def plain_float64(self) -> Tensors:
-        return probe(self.folder, "float64", self.config | {"kernels": "aten"}, self.batches)
+        return probe(
+            self.folder, "steps", self.config | {"kernels": "aten", "precision": "fp64"}, self.batches
+        )
 
     def tuned_float32(self) -> Tensors:
-        return probe(self.folder, "float32", self.config, self.batches)
+        return probe(self.folder, "steps", self.config, self.batches)
 
 
 SGD = plain("sgd", optim.SGD, lr=0.01, momentum=0.9, weight_decay=0.01)
 
 
 def check_models(folder: Path) -> Iterator[Finding]:
+    benched, reference, images = basic_resnet(18, CLASSES), resnet(18, CLASSES), torch.randn(2, 3, 64, 64)
+    benched.load_state_dict(reference.state_dict())
+    with torch.no_grad():
+        error = relative_error(benched(images), reference(images))
+    yield Finding("the ResNet-18 that bench times is torchvision's", error, 0)
+
     for depth, pixels in ((18, 224), (50, 96), (20, 32)):
         trial = Trial(folder, depth, SGD, steps=1, pixels=pixels)
         exact, tuned = trial.plain_float64(), trial.tuned_float32()

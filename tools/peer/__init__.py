@@ -1,12 +1,14 @@
 """What the comparisons with PyTorch share."""
 
 import json
+import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
-PROGRAMS = Path(__file__).resolve().parent.parent.parent / "build" / "bin"
+PROGRAMS = Path(os.environ.get("DTENGINE_BUILD", Path(__file__).resolve().parents[2] / "build")) / "bin"
 
 Config = dict[str, Any]
 
@@ -23,3 +25,9 @@ def output_of(*command: str | Path) -> str:
     if done.returncode != 0:
         sys.exit(f"{' '.join(map(str, command))} failed with status {done.returncode}:\n{done.stderr}")
     return done.stdout
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])

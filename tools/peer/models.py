@@ -1,31 +1,43 @@
-"""PyTorch's counterparts of dtengine's models, from torchvision wherever it has them."""
+"""ResNets for PyTorch that need no torchvision, which a GPU host may lack. Parity holds them to torchvision's."""
 
 from collections import OrderedDict
 
-import torchvision
 from torch import Tensor, nn
-from torchvision.models.resnet import BasicBlock
 
 
-def small_image_resnet(depth: int, classes: int) -> nn.Module:
+class BasicBlock(nn.Module):
+    def __init__(self, in_width: int, width: int) -> None:
+        super().__init__()
+        stride = 1 if in_width == width else 2
+        self.conv1 = nn.Conv2d(in_width, width, 3, stride, 1, bias=False)
+        self.bn1 = nn.BatchNorm2d(width)
+        self.conv2 = nn.Conv2d(width, width, 3, 1, 1, bias=False)
+        self.bn2 = nn.BatchNorm2d(width)
+        projection = [nn.Conv2d(in_width, width, 1, stride, bias=False), nn.BatchNorm2d(width)]
+        self.downsample = nn.Sequential(*projection if stride > 1 else [])
+
+    def forward(self, x: Tensor) -> Tensor:
+        y: Tensor = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_()))
+        return y.add_(self.downsample(x)).relu_()
+
+
+def basic_resnet(depth: int, classes: int) -> nn.Module:
+    """ResNet-18, or one of the forms for small images."""
+    widths, blocks = ((64, 128, 256, 512), 2) if depth == 18 else ((16, 32, 64), (depth - 2) // 6)
+    kernel, stride = (7, 2) if depth == 18 else (3, 1)
     layers: OrderedDict[str, nn.Module] = OrderedDict(
-        conv1=nn.Conv2d(3, 16, 3, padding=1, bias=False), bn1=nn.BatchNorm2d(16), relu=nn.ReLU(inplace=True)
+        conv1=nn.Conv2d(3, widths[0], kernel, stride, kernel // 2, bias=False),
+        bn1=nn.BatchNorm2d(widths[0]),
+        relu=nn.ReLU(inplace=True),
+        maxpool=nn.MaxPool2d(3, 2, 1) if depth == 18 else nn.Identity(),
     )
-    for stage, width in enumerate((16, 32, 64), start=1):
-        blocks = [BasicBlock(width, width) for _ in range((depth - 2) // 6)]
-        if stage > 1:
-            shortcut = nn.Sequential(nn.Conv2d(width // 2, width, 1, 2, bias=False), nn.BatchNorm2d(width))
-            blocks[0] = BasicBlock(width // 2, width, stride=2, downsample=shortcut)
-        layers[f"layer{stage}"] = nn.Sequential(*blocks)
-    layers.update(pool=nn.AdaptiveAvgPool2d(1), flatten=nn.Flatten(), fc=nn.Linear(64, classes))
+    for stage, width in enumerate(widths):
+        first = BasicBlock(widths[max(stage - 1, 0)], width)
+        layers[f"layer{stage + 1}"] = nn.Sequential(
+            first, *(BasicBlock(width, width) for _ in range(blocks - 1))
+        )
+    layers.update(pool=nn.AdaptiveAvgPool2d(1), flatten=nn.Flatten(), fc=nn.Linear(widths[-1], classes))
     return nn.Sequential(layers)
-
-
-def resnet(depth: int, classes: int) -> nn.Module:
-    if depth in (20, 32, 56):
-        return small_image_resnet(depth, classes)
-    model: nn.Module = torchvision.models.get_model(f"resnet{depth}", num_classes=classes)
-    return model
 
 
 def avoid_strided_1x1_crash(model: nn.Module) -> None:

@@ -1,0 +1,85 @@
+"""Several ranks beside one PyTorch process on the whole batch, and beside DistributedDataParallel."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, distributed, nn
+
+from parity import Finding, relative_error, resnet, save, worst_error
+from parity.runs import CLASSES, logged, run_config, write_image_folder
+from peer import PROGRAMS, output_of, write_config
+
+BATCH = 16
+STEPS = 8
+RATE = 0.01
+
+
+def run(folder: Path, *overrides: str) -> dict[str, Tensor]:
+    """Returns the final weights, and the logged losses as `losses`."""
+    output_of(PROGRAMS / "dtengine", "run", folder / "config.json", "--restart", "data.val=null", *overrides)
+    return load_file(folder / "run" / "final.safetensors") | {"losses": logged(folder, "train", "loss")}
+
+
+def train_ddp(rank: int, folder: Path, images: Tensor, labels: Tensor) -> None:
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    distributed.init_process_group("gloo", init_method=(folder / "store").as_uri(), rank=rank, world_size=2)
+    torch.set_num_threads(1)
+    model = resnet(20, CLASSES).double()
+    model.load_state_dict(load_file(folder / "weights.safetensors"))
+    wrapped = nn.parallel.DistributedDataParallel(model)
+    optimizer = torch.optim.SGD(model.parameters(), RATE, momentum=0.9)
+    losses = torch.zeros(STEPS, dtype=torch.float64)
+    for step, (batch, classes) in enumerate(zip(images.split(BATCH), labels.split(BATCH), strict=True)):
+        optimizer.zero_grad()
+        loss = nn.functional.cross_entropy(wrapped(batch.chunk(2)[rank]), classes.chunk(2)[rank])
+        loss.backward()
+        optimizer.step()
+        losses[step] = loss.detach() / 2
+    distributed.all_reduce(losses)
+    if rank == 0:
+        save(model.state_dict() | {"losses": losses}, folder / "ddp.safetensors")
+    distributed.destroy_process_group()
+
+
+def check_ranks(folder: Path) -> Iterator[Finding]:
+    images, labels = write_image_folder(folder / "images", count=BATCH * STEPS, pixels=32)
+    model = resnet(20, CLASSES)
+    write_config(
+        folder,
+        run_config(folder, model, 20, BATCH) | {"optimizer": {"name": "sgd", "lr": RATE, "momentum": 0.9}},
+    )
+    exact = ("precision=fp64", "kernels=aten")
+
+    nn.functional.cross_entropy(model.double()(images[:BATCH]), labels[:BATCH]).backward()
+    gradients = {
+        name: parameter.grad for name, parameter in model.named_parameters() if parameter.grad is not None
+    }
+    alone = run(folder)["losses"]
+    for count in (2, 3):
+        ranks = (f"distributed.processes={count}", "train.sync_bn=true")
+        worst = float((run(folder, *ranks)["losses"] / alone - 1).abs().max())
+        yield Finding(f"SyncBN, {count} ranks against 1: worst of {STEPS} losses, tuned float32", worst, 1e-3)
+
+        # One step at a rate of 1 moves each weight by its gradient.
+        after = run(folder, *ranks, *exact, "train.length=1 step", "optimizer.lr=1")
+        moved = {name: parameter.detach() - after[name] for name, parameter in model.named_parameters()}
+        yield Finding(
+            f"SyncBN, {count} ranks against the whole batch: worst gradient",
+            worst_error(moved, gradients, ""),
+            1e-8,
+        )
+        variance = model.get_buffer("layer3.2.bn2.running_var")
+        yield Finding(
+            f"SyncBN, {count} ranks: a running variance",
+            relative_error(after["layer3.2.bn2.running_var"], variance),
+            1e-8,
+        )
+
+    torch.multiprocessing.spawn(train_ddp, (folder, images, labels), nprocs=2)  # type: ignore[attr-defined]
+    error = worst_error(
+        run(folder, "distributed.processes=2", *exact), load_file(folder / "ddp.safetensors"), ""
+    )
+    yield Finding(f"2 ranks against DDP: worst loss, weight or buffer after {STEPS} steps", error, 1e-8)
