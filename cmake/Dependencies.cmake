@@ -1,4 +1,8 @@
 find_package(Torch 2.11 REQUIRED)
+# pip's wheel brings its own OpenMP runtime, and there must be only one.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND EXISTS "${TORCH_INSTALL_PREFIX}/lib/libgomp.so.1")
+  set(OpenMP_gomp_LIBRARY "${TORCH_INSTALL_PREFIX}/lib/libgomp.so.1" CACHE FILEPATH "LibTorch's OpenMP runtime")
+endif()
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
 find_package(hwy 1.2 REQUIRED)

@@ -81,6 +81,7 @@ class Converter {
 };
 
 std::string syntax_advice(const std::string& text, const YAML::Exception& error) {
+  if (text.find("```") != std::string::npos) return "remove the lines of ``` that came with it from Markdown";
   if (text.find("\n\t") != std::string::npos) return "indent with spaces, not tabs";
   if (error.msg.find("escape") != std::string::npos) return "put text with backslashes in single quotes";
   if (error.msg.find("anchor") != std::string::npos) return "put a pattern that starts with * in quotes";
@@ -90,8 +91,10 @@ std::string syntax_advice(const std::string& text, const YAML::Exception& error)
   return "check the indentation, colons and brackets here and on the line above";
 }
 
-/// Text pasted from a web page is often indented with no-break spaces, which YAML takes for letters.
-std::string with_plain_spaces(std::string text) {
+/// yaml-cpp takes two kinds of layout for letters: lone carriage returns, and the no-break spaces that text
+/// pasted from a web page is often indented with.
+std::string with_plain_layout(std::string text) {
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
   for (size_t at = 0; (at = text.find(kNoBreakSpace, at)) != std::string::npos; ++at) {
     const bool is_layout = at == 0 || std::string_view("\n :,-").find(text[at - 1]) != std::string_view::npos;
@@ -125,7 +128,7 @@ Value parse_yaml(const std::string& text, const Place& place, Problems& problems
   Converter converter(place, problems);
   try {
     Value root{.place = place};
-    for (const YAML::Node& document : YAML::LoadAll(with_plain_spaces(text))) {
+    for (const YAML::Node& document : YAML::LoadAll(with_plain_layout(text))) {
       if (document.IsNull()) continue;
       if (!root.is_null()) {
         throw InputError(

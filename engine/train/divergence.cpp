@@ -49,6 +49,7 @@ void check_for_divergence(const Experiment& experiment, const StepReport& report
              report.skipped ? "precision=bf16, a lower loss_scaling.scale, " : "",
              "a lower optimizer.lr, a warmup or optimizer.clip_norm, or look at the batch's samples:\n  ",
              samples_of(experiment, state.timeline.position(report.step - 1)));
+  state.step = report.step;  // For the result: one more has been queued since.
   experiment.job().together("end of a diverged run", [&] { throw Error(message); });
 }
 

@@ -89,6 +89,7 @@ TEST_F(RankFailures, AStalledRankEndsTheJobAtTheTimeoutWithTheCollectiveNamed) {
 TEST_F(RankFailures, ALossThatIsNotFiniteOnOneIsReportedOnce) {
   const Outcome outcome = run("run", ranks(2), {{"TINY_FAULT", "nan 3 1"}});
   EXPECT_THAT(outcome, ends_with(1, {"error: the loss is not finite at step 2"}));
+  EXPECT_EQ(result("run")["step"], 2);
   EXPECT_EQ(outcome.err.find("error:"), outcome.err.rfind("error:"));
 }
 

@@ -70,7 +70,7 @@ TEST_F(Compose, AnOrdinaryFileReadsHoweverItWasSaved) {
                                   std::string("a:\n\xC2\xA0\xC2\xA0"
                                               "b:\xC2\xA0"
                                               "1"),
-                                  std::string(R"({"a": {"b": 1}})"), utf16}) {
+                                  std::string(R"({"a": {"b": 1}})"), std::string("a:\r  b: 1\r"), utf16}) {
     EXPECT_EQ(compose(text).summary(), "{a: {b: 1}}");
   }
   EXPECT_EQ(compose("a: &a {x: 1, y: 1}\nb: {<<: *a, y: 2}").find("b")->summary(), "{y: 2, x: 1}");
@@ -81,6 +81,7 @@ TEST_F(Compose, BrokenFilesAreRefusedWithTheirLine) {
   EXPECT_THAT(refusal_of("a: 1\nb: [*.bias]"), HasSubstr("main.yaml:2: not valid YAML"));
   EXPECT_THAT(refusal_of("a: 1\n---\nb: 2"), HasSubstr("main.yaml:3: a second YAML document"));
   EXPECT_THAT(refusal_of("a: &a [*a]"), HasSubstr("alias"));
+  EXPECT_THAT(refusal_of("```yaml\na: 1\n```"), HasSubstr("from Markdown"));
   EXPECT_THAT(refusal_of("- a"), HasSubstr("a config is a map"));
   EXPECT_THAT(refusal_of("base: absent.yaml"), HasSubstr("main.yaml:1: base: there is no file"));
 }

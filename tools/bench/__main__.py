@@ -20,10 +20,8 @@ def median_speeds(
                 speeds[label].append(measure())
 
     workload = setting.workload
-    print(
-        f"\n{setting.name}, {workload.pixels} px, batch {workload.batch}, {setting.precision} on {setting.device}"
-    )
-    print(f"images/s: median of {rounds} rounds (least to most); threads: {setting.threads}")
+    print(f"\n{setting.name}, {workload.pixels} px, batch {workload.batch}, {setting.precision}")
+    print(f"images/s: median of {rounds} rounds (least to most), {setting.device} x {setting.threads}")
     for label, values in speeds.items():
         print(f"  {label:32}{statistics.median(values):8.1f}  ({min(values):.1f} to {max(values):.1f})")
     return [statistics.median(values) for values in speeds.values()]

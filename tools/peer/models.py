@@ -1,4 +1,4 @@
-"""ResNets for PyTorch that need no torchvision, which a GPU host may lack. Parity holds them to torchvision's."""
+"""ResNets that need no torchvision, which a GPU host may lack. Parity holds them to torchvision's."""
 
 from collections import OrderedDict
 
