@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "dtengine/error.h"
 #include "dtengine/text.h"
 #include "engine/cuda/cuda.h"
 #include "engine/distributed/sockets.h"
@@ -27,10 +28,16 @@ inline Environment rank_variables(int rank, int size, int port) {
           {"MASTER_PORT", std::to_string(port)}};
 }
 
+/// Below the ports that the system hands out, one of which another test could be given in the meantime.
 inline int free_port() {
-  const Listener listener = listen_on_loopback(0);
-  close(listener.socket);
-  return listener.port;
+  for (int port = 20000 + (getpid() % 9000);; ++port) {
+    try {
+      close(listen_on_loopback(port).socket);
+      return port;
+    } catch (const Error&) {
+      if (port > 30000) throw;
+    }
+  }
 }
 
 }  // namespace dtengine::test

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sys
 import time
 
@@ -58,6 +59,7 @@ def main() -> None:
     print(seconds_for(warmup), flush=True)
     for _ in sys.stdin:
         print(timed * workload.batch * setting.ranks / seconds_for(timed), flush=True)
+    os._exit(0)  # Tearing a process group down can deadlock on the GIL.
 
 
 if __name__ == "__main__":

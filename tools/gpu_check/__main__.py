@@ -32,7 +32,8 @@ def build(folder: Path, arguments: argparse.Namespace) -> None:
     dependencies = folder / "dependencies"
     dependencies.mkdir(parents=True, exist_ok=True)
     run("tar", "--extract", "--no-same-owner", "--file", PACK, "--directory", dependencies)
-    linking = f'-L"{dependencies}/lib" -Wl,-rpath,"{dependencies}/lib"'
+    libraries = f'"{dependencies / "lib"}"'
+    linking = f"-L{libraries} -Wl,-rpath,{libraries} -Wl,-rpath-link,{libraries}"
     settings = {
         "CMAKE_MAKE_PROGRAM": dependencies / "bin" / "ninja",
         "CMAKE_PREFIX_PATH": f"{dependencies};{Path(torch.origin).parent}",

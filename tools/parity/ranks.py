@@ -41,7 +41,8 @@ def train_ddp(rank: int, folder: Path, images: Tensor, labels: Tensor) -> None:
     distributed.all_reduce(losses)
     if rank == 0:
         save(model.state_dict() | {"losses": losses}, folder / "ddp.safetensors")
-    distributed.destroy_process_group()
+    distributed.barrier()
+    os._exit(0)  # Tearing the group down can deadlock: it joins a thread that is waiting for the GIL.
 
 
 def check_ranks(folder: Path) -> Iterator[Finding]:
