@@ -145,8 +145,8 @@ void Device::upload(const std::vector<at::Tensor*>& tensors) const {
 }
 
 std::function<at::Tensor()> Device::download(const at::Tensor& tensor) const {
-  const at::Tensor copy = tensor.to(at::kCPU, /*non_blocking=*/true);
-  return [copy, wait = is_gpu() ? cuda::mark_queue() : [] {}] {
+  at::Tensor started = tensor.to(at::kCPU, /*non_blocking=*/true);
+  return [copy = std::move(started), wait = is_gpu() ? cuda::mark_queue() : [] {}] {
     wait();
     return copy;
   };

@@ -237,6 +237,8 @@ void Job::check() const {
 std::string Job::explain_current_exception() const {
   std::string message = current_exception_message();
   if (!peers_ || peers_->error_is_shared) return message;
+  // The reducer has one collective of its own, which no Group sees. Gloo's errors start with its source file.
+  if (message.find("gloo/") != std::string::npos) peers_->note_failure("map of used parameters", message);
   std::unique_lock lock(peers_->mutex);
   const std::string failed_collective = peers_->failed_collective;
   lock.unlock();

@@ -1,5 +1,6 @@
 #include "engine/distributed/step_exchange.h"
 
+#include <algorithm>
 #include <map>
 
 #include "dtengine/error.h"
@@ -11,9 +12,9 @@ namespace dtengine {
 
 StepExchange::StepExchange(Group group, const torch::nn::Module& model, std::vector<std::string> averaged)
     : group_(std::move(group)), model_(model), averaged_(std::move(averaged)) {
-  const auto buffers = model.named_buffers();
+  const auto buffers = model.named_buffers().items();
   for (const std::string& pattern : averaged_) {
-    if (std::none_of(buffers.begin(), buffers.end(), [&](const auto& item) {
+    if (std::ranges::none_of(buffers, [&](const auto& item) {
           return item.value().is_floating_point() && name_matches(pattern, item.key());
         })) {
       throw InputError(concat("the model asks for the buffers '", pattern,

@@ -98,9 +98,10 @@ void Experiment::open_data(const std::optional<TrainedWeights>& trained) {
   }
   const std::map<std::string, SampleSource*> splits = {{"data.train.dataset", train_data_.get()},
                                                        {"data.val.dataset", val_data_.get()}};
-  for (const auto& [key, source] : splits) {
+  for (const auto& split : splits) {
+    SampleSource* source = split.second;
     if (source == nullptr) continue;
-    stage(key, {}, [&] {
+    stage(split.first, {}, [&] {
       if (source->info().channels != card_.channels) {
         throw InputError(concat("its images have ", source->info().channels,
                                 " channels, but the model is trained on ", card_.channels,

@@ -67,6 +67,7 @@ TEST_F(RankFailures, ADeadRankEndsTheOthersWithNoLauncher) {
     for (int rank = 0; rank < 3; ++rank)
       EXPECT_THAT(outcomes[rank], ends_with(rank == victim ? -SIGKILL : 1));
     EXPECT_THAT(outcomes[victim == 0 ? 1 : 0].err, HasSubstr(concat("rank ", victim, " has died")));
+    for (const Outcome& outcome : outcomes) EXPECT_THAT(outcome.err, testing::Not(HasSubstr("gloo")));
   }
 }
 

@@ -129,7 +129,7 @@ def grouped_sgd(model: nn.Module) -> optim.Optimizer:
     model.get_submodule("layer1").requires_grad_(False)
     trained = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
     head = trained.pop("fc.weight")
-    groups = [
+    groups: list[Config] = [
         {"params": [parameter for parameter in trained.values() if parameter.ndim > 1], "weight_decay": 0.01},
         {"params": [parameter for parameter in trained.values() if parameter.ndim == 1]},
         {"params": [head], "lr": 0.03, "weight_decay": 0.1},
