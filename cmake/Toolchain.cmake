@@ -24,6 +24,12 @@ if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
   add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
 endif()
 
+# The libtorch.so of pip's wheel exports its own copies of std::filesystem's functions, and remove_all's
+# crashes. The real ones win if libstdc++ is linked ahead of it.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" OR TARGET torch_cuda)
+  add_link_options("LINKER:--push-state,--no-as-needed,-lstdc++,--pop-state")
+endif()
+
 if(DTENGINE_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
