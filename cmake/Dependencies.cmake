@@ -14,6 +14,23 @@ find_package(Crc32c REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(PNG REQUIRED)
 find_package(JPEG REQUIRED)
+find_package(simdjson REQUIRED)
+find_package(pugixml REQUIRED)
+# Without it, as on a host that has no network, weights cannot be downloaded.
+find_package(CURL 7.85)
+
+# These come with no CMake package on some systems, or with one that needs all that they were built with.
+function(find_plain_library name header)
+  find_path(${name}_INCLUDE_DIR ${header} REQUIRED)
+  find_library(${name}_LIBRARY ${name} REQUIRED)
+  add_library(plain::${name} UNKNOWN IMPORTED)
+  set_target_properties(plain::${name} PROPERTIES
+    IMPORTED_LOCATION "${${name}_LIBRARY}" INTERFACE_INCLUDE_DIRECTORIES "${${name}_INCLUDE_DIR}")
+endfunction()
+find_plain_library(tiff tiffio.h)
+find_plain_library(utf8proc utf8proc.h)
+find_plain_library(webp webp/decode.h)
+find_plain_library(webpdemux webp/demux.h)
 
 # ProcessGroupNCCL's layout depends on NCCL's version, so the header must be the one that LibTorch was built
 # with. pip puts it beside the wheel; the CUDA toolkit may have another.

@@ -24,6 +24,12 @@ dependencies:
   - libhwy=1.4
   - libjpeg-turbo=3.2
   - libpng=1.6
+  - libwebp-base=1.6
+  - libtiff=4.7
+  - libcurl=8
+  - libutf8proc=2.11
+  - simdjson=4.6
+  - pugixml=1.15
   - libcrc32c=1.1
   - zlib=1.3
   - python=3.11

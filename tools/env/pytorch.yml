@@ -6,5 +6,8 @@ dependencies:
   - python=3.11
   - pytorch=2.13.0=cpu_mkl*
   - torchvision=0.28.0
+  - timm=1.0
+  - pycocotools
+  - tensorboard
   - safetensors
   - mypy=2.3

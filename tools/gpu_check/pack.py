@@ -12,6 +12,7 @@ from gpu_check import PACK, ROOT
 # Their libraries need a newer C++ runtime than a host's GCC may have, so that comes along too.
 PACKAGES = {
     "cli11", "fmt", "gmock", "gtest", "libcrc32c", "libgcc", "libhwy", "libjpeg-turbo", "libpng", "libstdcxx",
+    "lerc", "libdeflate", "liblzma", "libtiff", "libutf8proc", "libwebp-base", "pugixml", "simdjson", "zstd",
     "libzlib", "ninja", "nlohmann_json", "spdlog", "yaml-cpp", "zlib",
 }  # fmt: skip
 WANTED = ("include/", "lib/", "share/cmake/", "bin/ninja")
