@@ -22,19 +22,32 @@ else()
   set(cuda_source cuda/absent.cpp)
 endif()
 
-engine_library(util)
+if(TARGET CURL::libcurl)
+  set(http_source download/libcurl.cpp)
+  # So that it is compiled and linted somewhere.
+  add_library(engine_without_libcurl OBJECT download/absent.cpp)
+  target_link_libraries(engine_without_libcurl PRIVATE engine_util)
+else()
+  set(http_source download/absent.cpp)
+endif()
+
+engine_library(util PRIVATE plain::utf8proc simdjson::simdjson)
+engine_library(images USES util PRIVATE JPEG::JPEG PNG::PNG plain::tiff plain::webp plain::webpdemux)
 engine_library(config USES util PRIVATE yaml-cpp::yaml-cpp)
 engine_library(plugins USES util PRIVATE boost_dll)
 engine_library(report USES util)
+engine_library(download USES util report SOURCES download/fetch.cpp ${http_source} PRIVATE $<TARGET_NAME_IF_EXISTS:CURL::libcurl>)
 engine_library(cuda TENSORS SOURCES ${cuda_source} PRIVATE nccl_headers)
 engine_library(device TENSORS USES util cuda)
 engine_library(distributed TENSORS USES util report cuda device PRIVATE Threads::Threads)
-engine_library(data TENSORS USES util device PRIVATE JPEG::JPEG PNG::PNG ZLIB::ZLIB Threads::Threads)
+engine_library(datasets USES util images PRIVATE ZLIB::ZLIB pugixml::pugixml simdjson::simdjson)
+engine_library(transforms USES util images)
+engine_library(data TENSORS USES util images device PRIVATE Threads::Threads)
 engine_library(optim TENSORS USES util)
-engine_library(checkpoint TENSORS USES util PRIVATE Crc32c::crc32c)
-engine_library(model TENSORS USES util checkpoint)
+engine_library(checkpoint TENSORS USES util PRIVATE Crc32c::crc32c ZLIB::ZLIB)
+engine_library(model TENSORS USES util config report download checkpoint)
 engine_library(train TENSORS
-  USES util config plugins report device distributed data optim checkpoint model
+  USES util images config plugins report device distributed datasets transforms data optim checkpoint model
   PRIVATE Crc32c::crc32c)
 
 # See distributed/gloo_declarations.h.

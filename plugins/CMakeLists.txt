@@ -1,6 +1,8 @@
 dtengine_add_plugin(resnet models/resnet.cpp)
+
 dtengine_add_plugin(random samplers/random.cpp)
 dtengine_add_plugin(sequential samplers/sequential.cpp)
+
 dtengine_add_plugin(accuracy metrics/accuracy.cpp)
 
 get_property(plugins DIRECTORY PROPERTY BUILDSYSTEM_TARGETS)

@@ -10,35 +10,11 @@ add_custom_command(
   COMMENT "Deriving the SDK's ABI id"
   VERBATIM)
 
-set(sources_without_tensors
-  src/component.cpp
-  src/error.cpp
-  src/image.cpp
-  src/length.cpp
-  src/option_types.cpp
-  src/options.cpp
-  src/random.cpp
-  src/registry.cpp
-  src/text.cpp
-  src/value.cpp
-  src/kernels/channel_passes.cpp
-  src/kernels/small_gemm.cpp
-  src/kernels/winograd_transforms.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+set(sources_without_tensors ${sources})
+list(FILTER sources_without_tensors EXCLUDE REGEX "/src/(blocks|detection|layers)/|/(backbone|classifier|tuning)[.]cpp$")
 
-add_library(dtengine_sdk SHARED
-  "${abi_header}"
-  ${sources_without_tensors}
-  src/classifier.cpp
-  src/transform.cpp
-  src/tuning.cpp
-  src/layers/activation.cpp
-  src/layers/batch_norm.cpp
-  src/layers/conv.cpp
-  src/layers/conv_layer.cpp
-  src/layers/fused_batch_norm.cpp
-  src/layers/portable_norm_passes.cpp
-  src/layers/tuned_norm_passes.cpp
-  src/layers/winograd_conv.cpp)
+add_library(dtengine_sdk SHARED "${abi_header}" ${sources})
 add_library(dtengine::sdk ALIAS dtengine_sdk)
 
 target_include_directories(dtengine_sdk PUBLIC include "${CMAKE_CURRENT_BINARY_DIR}/include" PRIVATE src)
@@ -47,5 +23,13 @@ target_compile_features(dtengine_sdk PUBLIC cxx_std_20)
 target_link_libraries(dtengine_sdk PUBLIC torch OpenMP::OpenMP_CXX PRIVATE hwy::hwy)
 # The kernels keep vectors in arrays, which SVE's sizeless types cannot be; Arm processors use NEON.
 target_compile_definitions(dtengine_sdk PRIVATE "HWY_DISABLED_TARGETS=HWY_ALL_SVE")
+if(TARGET torch_cuda)
+  add_library(dtengine_gpu_kernels OBJECT src/detection/gpu_kernels.cu)
+  target_include_directories(dtengine_gpu_kernels PRIVATE src)
+  set_target_properties(dtengine_gpu_kernels PROPERTIES
+    COMPILE_OPTIONS "--extended-lambda" CUDA_STANDARD 20 POSITION_INDEPENDENT_CODE ON)
+  target_link_libraries(dtengine_sdk PRIVATE dtengine_gpu_kernels)
+  set_source_files_properties(src/detection/nms.cpp src/detection/roi_align.cpp PROPERTIES COMPILE_DEFINITIONS DTENGINE_HAS_CUDA)
+endif()
 target_precompile_headers(dtengine_sdk REUSE_FROM dtengine_precompiled)
 set_source_files_properties(${sources_without_tensors} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)

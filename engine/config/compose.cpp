@@ -87,7 +87,7 @@ void expand(Value& value, const std::string& key, Problems& problems) {
   if (value.is_scalar()) expand_scalar(value, key, problems);
   for (size_t i = 0; i < value.children.size(); ++i) {
     const std::string name = value.is_map() ? value.children[i].key : std::to_string(i);
-    expand(value.children[i], key.empty() ? name : concat(key, '.', name), problems);
+    expand(value.children[i], child_key(key, name), problems);
   }
 }
 

@@ -22,7 +22,7 @@ void compare(const Value& before, const Value& after, const std::string& key,
   }
   for (size_t i = 0; i < after.children.size(); ++i) {
     const std::string name = after.is_map() ? after.children[i].key : std::to_string(i);
-    compare(before.children[i], after.children[i], key.empty() ? name : concat(key, '.', name), found);
+    compare(before.children[i], after.children[i], child_key(key, name), found);
   }
 }
 

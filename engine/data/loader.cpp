@@ -5,8 +5,6 @@
 
 #include <algorithm>
 
-#include "engine/data/collate.h"
-
 namespace dtengine {
 
 Loader::Loader(const SampleSource& source, RequestStream requests, const LoaderSettings& settings)
@@ -20,7 +18,7 @@ Loader::~Loader() {
   work_waiting_.notify_all();
 }
 
-std::optional<Batch> Loader::next() {
+std::optional<LoadedBatch> Loader::next() {
   // Not in the constructor: if a thread cannot be started, the destructor has to stop the others.
   while (std::ssize(workers_) < settings_.workers) workers_.emplace_back(&Loader::work, this);
   top_up();
@@ -35,7 +33,7 @@ std::optional<Batch> Loader::next() {
 
   if (job->error) std::rethrow_exception(job->error);
   top_up();
-  return std::move(job->batch);
+  return std::move(job->result);
 }
 
 void Loader::top_up() {
@@ -45,9 +43,13 @@ void Loader::top_up() {
     exhausted_ = !request;
     if (!request) return;
     auto job = std::make_shared<Job>();
-    job->samples.resize(request->indices.size());
-    job->done = request->indices.empty();
-    job->request = std::move(*request);
+    job->work = std::make_unique<BatchJob>(source_, std::move(*request),
+                                           BatchLayout{.size_divisor = settings_.size_divisor,
+                                                       .pinned = settings_.pinned,
+                                                       .has_objects = source_.info().has_objects,
+                                                       .has_masks = source_.info().has_masks});
+    job->size = job->work->size();
+    job->done = job->size == 0;
     const std::scoped_lock lock(mutex_);
     jobs_.push_back(std::move(job));
     work_waiting_.notify_all();
@@ -65,53 +67,31 @@ void Loader::work() {
 }
 
 bool Loader::load_some(std::unique_lock<std::mutex>& lock) {
-  const auto open =
-      std::ranges::find_if(jobs_, [](const auto& job) { return job->claimed < job->request.indices.size(); });
+  const auto open = std::ranges::find_if(jobs_, [](const auto& job) { return job->claimed < job->size; });
   if (open == jobs_.end()) return false;
-  Job* const job = open->get();  // It stays in the queue until it is done, and this part of it is not.
-  const BatchRequest& request = job->request;
-  const size_t total = request.indices.size();
-  const size_t first = job->claimed;
+  Job& job = **open;  // It stays in the queue until it is done, and this part of it is not.
+  const size_t first = job.claimed;
   const size_t last =
-      std::min(total, first + std::clamp<size_t>(total / (2 * (settings_.workers + 1UL)), 1, 16));
-  job->claimed = last;
+      std::min(job.size, first + std::clamp<size_t>(job.size / (2 * (settings_.workers + 1UL)), 1, 16));
+  job.claimed = last;
 
   lock.unlock();
-  size_t i = first;
-  std::exception_ptr error;
-  try {
-    for (; i < last; ++i) {
-      job->samples[i] = source_.load(request.indices[i], request.epoch_rng.fork(request.first_position + i));
-    }
-  } catch (...) {
-    error = std::current_exception();
-  }
+  for (size_t place = first; place < last; ++place) job.work->load(place);
   lock.lock();
+  job.loaded += last - first;
+  if (job.loaded < job.size) return true;
 
-  if (error && i < job->first_failure) {
-    job->first_failure = i;
-    job->error = error;
-  }
-  job->loaded += last - first;
-  if (job->loaded == total) {
-    lock.unlock();
-    finish(*job);
-    lock.lock();
-    job->done = true;
-    job_done_.notify_one();
-  }
-  return true;
-}
-
-void Loader::finish(Job& job) const {
+  lock.unlock();
   try {
-    if (!job.error)
-      job.batch =
-          collate(source_, job.samples, job.request.indices, settings_.size_divisor, settings_.pinned);
+    job.result = job.work->finish();
   } catch (...) {
     job.error = std::current_exception();
   }
-  job.samples.clear();
+  job.work.reset();
+  lock.lock();
+  job.done = true;
+  job_done_.notify_one();
+  return true;
 }
 
 }  // namespace dtengine

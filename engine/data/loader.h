@@ -10,17 +10,9 @@
 #include <thread>
 #include <vector>
 
-#include "dtengine/batch.h"
-#include "engine/data/sample_source.h"
+#include "engine/data/batch_job.h"
 
 namespace dtengine {
-
-/// Everything that determines a batch, so that it does not matter who loads it, or when.
-struct BatchRequest {
-  std::vector<int64_t> indices;
-  Rng epoch_rng{0};
-  int64_t first_position = 0;  ///< In the epoch's order. A sample's position chooses its random stream.
-};
 
 /// Gives the requests in order, then nothing.
 using RequestStream = std::function<std::optional<BatchRequest>()>;
@@ -29,7 +21,7 @@ struct LoaderSettings {
   int workers = 0;   ///< 0 loads within next().
   int prefetch = 2;  ///< Batches under way or waiting, at most.
   std::optional<int> size_divisor;
-  bool pinned = false;  ///< For copying to a GPU without waiting.
+  bool pinned = false;
 };
 
 /// Loads batches ahead on worker threads. They share each batch, oldest first, so memory is bounded by
@@ -42,19 +34,17 @@ class Loader {
   Loader(const Loader&) = delete;
   Loader& operator=(const Loader&) = delete;
 
-  /// The next batch as collate() gives it, or nothing at the end. A bad sample throws when its batch's turn
-  /// comes, and the first of several is the one reported.
-  std::optional<Batch> next();
+  /// The next batch, or nothing at the end. A failure is thrown when its batch's turn comes.
+  std::optional<LoadedBatch> next();
 
  private:
   struct Job {
-    BatchRequest request;
-    std::vector<Sample> samples;
+    std::unique_ptr<BatchJob> work;
+    size_t size = 0;
     size_t claimed = 0;
     size_t loaded = 0;
-    size_t first_failure = SIZE_MAX;
     std::exception_ptr error;
-    Batch batch;
+    LoadedBatch result;
     bool done = false;
   };
 
@@ -62,7 +52,6 @@ class Loader {
   void work();
   /// Loads a few samples, unlocking meanwhile. False if none are waiting.
   bool load_some(std::unique_lock<std::mutex>& lock);
-  void finish(Job& job) const;
 
   const SampleSource& source_;
   RequestStream requests_;

@@ -42,13 +42,21 @@ struct NormalizeOptions {
   }
 };
 
+enum class Split : uint8_t { kTraining, kValidation };
+
 struct DataOptions {
   int batch_size = 32;
   AutoCount workers;
   int prefetch = 2;
+  int cache_mb = 0;
+  double skip_bad = 0;
+  bool exif_orientation = true;
+  bool fast_decode = true;
   TrainSplitOptions train;
   SplitOptions val;
   NormalizeOptions normalize;
+
+  const SplitOptions& of(Split split) const { return split == Split::kTraining ? train : val; }
 
   void declare(Schema& schema) {
     schema.add("batch_size", batch_size, "the number of images in one optimizer step")
@@ -59,6 +67,13 @@ struct DataOptions {
         .at_most(1024)
         .operational();
     schema.add("prefetch", prefetch, "batches loaded ahead").at_least(1).at_most(1024).operational();
+    schema.add("cache_mb", cache_mb, "memory for decoded images, on each rank").at_least(0).operational();
+    schema.add("skip_bad", skip_bad, "the share of a data set that may be unreadable, such as 0.01")
+        .at_least(0)
+        .at_most(1)
+        .operational();
+    schema.add("exif_orientation", exif_orientation, "turn images as their EXIF data says");
+    schema.add("fast_decode", fast_decode, "in training, decode JPEG files no finer than the crop's output");
     schema.add("train", train, "the training data");
     schema.add("val", val, "the validation data; without it, nothing is evaluated");
     schema.add("normalize", normalize, "how pixels become the model's input");

@@ -29,9 +29,13 @@ RequestStream TrainingOrder::requests(int64_t first_batch, const BatchCut& cut) 
     const Range range = Range{.first = start, .last = start + batch_size_}
                             .part(piece++ % pieces, pieces)
                             .part(cut.rank, cut.ranks);
-    return std::optional(BatchRequest{.indices = {order.begin() + range.first, order.begin() + range.last},
-                                      .epoch_rng = rng_.fork("augmentation").fork(epoch),
-                                      .first_position = range.first});
+    const int64_t partner = (range.first > start ? range.first : start + batch_size_) - 1;
+    return std::optional(
+        BatchRequest{.indices = {order.begin() + range.first, order.begin() + range.last},
+                     .epoch_rng = rng_.fork("augmentation").fork(epoch),
+                     .first_position = range.first,
+                     .batch_rng = rng_.fork("mixing").fork(number),
+                     .partner = BatchRequest::Partner{.index = order[partner], .position = partner}});
   };
 }
 

@@ -1,42 +1,72 @@
 #pragma once
 
+#include <map>
+#include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
-#include "dtengine/component.h"
-#include "dtengine/transform.h"
-#include "engine/data/options.h"
+#include "dtengine/batch.h"
+#include "engine/data/preprocessor.h"
+#include "engine/data/sample_cache.h"
 
 namespace dtengine {
+
+struct LoadedSample : Sample {
+  Original original;  ///< Its objects only in validation.
+};
 
 /// A data set with its transforms, giving decoded samples under the model's labels.
 class SampleSource {
  public:
-  /// Throws InputError if the data set cannot be opened or is empty.
-  explicit SampleSource(const SplitOptions& options);
+  /// Throws InputError if the data set cannot be opened or is empty. Sources may share a `cache`.
+  SampleSource(const DataOptions& options, Split split, std::shared_ptr<SampleCache> cache = nullptr);
 
   const DatasetInfo& info() const { return info_; }
+  Split split() const { return split_; }
+  const Preprocessor& preprocessor() const { return preprocessor_; }
 
-  /// Relabels by name, so that a class that is missing here shifts no other. Throws InputError if a sample
-  /// has a class that is not among `class_names`.
+  /// Relabels by name, so that a class that is missing here shifts no other. Classes that only have numbers
+  /// are taken by position. Throws InputError if a sample has a class that is not among `class_names`.
   void use_classes(const std::vector<std::string>& class_names);
+  /// The annotations' id for one of the model's labels, if they have that class.
+  std::optional<SourceId> class_id(int64_t model_label) const;
+  /// Saves moving them along with the pixels.
+  void drop_masks() { info_.has_masks = false; }
 
-  /// Safe on any thread. An error names the sample.
-  Sample load(int64_t index, const Rng& rng) const;
+  /// Both are safe on any thread. An error names the sample, and an InputError means that it is bad.
+  LoadedSample load(int64_t index, const Rng& rng, const BatchSlot& slot = {}) const;
+  /// All of the image, upright, once the transforms have been tried on it.
+  Image load_whole(int64_t index) const;
 
   SampleFacts facts(int64_t index) const;
   std::string name_of(int64_t index) const;
+  SourceId id_of(int64_t index) const { return dataset_.call(&Dataset::id_of, index); }
+
+  /// The data set's own, and those made so far while loading.
+  std::vector<Repair> repairs() const;
 
   /// Changes if samples are added, removed or relabelled, or the classes change.
-  std::string fingerprint() const;
+  const std::string& fingerprint() const;
 
  private:
   int64_t model_label(int64_t label) const;
+  int64_t cache_key(int64_t index) const { return split_ == Split::kTraining ? index : -1 - index; }
+  std::shared_ptr<const OpenedSample> open(int64_t index) const;
+  void reconcile_sizes(OpenedSample& sample, int64_t index) const;
+  void note_repair(const std::string& what, int64_t index) const;
 
+  Split split_;
+  bool applies_orientation_;
   Plugin<Dataset> dataset_;
-  std::vector<Plugin<Transform>> transforms_;
+  Preprocessor preprocessor_;
+  std::shared_ptr<SampleCache> cache_;
   DatasetInfo info_;
   std::vector<int64_t> model_labels_;
+
+  mutable std::string fingerprint_;
+  mutable std::mutex repairs_mutex_;
+  mutable std::map<std::string, std::set<int64_t>> repaired_while_loading_;
 };
 
 }  // namespace dtengine

@@ -2,6 +2,7 @@
 #include "engine/distributed/gradient_reducer.h"
 
 #include <algorithm>
+#include <torch/csrc/distributed/c10d/logger.hpp>
 #include <torch/csrc/distributed/c10d/reducer.hpp>
 
 namespace dtengine {
@@ -40,6 +41,9 @@ GradientReducer::GradientReducer(const Group& group, std::vector<at::Tensor> par
       /*skip_all_reduce_unused_params=*/false,
       /*use_python_reducer=*/false, std::vector<int64_t>());
   reducer_->register_comm_hook(std::make_unique<SumHook>(group));
+  // Without one, the reducer crashes as soon as a step uses other parameters than the step before.
+  logger_ = std::make_shared<c10d::Logger>(reducer_);
+  reducer_->set_logger(logger_);
 }
 
 GradientReducer::~GradientReducer() = default;

@@ -6,8 +6,9 @@
 #include "engine/distributed/group.h"
 
 namespace c10d {
+class Logger;
 class Reducer;
-}
+}  // namespace c10d
 
 namespace dtengine {
 
@@ -25,6 +26,7 @@ class GradientReducer {
  private:
   std::vector<at::Tensor> parameters_;
   std::shared_ptr<c10d::Reducer> reducer_;
+  std::shared_ptr<c10d::Logger> logger_;
 };
 
 }  // namespace dtengine

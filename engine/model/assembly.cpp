@@ -1,31 +1,138 @@
 #include "engine/model/assembly.h"
 
-#include <spdlog/spdlog.h>
-
 #include "dtengine/layers/conv_layer.h"
+#include "engine/config/compose.h"
+#include "engine/config/yaml.h"
+#include "engine/model/heads.h"
+#include "engine/model/weights.h"
+#include "engine/model/weights_source.h"
 
 namespace dtengine {
+namespace {
 
-void insert_blocks(const Component<BlockInserter>& inserter, const torch::nn::Module& model,
-                   bool weights_loaded) {
-  const Plugin<BlockInserter> plugin = inserter.build({});
-  int offered = 0;
-  int changed = 0;
+/// Fusion leaves a bias at a site that had neither one nor a norm.
+void allow_fused_biases(const torch::nn::Module& model, const NamedTensors& weights) {
   for (const auto& [name, layer] : conv_layers(model)) {
-    if (layer->block()) continue;
-    ++offered;
-    const ConvSite site{
-        .name = name, .conv = layer->conv(), .norm = layer->norm(), .weights_loaded = weights_loaded};
-    if (auto block = plugin.call(&BlockInserter::make_block, site)) {
-      layer->replace_with(std::move(block));
-      ++changed;
+    ConvShape shape = layer->shape();
+    if (layer->block() || layer->norm() || shape.bias || !weights.contains(name + ".bias")) continue;
+    shape.bias = true;
+    layer->reshape(shape);
+  }
+}
+
+}  // namespace
+
+Assembly::Assembly(Component<Model> model, const AssemblyContext& context, const SavedWeights* weights)
+    : component_(std::move(model)), context_(context), weights_(weights) {
+  build();
+}
+
+void Assembly::build() {
+  network_ = {.structures = {""}};
+  log_.clear();
+  const bool has_structure = weights_ != nullptr && !weights_->structures.empty();
+  network_.model = component_.build({.num_classes = context_.num_classes,
+                                     .in_channels = context_.card.channels,
+                                     .rng = context_.rng,
+                                     .structure = has_structure ? weights_->structures.front() : "",
+                                     .build_part = std::bind_front(&Assembly::build_part, this)});
+  network_.traits = network_.model.call(&Model::traits);
+  network_.structures.front() = network_.model.call(&Model::structure);
+}
+
+ModelPart Assembly::build_part(const Component<Model>& component) {
+  // The whole model's weights make a part's own needless, but still say how to build it.
+  const Location& location = component.shared().weights;
+  const bool has_own_weights = weights_ == nullptr && !location.text.empty();
+  SavedWeights weights = has_own_weights ? open_weights(location) : SavedWeights();
+  const size_t number = network_.structures.size();
+  if (weights_ != nullptr && number < weights_->structures.size())
+    weights.structures.assign(weights_->structures.begin() + static_cast<ptrdiff_t>(number),
+                              weights_->structures.end());
+
+  AssemblyContext context = context_;
+  context.rng = context_.rng.fork(number);
+  Assembly part(component, context, has_own_weights || weights_ != nullptr ? &weights : nullptr);
+  if (has_own_weights) {
+    part.is_part_ = true;
+    try {
+      part.load({});
+    } catch (...) {
+      rethrow_with_context(location.text);
+    }
+    log_.push_back(concat(part.network_.model.label(), " starts from ", location.text));
+  }
+  std::ranges::copy(part.network_.structures, std::back_inserter(network_.structures));
+  std::ranges::copy(part.network_.loaded, std::back_inserter(network_.loaded));
+  return {.model = part.network_.model.object(), .weights_loaded = has_own_weights || weights_ != nullptr};
+}
+
+size_t Assembly::load(const std::vector<Component<BlockInserter>>& blocks) {
+  for (size_t inserted = 0; inserted <= blocks.size(); ++inserted) {
+    if (inserted > 0) insert(blocks[inserted - 1]);
+    if (try_to_load()) return inserted;
+  }
+  if (const auto own_blocks = saved_blocks(); !own_blocks.empty()) {
+    build();
+    for (const auto& inserter : own_blocks) insert_blocks(inserter, *network_.model.object(), {});
+    if (try_to_load()) {
+      log_.push_back(concat("the weights have blocks at ", fuse_blocks(*network_.model.object()),
+                            " sites, which are fused"));
+      return 0;
     }
   }
-  if (changed == 0) {
-    throw InputError(concat(plugin.label(), " takes none of the model's ", offered,
-                            " convolution sites; only convolutions built as a ConvLayer are sites"));
+  throw InputError(nearest_miss_ ? nearest_miss_->second : "");
+}
+
+void Assembly::insert(const Component<BlockInserter>& inserter) {
+  std::ranges::move(insert_blocks(inserter, *network_.model.object(), network_.loaded),
+                    std::back_inserter(log_));
+}
+
+bool Assembly::try_to_load() {
+  const Model& model = *network_.model.object();
+  NamedTensors tensors =
+      weights_->is_foreign() ? network_.model.call(&Model::adapt, weights_->tensors) : weights_->tensors;
+  std::string head_line;
+  if (is_part_) {
+    // A backbone's head is never used, so it may be missing, or be anything.
+    for (const std::string& head : head_modules(model, network_.traits.heads, context_.num_classes)) {
+      std::erase_if(tensors, [&](const auto& entry) { return entry.first.starts_with(head + '.'); });
+      add_with_prefix(tensors, head + '.', with_prefix(weights_of(model), head + '.'));
+    }
+  } else if (context_.fits_heads) {
+    head_line = fit_heads(tensors, weights_->card.class_names, model, context_.num_classes, context_.card);
   }
-  spdlog::info("{} changed {} of {} sites", plugin.label(), changed, offered);
+  if (!weights_->is_foreign()) allow_fused_biases(model, tensors);
+
+  const WeightsMismatch mismatch = compare_weights(model, tensors);
+  if (mismatch.count() > 0) {
+    if (!nearest_miss_ || mismatch.count() < nearest_miss_->first)
+      nearest_miss_ = {mismatch.count(), mismatch.message()};
+    return false;
+  }
+  if (const auto name = first_not_finite(tensors))
+    throw InputError("'" + *name + "' holds a NaN or an infinity; use other weights");
+  load_weights(model, tensors);
+  network_.loaded = {network_.model.object()};
+  if (!head_line.empty()) log_.push_back(head_line);
+  return true;
+}
+
+std::vector<Component<BlockInserter>> Assembly::saved_blocks() const {
+  Problems problems;
+  const Place place{.source = "the weights' own config"};
+  Value listed = OptionType<std::vector<std::string>>::write(network_.traits.published_blocks);
+  if (!weights_->is_foreign()) {
+    Value config = parse_yaml(weights_->config, place, problems);
+    expand_variables(config, problems);
+    listed = config.find("blocks") != nullptr ? *config.find("blocks") : Value();
+  }
+  std::vector<Component<BlockInserter>> blocks;
+  read_option(listed, blocks,
+              {.problems = problems, .registry = context_.registry, .key = "blocks", .place = place});
+  problems.throw_if_any();
+  return blocks;
 }
 
 }  // namespace dtengine

@@ -1,30 +1,59 @@
 // From the config's `model`, `weights` and `blocks` to a network.
 #pragma once
 
-#include <filesystem>
-#include <vector>
+#include <optional>
 
-#include "dtengine/block.h"
-#include "dtengine/component.h"
-#include "dtengine/model.h"
+#include "engine/model/blocks.h"
+#include "engine/model/options.h"
+#include "engine/model/saved_weights.h"
 
 namespace dtengine {
 
-struct ModelOptions {
-  Component<Model> model;
-  std::filesystem::path weights;
-  std::vector<Component<BlockInserter>> blocks;
-
-  void declare(Schema& schema) {
-    schema.add("model", model, "the model").required();
-    schema.add("weights", weights, "a .safetensors file to start from");
-    schema.add("blocks", blocks, "block inserters, applied in order");
-  }
+struct Network {
+  Plugin<Model> model;
+  ModelTraits traits;
+  std::vector<std::string> structures;  ///< As SavedWeights has them.
+  Modules loaded;                       ///< The model, or those of its parts, whose weights came from a file.
 };
 
-/// Offers every convolution site to the inserter, those inside earlier blocks too. Throws InputError if it
-/// takes none.
-void insert_blocks(const Component<BlockInserter>& inserter, const torch::nn::Module& model,
-                   bool weights_loaded);
+struct AssemblyContext {
+  const Registry& registry;
+  ModelCard card;
+  int64_t num_classes = 0;
+  Rng rng{0};
+  /// Whether a head for other classes is replaced, and not an error.
+  bool fits_heads = true;
+};
+
+/// Builds a network in steps, so that each one's InputError can be put down to its own key of the config.
+class Assembly {
+ public:
+  /// Builds the plain model. `weights` may be null, and must outlive this.
+  Assembly(Component<Model> model, const AssemblyContext& context, const SavedWeights* weights);
+
+  /// Loads the weights in whatever form they are: plain, with the first few of `blocks`, or with other
+  /// blocks, which are then fused. Returns how many of `blocks` that has inserted.
+  size_t load(const std::vector<Component<BlockInserter>>& blocks);
+  void insert(const Component<BlockInserter>& inserter);
+
+  const Network& network() const { return network_; }
+  /// What the user should know of the steps so far.
+  const std::vector<std::string>& log() const { return log_; }
+
+ private:
+  void build();
+  ModelPart build_part(const Component<Model>& component);
+  /// Loads them if they fit. Otherwise it keeps the error, if that is the shortest so far.
+  bool try_to_load();
+  std::vector<Component<BlockInserter>> saved_blocks() const;
+
+  Component<Model> component_;
+  AssemblyContext context_;
+  const SavedWeights* weights_;
+  bool is_part_ = false;
+  Network network_;
+  std::vector<std::string> log_;
+  std::optional<std::pair<size_t, std::string>> nearest_miss_;
+};
 
 }  // namespace dtengine

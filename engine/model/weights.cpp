@@ -24,31 +24,37 @@ NamedTensors snapshot(const NamedTensors& tensors) {
   return copies;
 }
 
-void load_weights(const torch::nn::Module& model, const NamedTensors& weights) {
+std::string WeightsMismatch::message() const {
+  std::string text = "the weights do not fit the model; check its name and options";
+  if (!missing.empty()) text += "\n  missing from the weights: " + join(missing, 8);
+  if (!unexpected.empty()) text += "\n  not in the model: " + join(unexpected, 8);
+  if (!misshapen.empty()) text += "\n  of another shape: " + join(misshapen, 8);
+  return text;
+}
+
+WeightsMismatch compare_weights(const torch::nn::Module& model, const NamedTensors& weights) {
   const NamedTensors own = weights_of(model);
-  std::vector<std::string> missing;
-  std::vector<std::string> misshapen;
-  std::vector<std::string> unexpected;
+  WeightsMismatch mismatch;
   for (const auto& [name, tensor] : own) {
     const auto given = weights.find(name);
     if (given == weights.end()) {
-      if (!name.ends_with("num_batches_tracked")) missing.push_back(name);  // Older files lack the counter.
+      if (!name.ends_with("num_batches_tracked"))
+        mismatch.missing.push_back(name);  // Older files lack the counter.
     } else if (given->second.sizes() != tensor.sizes()) {
-      misshapen.push_back(concat(name, " ", given->second.sizes(), " for ", tensor.sizes()));
+      mismatch.misshapen.push_back(concat(name, " ", given->second.sizes(), " for ", tensor.sizes()));
     }
   }
   for (const auto& [name, tensor] : weights) {
-    if (!own.contains(name)) unexpected.push_back(name);
+    if (!own.contains(name)) mismatch.unexpected.push_back(name);
   }
+  return mismatch;
+}
 
-  std::string report;
-  if (!missing.empty()) report += "\n  missing from the weights: " + join(missing, 8);
-  if (!unexpected.empty()) report += "\n  not in the model: " + join(unexpected, 8);
-  if (!misshapen.empty()) report += "\n  of another shape: " + join(misshapen, 8);
-  if (!report.empty())
-    throw InputError("the weights do not fit the model; check its name and options" + report);
-
+void load_weights(const torch::nn::Module& model, const NamedTensors& weights) {
+  if (const WeightsMismatch mismatch = compare_weights(model, weights); mismatch.count() > 0)
+    throw InputError(mismatch.message());
   const at::NoGradGuard no_grad;
+  const NamedTensors own = weights_of(model);
   for (const auto& [name, tensor] : weights) own.at(name).copy_(tensor);
 }
 

@@ -22,6 +22,22 @@ void clip(const std::vector<at::Tensor>& gradients, double limit) {
   at::_foreach_mul_(gradients, ((norm + 1e-6).reciprocal() * limit).clamp_max(1));
 }
 
+/// Moves the decay into the gradients, and scales each. A tensor that is zero, or has no gradient, is left
+/// alone.
+void control_rates(Update& update, const LarcOptions& options) {
+  const at::Tensor weight = at::stack(at::_foreach_norm(update.parameters));
+  const at::Tensor gradient = at::stack(at::_foreach_norm(update.gradients));
+  const at::Tensor applies = weight.ne(0) & gradient.ne(0);
+  at::Tensor factor = options.trust * weight / (gradient + (update.weight_decay * weight) + 1e-8);
+  if (options.clip) factor = (factor / update.rate).clamp_max(1);
+  if (update.weight_decay != 0)
+    at::_foreach_add_(update.gradients,
+                      at::_foreach_mul(update.parameters, applies.to(weight.dtype()).unbind()),
+                      update.weight_decay);
+  at::_foreach_mul_(update.gradients, at::where(applies, factor, 1).unbind());
+  update.weight_decay = 0;
+}
+
 }  // namespace
 
 Optimizer::Optimizer(const Component<UpdateRule>& rule, const torch::nn::Module& model)
@@ -62,7 +78,10 @@ void Optimizer::step(double rate, const at::Tensor& skip) {
     update.state.resize(state_[i].size());
     for (size_t slot = 0; slot < state_[i].size(); ++slot) update.state[slot].push_back(state_[i][slot]);
   }
-  for (const auto& [settings, update] : updates) rule_.call(&UpdateRule::apply, update);
+  for (auto& [settings, update] : updates) {
+    if (const auto& larc = rule_.object()->options().larc) control_rates(update, *larc);
+    rule_.call(&UpdateRule::apply, update);
+  }
 }
 
 void Optimizer::clear_gradients() {

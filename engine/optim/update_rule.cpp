@@ -143,6 +143,12 @@ void ParameterGroupOptions::declare(Schema& schema) {
   schema.add("weight_decay", weight_decay, "their decay").at_least(0);
 }
 
+void LarcOptions::declare(Schema& schema) {
+  schema.add("trust", trust, "the length of a tensor's update, as a share of its own").above(0);
+  schema.add("clip", clip,
+             "take that rate only where it is below the scheduled one; otherwise multiply the two");
+}
+
 void OptimizerOptions::declare(Schema& schema) {
   schema.add("lr", lr, "the rate, before the schedule").at_least(0);
   schema.add("weight_decay", weight_decay, "how strongly weights are pulled to zero").at_least(0);
@@ -151,6 +157,7 @@ void OptimizerOptions::declare(Schema& schema) {
   schema.add("groups", groups, "{match, lr_scale, weight_decay} for some parameters; later groups win");
   schema.add("freeze", freeze, "patterns of the names of parameters that are not trained");
   schema.add("clip_norm", clip_norm, "limit on the norm of all gradients together").above(0);
+  schema.add("larc", larc, "{trust, clip}: give each tensor a rate that suits its size");
 }
 
 void register_optimizers(Registry& registry) {

@@ -19,6 +19,14 @@ struct ParameterGroupOptions {
   void declare(Schema& schema);
 };
 
+/// Layer-wise adaptive rate control (You et al., 2017), as in NVIDIA's apex.
+struct LarcOptions {
+  double trust = 0.02;
+  bool clip = true;
+
+  void declare(Schema& schema);
+};
+
 /// What every optimizer takes. Each has PyTorch's defaults.
 struct OptimizerOptions {
   double lr = 1e-3;
@@ -28,6 +36,7 @@ struct OptimizerOptions {
   std::vector<ParameterGroupOptions> groups;
   std::vector<std::string> freeze;
   std::optional<double> clip_norm;
+  std::optional<LarcOptions> larc;
 
   void declare(Schema& schema);
 };

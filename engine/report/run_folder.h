@@ -16,6 +16,8 @@ class RunFolder {
   fs::path log() const { return path_ / "stdout.log"; }
   fs::path metrics() const { return path_ / "metrics.jsonl"; }
   fs::path result() const { return path_ / "result.json"; }
+  fs::path tables() const { return path_ / "tables.json"; }
+  fs::path bad_samples() const { return path_ / "bad_samples.txt"; }
   fs::path checkpoints() const { return path_ / "checkpoints"; }
   fs::path final_weights() const { return path_ / "final.safetensors"; }
   fs::path best_weights() const { return path_ / "best.safetensors"; }

@@ -1,3 +1,4 @@
+// Each gives images over wall time, on this rank, and writes nothing.
 #pragma once
 
 #include "engine/train/experiment.h"
@@ -9,7 +10,11 @@ struct BenchmarkLength {
   int iterations = 20;
 };
 
-/// Images over the wall time of whole training steps, waiting for data included. Writes nothing.
+/// Whole training steps, waiting for data included.
 double measure_training(const Experiment& experiment, const BenchmarkLength& length);
+/// The loader alone, up to normalised batches on the device.
+double measure_loading(const Experiment& experiment, const BenchmarkLength& length);
+/// Predictions for one batch that is already on the device, with blocks fused if `fuses`.
+double measure_inference(const Experiment& experiment, const BenchmarkLength& length, bool fuses);
 
 }  // namespace dtengine

@@ -6,6 +6,7 @@
 
 #include "engine/config/yaml.h"
 #include "engine/model/weights.h"
+#include "engine/train/target.h"
 
 namespace dtengine {
 namespace {
@@ -24,8 +25,9 @@ std::string changes_text(const std::vector<Difference>& changes) {
 
 /// Whether scores from before this change can be compared with those after it.
 bool keeps_scores_comparable(const Difference& change) {
-  return std::ranges::none_of(std::array{"data.val", kValData, "eval.metrics", "eval.monitor"},
-                              [&](const char* key) { return change.key.starts_with(key); });
+  return std::ranges::none_of(
+      std::array{"data.val", kValData, "eval.metrics", "eval.monitor", "eval.precise_bn"},
+      [&](const char* key) { return change.key.starts_with(key); });
 }
 
 }  // namespace
@@ -35,6 +37,7 @@ Checkpointer::Checkpointer(const Experiment& experiment, RunFolder folder)
       folder_(std::move(folder)),
       store_(folder_.checkpoints()),
       resolved_config_(experiment.config().resolved()),
+      inference_config_(inference_config(resolved_config_)),
       data_fingerprints_{
           {kTrainData, experiment.train_feed().source.fingerprint()},
           {kValData, experiment.val_data() != nullptr ? experiment.val_data()->fingerprint() : "none"}} {}
@@ -67,6 +70,8 @@ Checkpointer::Start Checkpointer::restore(bool allow_changes) {
   }
 
   try {
+    if (SavedWeights::from_file(checkpoint).structures != experiment_.network().structures)
+      throw InputError("the model's structure, such as its graph, is not the one that was saved");
     load_weights(*experiment_.model().object(), with_prefix(checkpoint.tensors, kModelPrefix));
   } catch (...) {
     rethrow_with_context("cannot go on from " + display_path(found->path) + " (--restart starts again)");
@@ -77,17 +82,23 @@ Checkpointer::Start Checkpointer::restore(bool allow_changes) {
     saved_state.erase("loss_scale");  // Or the saved scale would override the one now asked for.
   }
   restore_optimizer(saved_state);
+  restore_average(with_prefix(checkpoint.tensors, kAveragePrefix));
 
-  RunState state = RunState::from_json(Json::parse(checkpoint.metadata.at("state")));
+  RunState state = RunState::from_text(checkpoint.metadata.at("state"));
   state.timeline = state.timeline.rescaled(state.step, batches_per_epoch);
   if (!std::ranges::all_of(changes, keeps_scores_comparable)) {
     spdlog::warn(
         "earlier scores cannot be compared with new ones, so the best so far and patience start again");
     state.standing = {};
+    best_is_void_ = true;
   }
   if (state.standing.best) {
-    best_weights_ =
-        with_prefix(checkpoint.tensors, state.standing.best->step == state.step ? kModelPrefix : kBestPrefix);
+    best_weights_ = with_prefix(checkpoint.tensors, kBestPrefix);
+    if (best_weights_.empty()) best_weights_ = with_prefix(checkpoint.tensors, kModelPrefix);
+  }
+  for (const Difference& change : changes) {  // Their indices no longer mean the same samples.
+    if (change.key == kTrainData) state.skipped_in_training.clear();
+    if (change.key == kValData) state.skipped_in_validation.clear();
   }
   const std::string identity =
       concat("step ", state.step, " (checksum ", checkpoint.metadata.at("crc32c"), ")");
@@ -101,8 +112,12 @@ void Checkpointer::rewind_folder(const RunState& state) const {
       folder_.final_weights());  // The checkpoint has them, and commands would prefer them to newer ones.
   store_.tidy(state.step);
   write_atomically(folder_.config(), yaml_text(resolved_config_));
-  if (state.standing.best)
+  if (state.standing.best) {
     write_safetensors(folder_.best_weights(), weights_file(best_weights_, state.standing.best->step));
+  } else if (best_is_void_ && fs::exists(folder_.best_weights())) {
+    // They were judged by other scores, so --best must not give them.
+    fs::rename(folder_.best_weights(), folder_.path() / "earlier_best.safetensors");
+  }
 }
 
 void Checkpointer::save(const RunState& state) const {
@@ -110,13 +125,14 @@ void Checkpointer::save(const RunState& state) const {
   TensorFile checkpoint = weights_file({}, state.step);
   add_with_prefix(checkpoint.tensors, kModelPrefix, weights_of(*experiment_.model().object()));
   add_with_prefix(checkpoint.tensors, kOptimizerPrefix, optimizer_state());
+  if (const WeightAverage* average = experiment_.weight_average())
+    add_with_prefix(checkpoint.tensors, kAveragePrefix, average->state());
   if (const auto name = first_not_finite(checkpoint.tensors)) {
     throw Error(concat(*name, " is not finite after step ", state.step,
                        ", so no checkpoint is saved and earlier ones are "
                        "intact. Try a lower optimizer.lr, a warmup or optimizer.clip_norm"));
   }
-  if (state.standing.best && state.standing.best->step != state.step)
-    add_with_prefix(checkpoint.tensors, kBestPrefix, best_weights_);
+  if (!best_is_current(state)) add_with_prefix(checkpoint.tensors, kBestPrefix, best_weights_);
 
   checkpoint.metadata.insert(data_fingerprints_.begin(), data_fingerprints_.end());
   checkpoint.metadata["state"] = json_text(state.to_json());
@@ -125,9 +141,9 @@ void Checkpointer::save(const RunState& state) const {
   store_.save(state.step, std::move(checkpoint), experiment_.config().checkpoint.keep);
 }
 
-void Checkpointer::save_best(int64_t step) {
+void Checkpointer::save_best(NamedTensors weights, int64_t step) {
   if (!experiment_.job().is_root()) return;
-  best_weights_ = snapshot(weights_of(*experiment_.model().object()));
+  best_weights_ = std::move(weights);
   write_safetensors(folder_.best_weights(), weights_file(best_weights_, step));
 }
 
@@ -157,6 +173,18 @@ NamedTensors Checkpointer::optimizer_state() const {
   return state;
 }
 
+bool Checkpointer::best_is_current(const RunState& state) const {
+  return state.standing.best && state.standing.best->step == state.step &&
+         experiment_.weight_average() == nullptr && !experiment_.config().eval.precise_bn;
+}
+
+void Checkpointer::restore_average(const NamedTensors& saved) const {
+  const WeightAverage* average = experiment_.weight_average();
+  if (average == nullptr) return;
+  average->reset();  // For a run that had none so far.
+  for (const auto& [name, tensor] : saved) average->state().at(name).copy_(tensor);
+}
+
 void Checkpointer::restore_optimizer(const NamedTensors& saved) const {
   std::vector<std::string> fresh;
   for (const auto& [name, tensor] : optimizer_state()) {
@@ -171,10 +199,11 @@ void Checkpointer::restore_optimizer(const NamedTensors& saved) const {
 }
 
 TensorFile Checkpointer::weights_file(NamedTensors tensors, int64_t step) const {
-  return TrainedWeights{.tensors = std::move(tensors),
-                        .card = experiment_.card(),
-                        .step = step,
-                        .config = inference_config(resolved_config_)}
+  return SavedWeights{.tensors = std::move(tensors),
+                      .card = experiment_.card(),
+                      .step = step,
+                      .config = inference_config_,
+                      .structures = experiment_.network().structures}
       .to_file();
 }
 

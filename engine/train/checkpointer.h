@@ -31,13 +31,16 @@ class Checkpointer {
 
   /// Throws, and writes nothing, if a weight is not finite.
   void save(const RunState& state) const;
-  /// The model's present weights are the best.
-  void save_best(int64_t step);
+  void save_best(NamedTensors weights, int64_t step);
+  /// The model's present weights.
   void save_final(int64_t step) const;
 
  private:
   std::vector<Difference> changes_since(const TensorFile& checkpoint) const;
   NamedTensors optimizer_state() const;
+  void restore_average(const NamedTensors& saved) const;
+  /// Whether the best weights are those that training goes on with, and need not be saved twice.
+  bool best_is_current(const RunState& state) const;
   void restore_optimizer(const NamedTensors& saved) const;
   std::string hardware() const;
   TensorFile weights_file(NamedTensors tensors, int64_t step) const;
@@ -46,8 +49,10 @@ class Checkpointer {
   RunFolder folder_;
   CheckpointStore store_;
   Value resolved_config_;
+  std::string inference_config_;
   std::map<std::string, std::string> data_fingerprints_;
   NamedTensors best_weights_;
+  bool best_is_void_ = false;
 };
 
 }  // namespace dtengine

@@ -2,8 +2,9 @@
 
 #include "engine/config/compose.h"
 #include "engine/config/yaml.h"
-#include "engine/data/builtins.h"
+#include "engine/datasets/builtins.h"
 #include "engine/plugins/loader.h"
+#include "engine/transforms/builtins.h"
 #include "engine/util/files.h"
 
 namespace dtengine {
@@ -22,6 +23,7 @@ void TrainOptions::declare(Schema& schema) {
   schema.add("sync_bn", sync_bn, "whether batch norms take their statistics over several ranks");
   schema.add("sync_bn_over", sync_bn_over, "all ranks, or those of each machine")
       .one_of({"ranks", "machine"});
+  schema.add("ema", ema, "{decay, warmup}: evaluate and deliver a moving average of the weights");
   schema.add("log_every", log_every, "how often losses are logged").above(0).operational();
   schema.add("time_limit", time_limit, "save and stop after this long; running again goes on")
       .above(0)
@@ -65,9 +67,22 @@ void LoadedConfig::reject(const std::string& key, const std::string& message) {
   problems.add(place_of(tree, key), key, message);
 }
 
+void LoadedConfig::stage(const std::string& key, std::initializer_list<const char*> needs,
+                         const std::function<void()>& build) {
+  if (problems.affect(key) ||
+      std::ranges::any_of(needs, [&](const char* need) { return problems.affect(need); }))
+    return;
+  try {
+    build();
+  } catch (const Error& error) {
+    reject(key, error.what());
+  }
+}
+
 Registry load_registry(const std::vector<fs::path>& plugin_paths) {
   Registry registry;
-  register_data_builtins(registry);
+  register_datasets(registry);
+  register_transforms(registry);
   register_optimizers(registry);
   register_schedules(registry);
   load_plugins(plugin_search_path(plugin_paths), registry);

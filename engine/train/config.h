@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
+#include <initializer_list>
 #include <string>
 #include <vector>
 
@@ -10,16 +12,17 @@
 #include "engine/data/options.h"
 #include "engine/device/device.h"
 #include "engine/distributed/options.h"
-#include "engine/model/assembly.h"
+#include "engine/model/options.h"
 #include "engine/optim/loss_scaler.h"
 #include "engine/optim/schedule.h"
 #include "engine/optim/update_rule.h"
+#include "engine/optim/weight_average.h"
 #include "engine/train/eval_options.h"
 
 namespace dtengine {
 
-/// Only training needs training data, an optimizer and a length.
-enum class Purpose : uint8_t { kTraining, kEvaluation };
+/// Only training needs training data, an optimizer and a length, and inference needs no data at all.
+enum class Purpose : uint8_t { kTraining, kEvaluation, kInference };
 
 struct TrainOptions {
   bool for_training = true;
@@ -29,6 +32,7 @@ struct TrainOptions {
   std::string sync_bn_over = "ranks";
   Length log_every = Length::steps(20);
   std::optional<Duration> time_limit;
+  std::optional<WeightAverageOptions> ema;
 
   void declare(Schema& schema);
 };
@@ -79,6 +83,10 @@ struct LoadedConfig {
 
   /// Adds a problem at the place where the dotted `key` was written.
   void reject(const std::string& key, const std::string& message);
+  /// Runs `build` unless there is already a problem with `key` or with one that it `needs`. What it throws
+  /// becomes a problem with `key`.
+  void stage(const std::string& key, std::initializer_list<const char*> needs,
+             const std::function<void()>& build);
 };
 
 /// The engine's own components, and the plugins in the usual places and in `plugin_paths`.

@@ -17,6 +17,7 @@ struct EvalOptions {
   Scores stop_at;
   std::optional<int> patience;
   double min_delta = 0;
+  std::optional<int> precise_bn;
 
   void declare(Schema& schema) {
     schema.add("every", every, "how often to evaluate, besides at the end").above(0).operational();
@@ -24,6 +25,10 @@ struct EvalOptions {
         .at_least(1)
         .operational();
     schema.add("metrics", metrics, "by default, the model's usual one");
+    schema
+        .add("precise_bn", precise_bn,
+             "first measure the batch norms' statistics on this many training batches")
+        .at_least(1);
     schema.add("monitor", monitor, "the score that decides which weights are best; by default, the first");
     schema.add("stop_at", stop_at, "targets; the run ends when all are met");
     schema.add("patience", patience, "end the run after this many evaluations without improvement")

@@ -11,12 +11,26 @@
 #include "engine/data/normalizer.h"
 #include "engine/data/order.h"
 #include "engine/distributed/job.h"
+#include "engine/model/assembly.h"
+#include "engine/train/bad_samples.h"
+#include "engine/util/json.h"
 
 namespace dtengine {
 
 struct Evaluation {
   int64_t samples = 0;
   Scores scores;
+  std::vector<Table> tables;  ///< On rank 0.
+  BadSamples bad_samples;     ///< They are left out, and not counted in `samples`.
+};
+
+/// Sees this rank's predictions, in order.
+using PredictionWatcher = std::function<void(const Predictions&, const Batch&)>;
+
+struct EvaluationPlan {
+  int64_t count = 0;  ///< Of the first samples.
+  int64_t batch_size = 1;
+  PredictionWatcher watcher;
 };
 
 /// What it takes to feed a model from one data set.
@@ -34,25 +48,31 @@ class Evaluator {
 
   const std::vector<Score>& scores() const { return scores_; }
 
-  /// Scores the first `count` samples, each once, and gives every rank the scores that rank 0 computed.
-  /// Gives nothing if a stop signal reaches any rank meanwhile.
-  std::optional<Evaluation> run(const Job& job, const Plugin<Model>& model, const Feed& feed, int64_t count,
-                                int64_t batch_size) const;
+  /// Scores each sample once, and gives every rank the scores that rank 0 computed. Gives nothing if a stop
+  /// signal reaches any rank meanwhile.
+  std::optional<Evaluation> run(const Job& job, const Network& network, const Feed& feed,
+                                const EvaluationPlan& plan) const;
 
  private:
-  /// By metric.
-  using Records = std::vector<at::Tensor>;
+  /// This rank's part.
+  struct Collected {
+    int64_t samples = 0;
+    std::vector<at::Tensor> records;  ///< By metric.
+    std::vector<BadSample> bad_samples;
+  };
 
-  /// Returns how many samples it got through.
-  int64_t collect(const Job& job, const Plugin<Model>& model, const Feed& feed, Range range,
-                  int64_t batch_size, Records& records) const;
-  Scores compute(const Group& ranks, const Records& own) const;
+  Collected collect(const Job& job, const Network& network, const Feed& feed,
+                    const EvaluationPlan& plan) const;
+  void compute(const Group& ranks, const Collected& own, Evaluation& evaluation) const;
 
   std::vector<Plugin<Metric>> metrics_;
   std::vector<Score> scores_;
 };
 
-/// "top1 0.8710  loss 0.3512", in the order of `declared`.
+/// "top1 0.8710  loss 0.3512", in the order of `declared`, without details.
 std::string scores_text(const Scores& scores, const std::vector<Score>& declared);
+
+/// Each under its name, with `rows`, `columns` and `values`.
+Json tables_json(const std::vector<Table>& tables);
 
 }  // namespace dtengine

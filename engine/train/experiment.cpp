@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "engine/distributed/sync_batch_norm.h"
+#include "engine/model/norm_survey.h"
 #include "engine/model/weights.h"
 #include "engine/train/rank_agreement.h"
 
@@ -27,143 +28,85 @@ ModelTraits usual_traits(const std::string& name, const Registry& registry) {
 
 }  // namespace
 
-Experiment::Experiment(const Job& job, LoadedConfig loaded, const std::optional<TrainedWeights>& trained)
+Experiment::Experiment(const Job& job, LoadedConfig loaded, const std::optional<SavedWeights>& trained)
     : job_(job), loaded_(std::move(loaded)) {
   const bool for_training = config().purpose == Purpose::kTraining;
   job.together("set-up", [&] {
-    open_device();
-    open_data(trained);
-    build_model(trained);
+    device_ = open_device(loaded_, job.machine_share());
+    const Start start = open_start(loaded_, trained);
+    data_ = open_datasets(loaded_, start);
+    if (data_.card) {
+      card_ = *data_.card;
+      loaded_.stage("data.normalize", {}, [&] {
+        normalizer_ = std::make_unique<Normalizer>(config().data.normalize, card_.channels, *device_);
+      });
+    }
+    build_model(start);
     prepare_evaluation();
     if (for_training) prepare_training();
     loaded_.problems.throw_if_any();
+    if (!for_training) fuse_network(network_, card_, *device_);
     try_out();
     loaded_.problems.throw_if_any();
   });
   for (const auto& [library, reason] : registry().rejections())
     spdlog::warn("rejected {}: {}", library, reason);
-  require_same_experiment(*this, {{"training", train_data_.get()}, {"validation", val_data_.get()}});
+  require_same_experiment(*this, {{"training", data_.train.get()}, {"validation", data_.val.get()}});
   connect_ranks();
+  if (const auto& ema = config().train.ema; ema && for_training)
+    weight_average_ = std::make_unique<WeightAverage>(*ema, weights_of(*model().object()));
 }
 
-std::optional<Evaluation> Experiment::evaluate() const {
+std::optional<Evaluation> Experiment::evaluate(const PredictionWatcher& watcher) const {
   seed_generators(rng().fork("evaluation"));
-  return evaluator_->run(job_, model_, feed(*val_data_), val_data_->info().size, eval_batch_size());
+  return evaluator_->run(
+      job_, network_, feed(*data_.val),
+      {.count = data_.val->info().size, .batch_size = eval_batch_size(), .watcher = watcher});
 }
 
-void Experiment::stage(const std::string& key, std::initializer_list<const char*> needs,
-                       const std::function<void()>& build) {
-  const Problems& problems = loaded_.problems;
-  if (problems.affect(key) ||
-      std::ranges::any_of(needs, [&](const char* need) { return problems.affect(need); }))
-    return;
-  try {
-    build();
-  } catch (const Error& error) {
-    loaded_.reject(key, error.what());
-  }
-}
-
-void Experiment::open_device() {
-  stage("device", {"precision", "kernels", "threads"},
-        [&] { device_ = std::make_unique<Device>(config().device, job_.machine_share()); });
-  // A config with problems is still built as far as it can be, to find the others.
-  if (!device_) device_ = std::make_unique<Device>(DeviceOptions{.device = "cpu"});
-}
-
-void Experiment::open_data(const std::optional<TrainedWeights>& trained) {
-  const DataOptions& data = config().data;
-  const bool for_training = config().purpose == Purpose::kTraining;
-  if (data.train.dataset.is_valid() && (for_training || !trained)) {
-    stage("data.train.dataset", {}, [&] { train_data_ = std::make_unique<SampleSource>(data.train); });
-  }
-  if (data.val.dataset.is_valid() || !for_training) {
-    stage("data.val.dataset", {}, [&] {
-      if (!data.val.dataset.is_valid()) {
-        throw InputError(
-            "missing; give the data to evaluate on, as in 'data.val.dataset={name: image_folder, root: "
-            "DIR}'");
-      }
-      val_data_ = std::make_unique<SampleSource>(data.val);
-    });
-  }
-
-  const SampleSource* defining = train_data_ || for_training ? train_data_.get() : val_data_.get();
-  if (trained) {
-    card_ = trained->card;
-  } else if (defining != nullptr) {
-    card_ = {.class_names = defining->info().class_names, .channels = defining->info().channels};
-  } else {
+void Experiment::build_model(const Start& start) {
+  network_ = build_network(loaded_, card_, start);
+  if (!model().object()) {
+    if (config().network.model.is_found())
+      network_.traits = usual_traits(config().network.model.name(), registry());
     return;
   }
-  const std::map<std::string, SampleSource*> splits = {{"data.train.dataset", train_data_.get()},
-                                                       {"data.val.dataset", val_data_.get()}};
-  for (const auto& split : splits) {
-    SampleSource* source = split.second;
-    if (source == nullptr) continue;
-    stage(split.first, {}, [&] {
-      if (source->info().channels != card_.channels) {
-        throw InputError(concat("its images have ", source->info().channels,
-                                " channels, but the model is trained on ", card_.channels,
-                                "; use data of the same kind"));
-      }
-      source->use_classes(card_.class_names);
-    });
-  }
-  stage("data.normalize", {},
-        [&] { normalizer_ = std::make_unique<Normalizer>(data.normalize, card_.channels, *device_); });
+  device_->place(*model().object());
+  fit_data_to_model("data.train.dataset", data_.train.get());
+  fit_data_to_model("data.val.dataset", data_.val.get());
 }
 
-void Experiment::build_model(const std::optional<TrainedWeights>& trained) {
-  const ModelOptions& options = config().network;
-  if (!options.model.is_found()) return;
-  const auto data_classes = static_cast<int>(card_.class_names.size());
-  const int num_classes = options.model.shared().num_classes.value_or(std::max(data_classes, 1));
-  stage("model.num_classes", {}, [&] {
-    if (num_classes >= data_classes) return;
-    throw InputError(concat(num_classes, " is fewer than the ", data_classes, " classes of the data (",
-                            join(card_.class_names, 4), "); remove the key, or raise it"));
-  });
-  stage("model", {}, [&] {
-    seed_generators(rng().fork("initial weights"));
-    model_ = options.model.build(
-        {.num_classes = num_classes, .in_channels = card_.channels, .rng = rng().fork("model")});
-    traits_ = model_.call(&Model::traits);
-  });
-  if (!model_.object()) {
-    traits_ = usual_traits(options.model.name(), registry());
-    return;
+void Experiment::fit_data_to_model(const std::string& key, SampleSource* source) {
+  if (source == nullptr) return;
+  const ModelTraits& traits = network_.traits;
+  if (traits.needs_objects && !source->info().has_objects) {
+    loaded_.reject(key,
+                   model().label() + " needs images with boxes, as in the data sets coco, voc and scenes");
+  } else if (traits.needs_masks && !source->info().has_masks) {
+    loaded_.reject(key, concat("it has no masks, which ", model().label(),
+                               " needs; use data with outlines, or a model for boxes alone, such as {name: "
+                               "mask_rcnn, masks: false}"));
   }
-
-  const Model& model = *model_.object();
-  const bool starts_from_file = !trained && !options.weights.empty();
-  if (starts_from_file) {
-    stage("weights", {"model", "data.train.dataset"},
-          [&] { load_weights(model, read_safetensors(options.weights).tensors); });
-  }
-  for (size_t i = 0; i < options.blocks.size(); ++i) {
-    stage(concat("blocks.", i), {}, [&] { insert_blocks(options.blocks[i], model, starts_from_file); });
-  }
-  if (trained) stage("model", {"blocks"}, [&] { load_weights(model, trained->tensors); });
-  device_->place(*model_.object());
+  if (!traits.needs_masks) source->drop_masks();
 }
 
 void Experiment::prepare_evaluation() {
   EvalOptions& options = loaded_.config.eval;
   const bool evaluates = !config().data.val.dataset.name().empty() || loaded_.problems.affect("data.val");
   if (evaluates) {
-    if (options.metrics.empty() && !traits_.default_metric.empty()) {
-      options.metrics.emplace_back(traits_.default_metric)
+    if (options.metrics.empty() && !network_.traits.default_metric.empty()) {
+      options.metrics.emplace_back(network_.traits.default_metric)
           .read({}, {.problems = loaded_.problems,
                      .registry = registry(),
                      .key = "eval.metrics",
                      .place = loaded_.tree.place});
     }
     // With neither metrics nor a model to name one, the targets cannot be judged.
-    if (options.metrics.empty() && !model_.object()) return;
-    stage("eval.metrics", {}, [&] {
-      evaluator_ =
-          std::make_unique<Evaluator>(options.metrics, MetricContext{.class_names = card_.class_names});
+    if (options.metrics.empty() && !model().object()) return;
+    loaded_.stage("eval.metrics", {}, [&] {
+      evaluator_ = std::make_unique<Evaluator>(
+          options.metrics,
+          MetricContext{.class_names = card_.class_names, .predicts_masks = network_.traits.needs_masks});
     });
     if (!evaluator_) return;
   }
@@ -175,7 +118,7 @@ void Experiment::prepare_evaluation() {
 
 void Experiment::prepare_training() {
   const DataOptions& data = config().data;
-  stage("train.accumulate", {"data.batch_size"}, [&] {
+  loaded_.stage("train.accumulate", {"data.batch_size"}, [&] {
     const int pieces = config().train.accumulate;
     if (int64_t{pieces} * job_.size() <= data.batch_size) return;
     throw InputError(concat("a batch of ", data.batch_size, " cannot be cut into ", pieces,
@@ -183,58 +126,67 @@ void Experiment::prepare_training() {
                             job_.size() > 1 ? concat(" on each of ", job_.size(), " ranks") : "",
                             "; data.batch_size is the whole step's, so raise that, or cut it less"));
   });
-  stage("data.train.sampler", {"data.train.dataset", "data.batch_size"}, [&] {
-    order_ = std::make_unique<TrainingOrder>(data.train.sampler, *train_data_, data.batch_size, rng());
+  loaded_.stage("data.train.sampler", {"data.train.dataset", "data.batch_size"}, [&] {
+    order_ = std::make_unique<TrainingOrder>(data.train.sampler, *data_.train, data.batch_size, rng());
   });
-  stage("data.batch_size", {"data.train.dataset", "data.train.sampler"}, [&] {
+  loaded_.stage("data.batch_size", {"data.train.dataset", "data.train.sampler"}, [&] {
     if (order_->batches_per_epoch() > 0) return;
     throw InputError(concat(data.batch_size, " is more than the ", order_->epoch_length(),
                             " samples of an epoch, so no step could be taken; lower it"));
   });
-  if (!model_.object()) return;
-  stage("optimizer", {"blocks"},
-        [&] { optimizer_ = std::make_unique<Optimizer>(config().optimizer, *model_.object()); });
+  if (!model().object()) return;
+  loaded_.stage("optimizer", {"blocks"},
+                [&] { optimizer_ = std::make_unique<Optimizer>(config().optimizer, *model().object()); });
   if (device_->compute_type() == at::kHalf) {
-    stage("loss_scaling", {}, [&] {
+    loaded_.stage("loss_scaling", {}, [&] {
       loss_scaler_ =
-          std::make_unique<LossScaler>(config().loss_scaling, *model_.object(), device_->torch_device());
+          std::make_unique<LossScaler>(config().loss_scaling, *model().object(), device_->torch_device());
     });
   }
+  if (config().eval.precise_bn && live_batch_norms(*model().object()).empty())
+    loaded_.reject("eval.precise_bn",
+                   "the model has no batch norm that learns its statistics; remove the key");
   if (!optimizer_) return;
-  stage("schedule", {"train.length"},
-        [&] { Schedule(config().schedule, optimizer_->base_rate(), {}, config().train.length); });
+  loaded_.stage("schedule", {"train.length"},
+                [&] { Schedule(config().schedule, optimizer_->base_rate(), {}, config().train.length); });
 }
 
 /// What would otherwise only show at the first evaluation, hours later, shows on a few samples now.
 void Experiment::try_out() {
   if (order_) {
-    stage("data.train", {}, [&] {
-      const Range first{.last = std::min(kTrialSamples, train_data_->info().size)};
-      Loader(*train_data_, evaluation_requests(first, config().data.batch_size), train_feed().loading).next();
+    loaded_.stage("data.train", {}, [&] {
+      const Range first{.last = std::min(kTrialSamples, data_.train->info().size)};
+      Loader loader(*data_.train, evaluation_requests(first, config().data.batch_size), train_feed().loading);
+      require_tolerable(gather_bad_samples({}, loader.next().value_or(LoadedBatch()).bad_samples), {},
+                        *data_.train, config().data.skip_bad);
     });
   }
-  if (val_data_) {
-    stage("data.val", {}, [&] {
-      evaluator_->run(Job(), model_, feed(*val_data_), std::min(kTrialSamples, val_data_->info().size),
-                      eval_batch_size());
+  if (data_.val) {
+    loaded_.stage("data.val", {}, [&] {
+      const auto trial = evaluator_->run(
+          Job(), network_, feed(*data_.val),
+          {.count = std::min(kTrialSamples, data_.val->info().size), .batch_size = eval_batch_size()});
+      require_tolerable(trial.value_or(Evaluation()).bad_samples, {}, *data_.val, config().data.skip_bad);
     });
   }
 }
 
 void Experiment::connect_ranks() {
-  const Model& model = *model_.object();
+  const Model& model = *network_.model.object();
   ranks_ = job_.new_group(device_->torch_device(), Job::Scope::kAllRanks);
   broadcast_weights(ranks_, model);
   if (config().purpose != Purpose::kTraining) return;
 
-  job_.together("set-up",
-                [&] { exchange_ = std::make_unique<StepExchange>(ranks_, model, traits_.averaged_buffers); });
+  job_.together("set-up", [&] {
+    exchange_ = std::make_unique<StepExchange>(ranks_, model, network_.traits.averaged_buffers);
+  });
   if (config().train.sync_bn && ranks_.is_connected()) {
     // A group of its own: when ranks use different parameters, their gradient buckets fill at different
     // points.
     const auto scope =
         config().train.sync_bn_over == "machine" ? Job::Scope::kThisMachine : Job::Scope::kAllRanks;
-    synchronize_batch_norms(model, job_.new_group(device_->torch_device(), scope), traits_.skippable_modules);
+    synchronize_batch_norms(model, job_.new_group(device_->torch_device(), scope),
+                            network_.traits.skippable_modules);
   }
 }
 
@@ -248,7 +200,7 @@ Feed Experiment::feed(const SampleSource& source) const {
           .normalize = *normalizer_,
           .loading = {.workers = data.workers.count.value_or(usual_workers),
                       .prefetch = data.prefetch * config().train.accumulate,
-                      .size_divisor = traits_.size_divisor,
+                      .size_divisor = network_.traits.size_divisor,
                       .pinned = device_->is_gpu()}};
 }
 

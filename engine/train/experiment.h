@@ -1,16 +1,14 @@
 #pragma once
 
-#include <initializer_list>
 #include <memory>
 #include <optional>
 
 #include "engine/data/order.h"
 #include "engine/distributed/step_exchange.h"
 #include "engine/optim/optimizer.h"
-#include "engine/train/config.h"
 #include "engine/train/evaluator.h"
+#include "engine/train/set_up.h"
 #include "engine/train/stop_rule.h"
-#include "engine/train/trained_weights.h"
 
 namespace dtengine {
 
@@ -18,17 +16,17 @@ namespace dtengine {
 class Experiment {
  public:
   /// Throws one InputError for all that is wrong with the config, the data and how they fit together.
-  /// `trained` takes the place of the config's `weights`.
+  /// `trained` takes the place of the config's `weights`. For Purpose::kEvaluation, blocks are fused.
   /// Every rank of `job` must do this together.
-  Experiment(const Job& job, LoadedConfig loaded,
-             const std::optional<TrainedWeights>& trained = std::nullopt);
+  Experiment(const Job& job, LoadedConfig loaded, const std::optional<SavedWeights>& trained = std::nullopt);
 
   const Job& job() const { return job_; }
   const Config& config() const { return loaded_.config; }
   const Registry& registry() const { return loaded_.registry; }
   const Device& device() const { return *device_; }
   const ModelCard& card() const { return card_; }
-  const Plugin<Model>& model() const { return model_; }
+  const Network& network() const { return network_; }
+  const Plugin<Model>& model() const { return network_.model; }
   Rng rng() const { return Rng(config().seed); }
 
   /// These need Purpose::kTraining.
@@ -36,25 +34,24 @@ class Experiment {
   const StepExchange& exchange() const { return *exchange_; }
   /// Null unless the precision is fp16.
   LossScaler* loss_scaler() const { return loss_scaler_.get(); }
-  Feed train_feed() const { return feed(*train_data_); }
+  /// Null without `train.ema`.
+  const WeightAverage* weight_average() const { return weight_average_.get(); }
+  Feed train_feed() const { return feed(*data_.train); }
   const TrainingOrder& order() const { return *order_; }
+  BatchCut batch_cut() const {
+    return {.pieces = config().train.accumulate, .rank = job_.rank(), .ranks = job_.size()};
+  }
   Optimizer& optimizer() const { return *optimizer_; }
   const StopRule& stop_rule() const { return stop_rule_; }
 
   /// Null without validation data, in which case the two after it cannot be used.
-  const SampleSource* val_data() const { return val_data_.get(); }
+  const SampleSource* val_data() const { return data_.val.get(); }
   const std::vector<Score>& scores() const { return evaluator_->scores(); }
-  std::optional<Evaluation> evaluate() const;
+  std::optional<Evaluation> evaluate(const PredictionWatcher& watcher = {}) const;
 
  private:
-  /// Runs `build` unless there is already a problem with `key` or with one that it `needs`. What it throws
-  /// becomes a problem with `key`.
-  void stage(const std::string& key, std::initializer_list<const char*> needs,
-             const std::function<void()>& build);
-
-  void open_device();
-  void open_data(const std::optional<TrainedWeights>& trained);
-  void build_model(const std::optional<TrainedWeights>& trained);
+  void build_model(const Start& start);
+  void fit_data_to_model(const std::string& key, SampleSource* source);
   void prepare_evaluation();
   void prepare_training();
   void try_out();
@@ -66,17 +63,16 @@ class Experiment {
   const Job& job_;
   LoadedConfig loaded_;
   std::unique_ptr<Device> device_;
-  std::unique_ptr<SampleSource> train_data_;
-  std::unique_ptr<SampleSource> val_data_;
+  Datasets data_;
   ModelCard card_;
   std::unique_ptr<Normalizer> normalizer_;
-  Plugin<Model> model_;
-  ModelTraits traits_;
+  Network network_;
   std::unique_ptr<Evaluator> evaluator_;
   StopRule stop_rule_;
   std::unique_ptr<TrainingOrder> order_;
   std::unique_ptr<Optimizer> optimizer_;
   std::unique_ptr<LossScaler> loss_scaler_;
+  std::unique_ptr<WeightAverage> weight_average_;
   Group ranks_;
   std::unique_ptr<StepExchange> exchange_;
 };

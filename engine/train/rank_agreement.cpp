@@ -14,13 +14,14 @@ using Facts = std::map<std::string, std::string>;
 
 void add_config(const Value& value, const std::string& key, Facts& facts) {
   // These suit each machine, and change neither results nor the order of collectives.
-  static const std::set<std::string> kOwnToEachRank = {
-      "output_dir", "plugin_paths", "device", "threads", "data.workers", "data.prefetch", "distributed"};
+  static const std::set<std::string> kOwnToEachRank = {"output_dir",    "plugin_paths", "device",
+                                                       "threads",       "data.workers", "data.prefetch",
+                                                       "data.cache_mb", "distributed"};
   if (kOwnToEachRank.contains(key)) return;
   if (value.children.empty()) facts[key] = value.summary();
   for (size_t i = 0; i < value.children.size(); ++i) {
     const std::string name = value.is_map() ? value.children[i].key : std::to_string(i);
-    add_config(value.children[i], key.empty() ? name : concat(key, '.', name), facts);
+    add_config(value.children[i], child_key(key, name), facts);
   }
 }
 

@@ -14,7 +14,7 @@ std::optional<Status> earlier_ending(const RunFolder& folder, const RunState& st
   if (!fs::exists(folder.result()) || !fs::exists(folder.final_weights())) return std::nullopt;
   Json result = Json::parse(read_text(folder.result()), nullptr, /*allow_exceptions=*/false);
   if (!result.is_object() || result["step"] != state.step) return std::nullopt;
-  for (const Status status : {Status::kCompleted, Status::kTargetReached, Status::kNoImprovement}) {
+  for (const Status status : kFinishedStatuses) {
     if (result["status"] == status_name(status)) return status;
   }
   return std::nullopt;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/model/cost.h"
 #include "engine/report/console.h"
 
 namespace dtengine {
@@ -28,14 +29,14 @@ Json record_start(const char* phase, const RunState& state) {
 
 RunReporter::RunReporter(const Experiment& experiment, const RunFolder& folder, const RunState& start,
                          int64_t last_step)
-    : experiment_(experiment), last_step_(last_step) {
+    : experiment_(experiment), folder_(folder), last_step_(last_step) {
   const Job& job = experiment.job();
   if (job.is_root())
     metrics_ = std::make_unique<MetricsLog>(folder.metrics(), start.step, start.last_evaluated_step);
 
-  int64_t parameters = 0;
-  for (const at::Tensor& parameter : experiment.model().object()->parameters())
-    parameters += parameter.numel();
+  list_skipped(start);
+
+  const int64_t parameters = count_parameters(*experiment.model().object());
   const SampleSource* val = experiment.val_data();
   spdlog::info("{}: {} parameters, on {}{}", experiment.model().label(), parameters,
                job.size() > 1 ? fmt::format("{} ranks, each ", job.size()) : "",
@@ -49,10 +50,29 @@ RunReporter::RunReporter(const Experiment& experiment, const RunFolder& folder, 
                display_path(folder.path()));
 }
 
-void RunReporter::step_timed(double seconds) {
-  since_last_line_.images += experiment_.config().data.batch_size;
-  since_last_line_.seconds += seconds;
+void RunReporter::step_timed(double seconds_computing, double seconds_waiting) {
+  const double seconds = seconds_computing + seconds_waiting;
+  for (Speed* speed : {&since_last_line_, &since_start_}) {
+    speed->images += experiment_.config().data.batch_size;
+    speed->seconds += seconds;
+    speed->seconds_waiting += seconds_waiting;
+  }
   smoothed_seconds_ = std::lerp(smoothed_seconds_, seconds, smoothing(++steps_timed_));
+  warn_of_slow_data();
+}
+
+void RunReporter::warn_of_slow_data() {
+  constexpr double kLargeShare = 0.25;
+  constexpr double kLeastSeconds = 5;
+  constexpr int64_t kLeastSteps = 10;
+  const double share = since_start_.seconds_waiting / since_start_.seconds;
+  if (share < kLargeShare || since_start_.seconds < kLeastSeconds || steps_timed_ < kLeastSteps ||
+      std::exchange(has_warned_of_slow_data_, true))
+    return;
+  spdlog::warn(
+      "{:.0f}% of the time goes to waiting for data; raise data.workers (now {}), set data.cache_mb, or "
+      "store smaller images",
+      100 * share, experiment_.train_feed().loading.workers);
 }
 
 void RunReporter::step_reported(const StepReport& report, double rate) {
@@ -70,6 +90,7 @@ void RunReporter::step_reported(const StepReport& report, double rate) {
 void RunReporter::log_training(const RunState& state, double rate) {
   const Scores means = state.window.means();
   const double images_per_second = since_last_line_.images / since_last_line_.seconds;
+  const double data_wait = since_last_line_.seconds_waiting / since_last_line_.seconds;
   since_last_line_ = {};
 
   Json record = record_start("train", state);
@@ -79,9 +100,16 @@ void RunReporter::log_training(const RunState& state, double rate) {
   if (loss_scale_)
     record.update({{"loss_scale", *loss_scale_}, {"skipped_steps", state.window.skipped_steps}});
   record["images_per_second"] = images_per_second;
+  record["data_wait"] = data_wait;
+  for (const auto& [name, summary] : experiment_.model().call(&Model::summaries)) {
+    const at::Tensor values = summary.detach().to(at::kCPU, at::kDouble).flatten().contiguous();
+    record["summaries"][name] =
+        std::vector(values.const_data_ptr<double>(), values.const_data_ptr<double>() + values.numel());
+  }
   if (metrics_) metrics_->append(record);
-  spdlog::debug("step {}/{}  epoch {:.2f}  {}  lr {:.4g}  {:.0f} images/s  {} left", state.step, last_step_,
-                state.epoch(), headline(means), rate, images_per_second,
+  spdlog::debug("step {}/{}  epoch {:.2f}  {}  lr {:.4g}  {:.0f} images/s  data wait {:.0f}%  {} left",
+                state.step, last_step_, state.epoch(), headline(means), rate, images_per_second,
+                100 * data_wait,
                 duration_text(smoothed_seconds_ * static_cast<double>(last_step_ - state.step)));
 }
 
@@ -90,8 +118,32 @@ void RunReporter::log_evaluation(const RunState& state, const Evaluation& evalua
   record["samples"] = evaluation.samples;
   for (const auto& [name, score] : evaluation.scores) record.emplace(name, score);
   if (metrics_) metrics_->append(record);
+  if (!evaluation.tables.empty())
+    write_atomically(folder_.tables(),
+                     json_text({{"step", state.step}, {"tables", tables_json(evaluation.tables)}}) + "\n");
   spdlog::info("validation at step {}, epoch {:.2f}:  {}{}", state.step, state.epoch(),
                scores_text(evaluation.scores, experiment_.scores()), is_best ? "  (best so far)" : "");
+}
+
+void RunReporter::log_skipped(RunState& state, Split split, const BadSamples& found) const {
+  BadSamples& known = split == Split::kTraining ? state.skipped_in_training : state.skipped_in_validation;
+  const size_t before = known.size();
+  for (const auto& sample : found) {
+    if (known.insert(sample).second) spdlog::warn("skipping {}", sample.second);
+  }
+  if (known.size() > before) list_skipped(state);
+}
+
+void RunReporter::list_skipped(const RunState& state) const {
+  if (!experiment_.job().is_root()) return;
+  std::string text;
+  for (const auto& [index, message] : state.skipped_in_training) text += "train\t" + message + "\n";
+  for (const auto& [index, message] : state.skipped_in_validation) text += "val\t" + message + "\n";
+  if (text.empty()) {
+    fs::remove(folder_.bad_samples());
+  } else {
+    write_atomically(folder_.bad_samples(), text);
+  }
 }
 
 void RunReporter::sync() const {

@@ -14,12 +14,14 @@ class RunReporter {
               int64_t last_step);
 
   /// For the speed.
-  void step_timed(double seconds);
+  void step_timed(double seconds_computing, double seconds_waiting);
   /// For the progress bar.
   void step_reported(const StepReport& report, double rate);
   /// The means over the state's window.
   void log_training(const RunState& state, double rate);
   void log_evaluation(const RunState& state, const Evaluation& evaluation, bool is_best) const;
+  /// Adds those that are new to the state, and to the list in the folder.
+  void log_skipped(RunState& state, Split split, const BadSamples& found) const;
 
   void sync() const;
 
@@ -27,12 +29,19 @@ class RunReporter {
   struct Speed {
     double images = 0;
     double seconds = 0;
+    double seconds_waiting = 0;
   };
 
+  void list_skipped(const RunState& state) const;
+  void warn_of_slow_data();
+
   const Experiment& experiment_;
+  RunFolder folder_;
   std::unique_ptr<MetricsLog> metrics_;  ///< On rank 0 only.
   int64_t last_step_;
   Speed since_last_line_;
+  Speed since_start_;
+  bool has_warned_of_slow_data_ = false;
   Scores smoothed_;
   double smoothed_seconds_ = 0;
   int64_t steps_timed_ = 0;

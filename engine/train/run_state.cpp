@@ -1,8 +1,11 @@
 #include "engine/train/run_state.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <limits>
+
+#include "dtengine/error.h"
 
 namespace dtengine {
 namespace {
@@ -36,7 +39,7 @@ std::string status_name(Status status) {
 }
 
 bool is_finished(Status status) {
-  return status == Status::kCompleted || status == Status::kTargetReached || status == Status::kNoImprovement;
+  return std::ranges::count(kFinishedStatuses, status) > 0;
 }
 
 void LogWindow::add(const Scores& values, bool skipped) {
@@ -64,10 +67,13 @@ Json RunState::to_json() const {
           {"window_sums", window.sums},
           {"window_steps", window.steps},
           {"window_skipped_steps", window.skipped_steps},
-          {"skips_in_a_row", skips_in_a_row}};
+          {"skips_in_a_row", skips_in_a_row},
+          {"skipped_in_training", skipped_in_training},
+          {"skipped_in_validation", skipped_in_validation}};
 }
 
-RunState RunState::from_json(const Json& json) {
+RunState RunState::from_text(const std::string& text) try {
+  const Json json = Json::parse(text);
   const Json& to_beat = json.at("score_to_beat");
   return {
       .step = json.at("step"),
@@ -80,7 +86,11 @@ RunState RunState::from_json(const Json& json) {
       .window = {.sums = read_scores(json.at("window_sums")),
                  .steps = json.at("window_steps"),
                  .skipped_steps = json.at("window_skipped_steps")},
-      .skips_in_a_row = json.at("skips_in_a_row")};
+      .skips_in_a_row = json.at("skips_in_a_row"),
+      .skipped_in_training = json.at("skipped_in_training"),
+      .skipped_in_validation = json.at("skipped_in_validation")};
+} catch (const Json::exception& error) {
+  throw InputError(std::string("the run's saved state is damaged (") + error.what() + ")");
 }
 
 Json result_json(Status status, const RunState& state, const Scores& metrics) {

@@ -1,6 +1,7 @@
 // Where a run has got to, apart from its tensors. All of it goes into a checkpoint.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -15,7 +16,9 @@ enum class Status : uint8_t { kCompleted, kTargetReached, kNoImprovement, kTimeL
 
 /// As in result.json.
 std::string status_name(Status status);
-/// Whether running again has nothing to add.
+/// After these, running again has nothing to add.
+inline constexpr std::array kFinishedStatuses = {Status::kCompleted, Status::kTargetReached,
+                                                 Status::kNoImprovement};
 bool is_finished(Status status);
 
 struct Milestone {
@@ -50,11 +53,15 @@ struct RunState {
   int64_t last_evaluated_step = 0;
   LogWindow window;
   int skips_in_a_row = 0;
+  /// The message for each bad sample, by its index.
+  std::map<int64_t, std::string> skipped_in_training;
+  std::map<int64_t, std::string> skipped_in_validation;
 
   double epoch() const { return timeline.epoch(step); }
 
   Json to_json() const;
-  static RunState from_json(const Json& json);
+  /// From the JSON as text. Throws InputError.
+  static RunState from_text(const std::string& text);
 };
 
 /// The content of result.json.

@@ -1,6 +1,7 @@
 #include "engine/train/stepper.h"
 
 #include "engine/device/autocast.h"
+#include "engine/util/stopwatch.h"
 
 namespace dtengine {
 namespace {
@@ -54,14 +55,31 @@ Stepper::Stepper(const Experiment& experiment, const Timeline& timeline, int64_t
                 experiment.config().train.length),
       feed_(experiment.train_feed()),
       loader_(feed_.source,
-              experiment.order().requests(timeline.position(steps_done),
-                                          {.pieces = experiment.config().train.accumulate,
-                                           .rank = experiment.job().rank(),
-                                           .ranks = experiment.job().size()}),
+              experiment.order().requests(timeline.position(steps_done), experiment.batch_cut()),
               feed_.loading),
       reducer_(experiment.ranks(), tensors_of(experiment.optimizer().parameters())),
       first_step_(steps_done),
       step_(steps_done) {}
+
+bool Stepper::load() {
+  const Stopwatch watch;
+  try {
+    while (!load_failure_ && std::ssize(pieces_) < experiment_.config().train.accumulate) {
+      LoadedBatch piece = loader_.next().value_or(LoadedBatch());
+      pieces_.push_back(std::move(piece.batch));
+      std::ranges::move(piece.bad_samples, std::back_inserter(bad_samples_));
+    }
+  } catch (...) {
+    load_failure_ = std::current_exception();
+  }
+  seconds_waited_ += watch.seconds();
+  return !load_failure_ && bad_samples_.empty();
+}
+
+const std::vector<BadSample>& Stepper::bad_samples() const {
+  if (load_failure_) std::rethrow_exception(load_failure_);
+  return bad_samples_;
+}
 
 void Stepper::step() {
   ++step_;
@@ -75,9 +93,8 @@ void Stepper::step() {
   NamedTensors totals;
   double own_share = 0;
   try {
-    for (int piece = 1; piece <= pieces; ++piece) {
-      own_share += accumulate(feed_.normalize(loader_.next().value_or(Batch())), piece == pieces, totals);
-    }
+    for (bad_samples_.clear(); !pieces_.empty(); pieces_.pop_front())
+      own_share += accumulate(feed_.normalize(std::move(pieces_.front())), pieces_.size() == 1, totals);
   } catch (...) {
     rethrow_with_memory_advice(pieces);
   }
@@ -118,6 +135,7 @@ void Stepper::update(const NamedTensors& totals, double own_share) {
     numbers = at::cat({numbers, at::stack({skip, scaler->scale()}).to(at::kDouble)});
   }
   optimizer.step(rate(step_), skip);
+  if (const WeightAverage* average = experiment_.weight_average()) average->update(step_);
   report.numbers = experiment_.device().download(numbers);
   pending_.push_back(std::move(report));
 }

@@ -27,6 +27,14 @@ class Stepper {
   bool has_stepped() const { return step_ > first_step_; }
   double rate(int64_t step) const { return schedule_.rate(step); }
 
+  /// Waits for the next step's batch, unless it is there. False if `bad_samples` has something to say.
+  bool load();
+  /// Those of that batch, which have stand-ins. It throws if the batch could not be made at all.
+  const std::vector<BadSample>& bad_samples() const;
+  /// Spent in `load`, since this was last asked.
+  double take_seconds_waited() { return std::exchange(seconds_waited_, 0); }
+
+  /// On the batch that `load` has waited for.
   void step();
 
   /// The reports not yet given, oldest first. Leaving out the latest step's means not waiting for it.
@@ -47,6 +55,10 @@ class Stepper {
   Schedule schedule_;
   Feed feed_;
   Loader loader_;
+  std::deque<Batch> pieces_;
+  std::vector<BadSample> bad_samples_;
+  std::exception_ptr load_failure_;
+  double seconds_waited_ = 0;
   GradientReducer reducer_;
   int64_t first_step_;
   int64_t step_;

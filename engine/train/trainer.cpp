@@ -1,5 +1,8 @@
 #include "engine/train/trainer.h"
 
+#include <spdlog/spdlog.h>
+
+#include "engine/model/weights.h"
 #include "engine/report/console.h"
 #include "engine/train/divergence.h"
 #include "engine/util/signals.h"
@@ -15,10 +18,12 @@ Trainer::Trainer(const Experiment& experiment, const RunFolder& folder, Checkpoi
       clock_(clock),
       last_step_(state_.timeline.step_at(config_.train.length)),
       stepper_(experiment, state_.timeline, state_.step),
+      delivery_(experiment),
       reporter_(experiment, folder, state_, last_step_),
       scores_(state_.standing.last.value_or(Milestone()).metrics) {}
 
 Status Trainer::run() {
+  if (state_.step == 0) settle_new_norms(experiment_);
   evaluate_if_due();  // The checkpoint may be from the middle of an evaluation, or from the very end.
   std::optional<Status> status = reason_to_stop();
   while (!status) {
@@ -37,7 +42,7 @@ void Trainer::step() {
   ++state_.step;
   const bool logs = is_due(config_.train.log_every) || evaluation_is_due() || state_.step == last_step_;
   take_reports(/*including_latest=*/logs);
-  reporter_.step_timed(watch.seconds());
+  reporter_.step_timed(watch.seconds(), stepper_.take_seconds_waited());
   if (!logs) return;
   reporter_.log_training(state_, stepper_.rate(state_.step));
   state_.window = {};
@@ -58,23 +63,39 @@ bool Trainer::evaluation_is_due() const {
 }
 
 void Trainer::evaluate_if_due() {
-  if (!evaluation_is_due()) return;
-  const std::optional<Evaluation> evaluation = experiment_.evaluate();
+  if (evaluation_is_due()) evaluate(/*counts=*/true);
+}
+
+void Trainer::evaluate(bool counts) {
+  std::optional<Evaluation> evaluation;
+  NamedTensors evaluated_weights;
+  delivery_.with_weights(state_.timeline.position(state_.step), /*may_stop=*/true, [&] {
+    evaluation = experiment_.evaluate();
+    if (experiment_.job().is_root()) evaluated_weights = snapshot(weights_of(*experiment_.model().object()));
+  });
   if (!evaluation) return;
+  if (!evaluation->bad_samples.empty()) {
+    save_if_failing([&] {
+      require_tolerable(evaluation->bad_samples, {}, *experiment_.val_data(), config_.data.skip_bad);
+    });
+    reporter_.log_skipped(state_, Split::kValidation, evaluation->bad_samples);
+  }
 
   scores_ = evaluation->scores;
-  state_.last_evaluated_step = state_.step;
-  const bool is_best = experiment_.stop_rule().record(
-      state_.standing, {.step = state_.step, .epoch = state_.epoch(), .metrics = scores_});
+  if (counts) state_.last_evaluated_step = state_.step;
+  const bool is_best =
+      counts && experiment_.stop_rule().record(
+                    state_.standing, {.step = state_.step, .epoch = state_.epoch(), .metrics = scores_});
   reporter_.log_evaluation(state_, *evaluation, is_best);
-  if (is_best) checkpointer_.save_best(state_.step);
+  if (is_best) checkpointer_.save_best(std::move(evaluated_weights), state_.step);
 }
 
 std::optional<Status> Trainer::reason_to_stop() {
   // Every attempt takes a step before its time is up, so that a job that is run again and again does finish.
   const std::optional<Duration>& limit = config_.train.time_limit;
   const bool is_late = limit && stepper_.has_stepped() && clock_.seconds() >= limit->seconds;
-  const at::Tensor requests = at::tensor({stop_signal(), is_late ? 1 : 0});
+  const bool has_bad_data = state_.step < last_step_ && !stepper_.load();
+  const at::Tensor requests = at::tensor({stop_signal(), is_late ? 1 : 0, has_bad_data ? 1 : 0});
   experiment_.job().host().maximum(requests, "requests to stop");
   signal_ = requests[0].item<int>();
 
@@ -84,7 +105,32 @@ std::optional<Status> Trainer::reason_to_stop() {
   if (experiment_.stop_rule().out_of_patience(state_.standing)) return Status::kNoImprovement;
   if (signal_ != 0) return Status::kInterrupted;
   if (requests[1].item<int>() != 0) return Status::kTimeLimit;
+  if (requests[2].item<int>() != 0) judge_bad_samples();
   return std::nullopt;
+}
+
+void Trainer::judge_bad_samples() {
+  std::vector<BadSample> own;
+  save_if_failing([&] { own = stepper_.bad_samples(); });
+  const BadSamples found = gather_bad_samples(experiment_.job().host(), own);
+  save_if_failing([&] {
+    require_tolerable(found, state_.skipped_in_training, experiment_.train_feed().source,
+                      config_.data.skip_bad);
+  });
+  reporter_.log_skipped(state_, Split::kTraining, found);
+}
+
+void Trainer::save_if_failing(const std::function<void()>& check) {
+  try {
+    experiment_.job().together("check of the data", check);
+  } catch (...) {
+    if (state_.step == 0) throw;
+    save();
+    hide_progress();
+    spdlog::info("the run is saved at step {}; once the data is mended, the same command goes on with it",
+                 state_.step);
+    throw;
+  }
 }
 
 void Trainer::save() {
@@ -97,15 +143,13 @@ void Trainer::finish(Status status) {
   if (state_.step > 0) save();
   hide_progress();
   if (status == Status::kInterrupted) return;
-  checkpointer_.save_final(state_.step);
+  delivery_.with_weights(state_.timeline.position(state_.step), /*may_stop=*/false,
+                         [&] { checkpointer_.save_final(state_.step); });
 
   // A stop by the clock falls between evaluations. Its scores are reported but do not count towards the
   // best or patience, or the resumed run would differ from an unbroken one.
-  if (experiment_.val_data() == nullptr || state_.last_evaluated_step == state_.step) return;
-  if (const std::optional<Evaluation> evaluation = experiment_.evaluate()) {
-    scores_ = evaluation->scores;
-    reporter_.log_evaluation(state_, *evaluation, /*is_best=*/false);
-  }
+  if (experiment_.val_data() != nullptr && state_.last_evaluated_step != state_.step)
+    evaluate(/*counts=*/false);
 }
 
 }  // namespace dtengine

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "engine/train/checkpointer.h"
+#include "engine/train/delivery.h"
 #include "engine/train/run_reporter.h"
 #include "engine/train/stepper.h"
 #include "engine/util/stopwatch.h"
@@ -30,7 +31,13 @@ class Trainer {
   void take_reports(bool including_latest);
   /// Unless it has been done, or a signal cuts it short.
   void evaluate_if_due();
+  /// Unless it `counts`, it has no bearing on the best or on stopping.
+  void evaluate(bool counts);
+  /// It also waits for the next batch, so that all ranks learn of bad data before any starts on it.
   std::optional<Status> reason_to_stop();
+  void judge_bad_samples();
+  /// If `check` throws on any rank, all of them save the run and then throw.
+  void save_if_failing(const std::function<void()>& check);
   void save();
   void finish(Status status);
 
@@ -44,6 +51,7 @@ class Trainer {
   Stopwatch clock_;
   int64_t last_step_;
   Stepper stepper_;
+  Delivery delivery_;
   RunReporter reporter_;
   Scores scores_;
   int signal_ = 0;

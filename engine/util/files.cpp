@@ -27,6 +27,19 @@ int open_to_write(const fs::path& path, int mode) {
   return descriptor;
 }
 
+template <class Buffer>
+Buffer read_whole(const fs::path& path, uint64_t limit) {
+  const File file = File::open_to_read(path);
+  const uint64_t size = file.size();
+  if (size > limit)
+    throw InputError(concat(display_path(path), " has ", size, " bytes; the limit is ", limit));
+  Buffer bytes;
+  bytes.reserve(size + kRoomAfterFile);
+  bytes.resize(size);
+  file.read(0, {reinterpret_cast<uint8_t*>(bytes.data()), size});
+  return bytes;
+}
+
 }  // namespace
 
 File::File(int descriptor, fs::path path) : descriptor_(descriptor), path_(std::move(path)) {}
@@ -59,6 +72,13 @@ File File::open_to_read(const fs::path& path) {
 
 File File::open_to_append(const fs::path& path) {
   return {open_to_write(path, O_APPEND), path};
+}
+
+File File::wait_for_folder(const fs::path& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) throw InputError(failure("read the folder", path, errno));
+  while (flock(descriptor, LOCK_EX) != 0 && errno == EINTR) continue;
+  return {descriptor, path};
 }
 
 uint64_t File::size() const {
@@ -98,18 +118,11 @@ bool File::try_lock() const {
 }
 
 std::vector<uint8_t> read_bytes(const fs::path& path, uint64_t limit) {
-  const File file = File::open_to_read(path);
-  const uint64_t size = file.size();
-  if (size > limit)
-    throw InputError(concat(display_path(path), " has ", size, " bytes; the limit is ", limit));
-  std::vector<uint8_t> bytes(size);
-  file.read(0, bytes);
-  return bytes;
+  return read_whole<std::vector<uint8_t>>(path, limit);
 }
 
 std::string read_text(const fs::path& path, uint64_t limit) {
-  const std::vector<uint8_t> bytes = read_bytes(path, limit);
-  return {bytes.begin(), bytes.end()};
+  return read_whole<std::string>(path, limit);
 }
 
 void write_atomically(const fs::path& path, std::span<const std::string_view> parts) {

@@ -20,6 +20,9 @@ class File {
   /// Creates the file if need be.
   static File open_to_append(const fs::path& path);
 
+  /// Waits for an exclusive lock on a folder, which lasts as long as the result.
+  static File wait_for_folder(const fs::path& path);
+
   File(File&& other) noexcept;
   File& operator=(File&& other) noexcept;
   ~File();
@@ -40,6 +43,9 @@ class File {
   int descriptor_;
   fs::path path_;
 };
+
+/// The capacity that is left after what is read, so that simdjson needs no padded copy.
+inline constexpr size_t kRoomAfterFile = 64;
 
 /// Throws InputError, also for a file of more than `limit` bytes.
 std::vector<uint8_t> read_bytes(const fs::path& path, uint64_t limit = UINT64_MAX);

@@ -42,11 +42,11 @@ class Accuracy : public dtengine::Metric {
                      1);
   }
 
-  dtengine::Scores compute(const at::Tensor& records) const override {
+  dtengine::MetricResult compute(const at::Tensor& records) const override {
     dtengine::Scores result = {{"loss", records.select(1, 1).mean().item<double>()}};
     for (const int k : top_k_)
       result[name_of(k)] = records.select(1, 0).lt(k).mean(at::kDouble).item<double>();
-    return result;
+    return {.scores = result};
   }
 
  private:

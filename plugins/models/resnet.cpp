@@ -1,50 +1,86 @@
-// ResNet (He et al., 2016), with torchvision's structure, initialisation and parameter names.
-#include <torch/nn/modules/linear.h>
-
-#include <map>
-#include <vector>
-
-#include "dtengine/classifier.h"
-#include "dtengine/layers/conv_layer.h"
+// ResNet (He et al., 2016), with torchvision's structure, initialisation and parameter names. ResNet-D and
+// squeeze-excitation, which torchvision lacks, have timm's.
 #include "dtengine/plugin.h"
+#include "squeeze_excitation.h"
+#include "staged_classifier.h"
 
+namespace zoo {
 namespace {
 
-using dtengine::Activation;
-using dtengine::ConvLayer;
-using dtengine::ConvShape;
+struct ResNetOptions : CommonOptions {
+  int depth = 18;
+  int groups = 1;
+  int width_per_group = 64;
+  std::optional<int> base_width;
+  bool resnet_d = false;
+  bool squeeze_excitation = false;
 
-struct Layout {
-  std::vector<int> blocks_per_stage;
-  bool bottleneck = false;
-
+  bool has_bottlenecks() const { return depth >= 50 && depth != 56; }
   /// The CIFAR forms have three narrow stages, and a stem that keeps the resolution.
-  bool for_small_images() const { return blocks_per_stage.size() == 3; }
-};
+  bool for_small_images() const { return depth == 20 || depth == 32 || depth == 56; }
 
-Layout layout_of(int depth) {
-  static const std::map<int, Layout> kLayouts = {{20, {{3, 3, 3}}},
-                                                 {32, {{5, 5, 5}}},
-                                                 {56, {{9, 9, 9}}},
-                                                 {18, {{2, 2, 2, 2}}},
-                                                 {34, {{3, 4, 6, 3}}},
-                                                 {50, {{3, 4, 6, 3}, true}},
-                                                 {101, {{3, 4, 23, 3}, true}},
-                                                 {152, {{3, 8, 36, 3}, true}}};
-  return kLayouts.at(depth);
-}
+  std::vector<int> blocks_per_stage() const {
+    if (for_small_images()) return std::vector(3, (depth - 2) / 6);
+    if (depth == 18) return {2, 2, 2, 2};
+    return {3, depth == 152 ? 8 : 4, depth == 152 ? 36 : depth == 101 ? 23 : 6, 3};
+  }
+
+  void declare(dtengine::Schema& schema) {
+    schema.add("depth", depth, "layers; 20, 32 and 56 are the forms for images of about 32 pixels")
+        .one_of({18, 34, 50, 101, 152, 20, 32, 56});
+    schema.add("groups", groups, "of each 3x3 convolution; 32 for ResNeXt 32x4d")
+        .at_least(1)
+        .at_most(1024)
+        .must([this] { return groups == 1 || has_bottlenecks(); }, "needs depth 50, 101 or 152");
+    schema
+        .add("width_per_group", width_per_group,
+             "in the first stage; 4 for ResNeXt 32x4d, 128 for a wide ResNet")
+        .at_least(1)
+        .at_most(4096)
+        .must([this] { return width_per_group == 64 || has_bottlenecks(); }, "needs depth 50, 101 or 152");
+    schema.add("base_width", base_width, "channels of the stem; by default 64, or 16 for small images")
+        .at_least(8)
+        .at_most(4096);
+    schema.add("resnet_d", resnet_d, "a stem of three 3x3 convolutions, and shortcuts that average");
+    schema.add("squeeze_excitation", squeeze_excitation, "in every block, with a reduction of 16");
+    CommonOptions::declare(schema);
+  }
+};
 
 class ResidualBlock : public torch::nn::Module {
  public:
-  ResidualBlock(int64_t in_channels, int64_t width, int64_t stride, bool bottleneck)
-      : out_channels_(bottleneck ? 4 * width : width) {
-    if (bottleneck) add_layer({.in_channels = in_channels, .out_channels = width, .kernel = 1});
-    add_layer({.in_channels = bottleneck ? width : in_channels, .out_channels = width, .stride = stride});
-    add_layer({.in_channels = width, .out_channels = out_channels_, .kernel = bottleneck ? 1 : 3});
+  ResidualBlock(const ResNetOptions& options, int64_t in_channels, int64_t width, int64_t stride)
+      : out_channels_(options.has_bottlenecks() ? 4 * width : width), shortcut_averages_(options.resnet_d) {
+    const auto add_layer = [&](const ConvShape& shape, Activation activation = Activation::kRelu) {
+      const size_t number = layers_.size() + 1;
+      layers_.push_back(ConvLayer::create(*this,
+                                          {.conv = concat("conv", number), .norm = concat("bn", number)},
+                                          shape, activation, options.norm));
+    };
+    const Activation ending = options.squeeze_excitation ? Activation::kNone : Activation::kRelu;
+    if (options.has_bottlenecks()) {
+      const int64_t inner = std::max<int64_t>(width * options.width_per_group / 64, 1) * options.groups;
+      add_layer({.in_channels = in_channels, .out_channels = inner, .kernel = 1});
+      add_layer({.in_channels = inner, .out_channels = inner, .stride = stride, .groups = options.groups});
+      add_layer({.in_channels = inner, .out_channels = out_channels_, .kernel = 1}, ending);
+    } else {
+      add_layer({.in_channels = in_channels, .out_channels = width, .stride = stride});
+      add_layer({.in_channels = width, .out_channels = width}, ending);
+    }
+    if (options.squeeze_excitation) {
+      const int64_t squeezed = std::max<int64_t>(((out_channels_ / 16) + 4) / 8 * 8, 8);
+      gate_ = register_module("se", std::make_shared<SqueezeExcitation>(SqueezeExcitation::Settings{
+                                        .channels = out_channels_, .squeezed = squeezed}));
+    }
     if (stride != 1 || in_channels != out_channels_) {
+      const int first = shortcut_averages_ ? 1 : 0;
       shortcut_ = ConvLayer::create(
-          *this, {.conv = "downsample.0", .norm = "downsample.1"},
-          {.in_channels = in_channels, .out_channels = out_channels_, .kernel = 1, .stride = stride});
+          *this, {.conv = concat("downsample.", first), .norm = concat("downsample.", first + 1)},
+          {.in_channels = in_channels,
+           .out_channels = out_channels_,
+           .kernel = 1,
+           .stride = shortcut_averages_ ? 1 : stride},
+          Activation::kNone, options.norm);
     }
   }
 
@@ -53,96 +89,64 @@ class ResidualBlock : public torch::nn::Module {
   at::Tensor forward(const at::Tensor& input) {
     at::Tensor x = input;
     for (size_t i = 0; i + 1 < layers_.size(); ++i) x = layers_[i]->forward(x);
-    return layers_.back()->forward(x, shortcut_ ? shortcut_->forward(input) : input);
+
+    at::Tensor residual = input;
+    // By the sizes, since a detector may have taken the stride out of the convolutions.
+    if (shortcut_averages_ && x.sizes().slice(2) != input.sizes().slice(2))
+      residual = at::avg_pool2d(input, 2, 2, /*padding=*/0, /*ceil_mode=*/true, /*count_include_pad=*/false);
+    if (shortcut_) residual = shortcut_->forward(residual);
+    return gate_ ? at::relu(gate_->forward(layers_.back()->forward(x)) + residual)
+                 : layers_.back()->forward(x, residual);
   }
 
  private:
-  void add_layer(const ConvShape& shape) {
-    const std::string number = std::to_string(layers_.size() + 1);
-    layers_.push_back(
-        ConvLayer::create(*this, {.conv = "conv" + number, .norm = "bn" + number}, shape, Activation::kRelu));
-  }
-
   int64_t out_channels_;
+  bool shortcut_averages_;
   std::vector<std::shared_ptr<ConvLayer>> layers_;
+  std::shared_ptr<SqueezeExcitation> gate_;
   std::shared_ptr<ConvLayer> shortcut_;
 };
 
-class ResNet : public dtengine::Classifier {
+class ResNet : public StagedClassifier {
  public:
-  struct Options : dtengine::ClassifierOptions {
-    int depth = 18;
-    double dropout = 0;
+  using Options = ResNetOptions;
 
-    void declare(dtengine::Schema& schema) {
-      schema.add("depth", depth, "layers; 20, 32 and 56 are the forms for images of about 32 pixels")
-          .one_of({18, 34, 50, 101, 152, 20, 32, 56});
-      schema.add("dropout", dropout, "share of features dropped before the last layer").at_least(0).below(1);
-      ClassifierOptions::declare(schema);
-    }
-  };
-
-  ResNet(const Options& options, const dtengine::ModelContext& context)
-      : Classifier(options), dropout_(options.dropout) {
-    const Layout layout = layout_of(options.depth);
-    pools_stem_ = !layout.for_small_images();
-    const int64_t stem_width = pools_stem_ ? 64 : 16;
-    stem_ = ConvLayer::create(*this, {.conv = "conv1", .norm = "bn1"},
-                              {.in_channels = context.in_channels,
-                               .out_channels = stem_width,
-                               .kernel = pools_stem_ ? 7 : 3,
-                               .stride = pools_stem_ ? 2 : 1},
-                              Activation::kRelu);
-
-    dtengine::FeatureLevel level{.channels = stem_width, .stride = pools_stem_ ? 4 : 1};
-    int64_t width = stem_width;
-    for (const int blocks : layout.blocks_per_stage) {
-      const auto owner =
-          register_module(dtengine::concat("layer", stages_.size() + 1), std::make_shared<Module>());
-      const int64_t first_stride = stages_.empty() ? 1 : 2;
-      auto& stage = stages_.emplace_back();
+  ResNet(const Options& options, const Context& context) : StagedClassifier(options, context) {
+    int64_t width = options.base_width.value_or(options.for_small_images() ? 16 : 64);
+    add_stem(options, width);
+    int stage = 0;
+    for (const int blocks : options.blocks_per_stage()) {
+      ++stage;
       for (int i = 0; i < blocks; ++i) {
-        auto block = std::make_shared<ResidualBlock>(level.channels, width, i == 0 ? first_stride : 1,
-                                                     layout.bottleneck);
-        level.channels = block->out_channels();
-        stage.push_back(owner->register_module(std::to_string(i), std::move(block)));
+        const int64_t stride = i == 0 && stage > 1 ? 2 : 1;
+        const auto block = std::make_shared<ResidualBlock>(options, channels(), width, stride);
+        add_unit(concat("layer", stage, '.', i), block, block->out_channels(), stride);
       }
-      level.stride *= first_stride;
-      levels_.push_back(level);
       width *= 2;
     }
-    head_ = register_module("fc", torch::nn::Linear(level.channels, context.num_classes));
-  }
-
-  std::vector<dtengine::FeatureLevel> feature_levels() const override { return levels_; }
-
-  std::vector<at::Tensor> features(const at::Tensor& pixels) override {
-    at::Tensor x = stem_->forward(pixels);
-    if (pools_stem_) x = at::max_pool2d(x, /*kernel_size=*/3, /*stride=*/2, /*padding=*/1);
-    std::vector<at::Tensor> maps;
-    for (const auto& stage : stages_) {
-      for (const auto& block : stage) x = block->forward(x);
-      maps.push_back(x);
-    }
-    return maps;
-  }
-
-  at::Tensor logits(const at::Tensor& pixels) override {
-    const at::Tensor pooled = at::adaptive_avg_pool2d(features(pixels).back(), {1, 1}).flatten(1);
-    return head_->forward(at::dropout(pooled, dropout_, is_training()));
+    set_head(new_linear("fc", channels(), context.num_classes, /*narrow_start=*/false));
   }
 
  private:
-  double dropout_;
-  bool pools_stem_ = false;
-  std::shared_ptr<ConvLayer> stem_;
-  std::vector<std::vector<std::shared_ptr<ResidualBlock>>> stages_;
-  std::vector<dtengine::FeatureLevel> levels_;
-  torch::nn::Linear head_{nullptr};
+  void add_stem(const Options& options, int64_t width) {
+    const bool reduces = !options.for_small_images();
+    const int64_t stride = reduces ? 2 : 1;
+    if (options.resnet_d) {
+      add_layer({"conv1.0", "conv1.1"}, {.out_channels = width / 2, .stride = stride}, Activation::kRelu);
+      add_layer({"conv1.3", "conv1.4"}, {.out_channels = width / 2}, Activation::kRelu);
+      add_layer({"conv1.6", "bn1"}, {.out_channels = width}, Activation::kRelu);
+    } else {
+      add_layer({"conv1", "bn1"}, {.out_channels = width, .kernel = reduces ? 7 : 3, .stride = stride},
+                Activation::kRelu);
+    }
+    if (reduces) add_max_pool();
+  }
 };
 
 }  // namespace
+}  // namespace zoo
 
 DTENGINE_PLUGIN(registry) {
-  registry.add<ResNet>("resnet", "ResNet-18 to -152 as in torchvision, and ResNet-20, -32 and -56");
+  registry.add<zoo::ResNet>("resnet",
+                            "ResNet-18 to -152 and -20 to -56; ResNeXt, wide, ResNet-D and SE forms");
 }

@@ -88,7 +88,7 @@ fs::path parse_path(const std::string& text, const fs::path& folder) {
 Reading Reading::enter(const std::string& name, const Value& value) const {
   return {.problems = problems,
           .registry = registry,
-          .key = key.empty() ? name : key + "." + name,
+          .key = child_key(key, name),
           .place = value.place.source.empty() ? place : value.place};
 }
 
@@ -164,6 +164,11 @@ template struct ScalarOptionType<fs::path>;
 template struct ScalarOptionType<Length>;
 template struct ScalarOptionType<Duration>;
 template struct ScalarOptionType<AutoCount>;
+
+void OptionType<Location>::read(const Value& value, Location& field, const Reading& reading) {
+  OptionType<std::string>::read(value, field.text, reading);
+  if (!field.is_address()) field.text = parse_path(field.text, reading.place.folder).string();
+}
 
 void OptionType<Size>::read(const Value& value, Size& field, const Reading& reading) {
   if (value.is_map() || (value.is_list() && value.children.size() != 2)) {

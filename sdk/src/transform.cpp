@@ -1,53 +1,34 @@
 #include "dtengine/transform.h"
 
-#include <ATen/ATen.h>
-
-#include <algorithm>
-
 namespace dtengine {
-namespace {
 
-/// [1, C, H, W] over the image's own pixels.
-at::Tensor as_tensor(Image& image) {
-  const Size size = image.size();
-  return at::from_blob(image.bytes().data(), {1, size.height, size.width, image.channels()}, at::kByte)
-      .permute({0, 3, 1, 2});
+void Sample::move_annotations(const Affine& motion, Size size) {
+  from_original = from_original.then(motion);
+  std::vector<Object>& objects = annotations.objects;
+  for (Object& object : objects) object.box = motion.apply(object.box).within(Box::of({.size = size}));
+  std::erase_if(objects, [](const Object& object) { return object.box.is_empty(); });
+  for (Object& object : objects) object.mask = object.mask.moved(motion, size);
 }
 
-Image resized(Image& image, Size size) {
-  Image result(size, image.channels());
-  at::Tensor output = as_tensor(result);
-  at::_upsample_bilinear2d_aa_out(output, as_tensor(image), {size.height, size.width},
-                                  /*align_corners=*/false);
-  return result;
-}
-
-void move_objects(std::vector<Object>& objects, const Window& window) {
-  const auto move = [](float& coordinate, int start, int length, int output) {
-    const float share = (coordinate - static_cast<float>(start)) / static_cast<float>(length);
-    coordinate = std::clamp(share, 0.0F, 1.0F) * static_cast<float>(output);
-  };
-  const Rectangle& area = window.area;
-  for (Object& object : objects) {
-    move(object.left, area.left, area.size.width, window.output.width);
-    move(object.right, area.left, area.size.width, window.output.width);
-    move(object.top, area.top, area.size.height, window.output.height);
-    move(object.bottom, area.top, area.size.height, window.output.height);
+void Window::render(const Image& image, Image& result) const {
+  const bool is_inside = area.lies_within(image.size());
+  if (area.size == output) {
+    if (!is_inside) result.fill({.size = output}, fill);
+    result.paste(image, -area.top, -area.left);
+  } else if (is_inside) {
+    resample(image, Box::of(area), filter, result);
+  } else {
+    resample(image.crop(area, fill), Box::of({.size = area.size}), filter, result);
   }
-  std::erase_if(objects, [](const Object& object) {
-    return object.right <= object.left || object.bottom <= object.top;
-  });
 }
 
-}  // namespace
-
-void WindowTransform::apply(Sample& sample, Rng& rng) const {
-  const Window window = choose_window(sample.image.size(), rng);
-  const Rectangle& area = window.area;
-  if (area.top != 0 || area.left != 0 || area.size != sample.image.size())
-    sample.image = sample.image.crop(area);
-  if (window.output != area.size) sample.image = resized(sample.image, window.output);
-  move_objects(sample.annotations.objects, window);
+void Window::apply(Sample& sample) const {
+  if (area != Rectangle{.size = sample.image.size()} || output != area.size) {
+    Image result(output, sample.image.channels());
+    render(sample.image, result);
+    sample.image = std::move(result);
+  }
+  sample.move_annotations(motion(), output);
 }
 
 }  // namespace dtengine

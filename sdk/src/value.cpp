@@ -54,26 +54,43 @@ std::string Value::summary() const {
   return is_map() ? "{" + join(parts) + "}" : "[" + join(parts) + "]";
 }
 
+std::string child_key(const std::string& parent, const std::string& name) {
+  return parent.empty() ? name : parent + '.' + name;
+}
+
 void Problems::add(const Place& place, std::string_view key, std::string_view message) {
-  add(concat(place.text(), ": ", key, key.empty() ? "" : ": ", message));
-  keys_.push_back(concat(key, '.'));
+  problems_.push_back({.message = concat(place.text(), ": ", key, key.empty() ? "" : ": ", message),
+                       .key = concat(key, '.')});
+}
+
+void Problems::add(std::string message) {
+  problems_.push_back({.message = std::move(message)});
 }
 
 bool Problems::affect(std::string_view key) const {
   const std::string asked = concat(key, '.');
-  return std::ranges::any_of(
-      keys_, [&](const std::string& own) { return own.starts_with(asked) || asked.starts_with(own); });
+  return std::ranges::any_of(problems_, [&](const Problem& problem) {
+    return !problem.key.empty() && (problem.key.starts_with(asked) || asked.starts_with(problem.key));
+  });
 }
 
-void Problems::add(std::string message) {
-  messages_.push_back(std::move(message));
+std::vector<std::string> Problems::take(std::string_view key) {
+  const auto is_inside = [asked = concat(key, '.')](const Problem& problem) {
+    return problem.key.starts_with(asked);
+  };
+  std::vector<std::string> messages;
+  for (const Problem& problem : problems_) {
+    if (is_inside(problem)) messages.push_back(problem.message);
+  }
+  std::erase_if(problems_, is_inside);
+  return messages;
 }
 
 void Problems::throw_if_any() const {
-  if (messages_.empty()) return;
-  if (messages_.size() == 1) throw InputError(messages_.front());
-  std::string text = concat(messages_.size(), " problems:");
-  for (const std::string& message : messages_) text += "\n" + message;
+  if (problems_.empty()) return;
+  if (problems_.size() == 1) throw InputError(problems_.front().message);
+  std::string text = concat(problems_.size(), " problems:");
+  for (const Problem& problem : problems_) text += "\n" + problem.message;
   throw InputError(text);
 }
 

@@ -84,7 +84,7 @@ TEST_F(Mistakes, ABadImageIsNamedAndChangedDataIsNoticed) {
   const Arguments settings = {
       "data={val: null, train: {sampler: sequential, dataset: {name: image_folder, root: set}}}",
       "checkpoint.every=1 step"};
-  EXPECT_THAT(run("run", settings), ends_with(1, {"set/b/40.png: the file is neither JPEG nor PNG"}));
+  EXPECT_THAT(run("run", settings), ends_with(1, {"set/b/40.png: the file is a web page"}));
   fs::remove(scratch / "set/b/40.png");
   EXPECT_THAT(run("run", settings), ends_with(2, {"train_data: 40 samples in 2 classes", "-> 39 samples"}));
 }

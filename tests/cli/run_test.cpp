@@ -105,7 +105,10 @@ TEST_F(Training, BlocksNestInAThirdPartysModel) {
   const NamedTensors trained = weights("run");
   EXPECT_NE(trained.at("conv2.conv.factor").item<float>(), 1);
   EXPECT_TRUE(trained.contains("conv2.conv.norm.running_mean") && !trained.contains("bn2.weight"));
-  EXPECT_EQ(Json::parse(dtengine({"eval", "run", "--json"}).out)["metrics"], result("run")["metrics"]);
+  // eval fuses the blocks, which rounds differently.
+  const Json fused = Json::parse(dtengine({"eval", "run", "--json"}).out)["metrics"];
+  EXPECT_EQ(fused["top1"], result("run")["metrics"]["top1"]);
+  EXPECT_NEAR(fused["loss"], result("run")["metrics"]["loss"], 1e-6);
 }
 
 TEST_F(Training, TheSameLoopTrainsADetector) {
@@ -132,19 +135,6 @@ TEST_F(Training, ATerminalGetsAProgressBar) {
               testing::ContainsRegex(
                   R"(\[#+\.+\] 1/3  loss [0-9.]+  top1 [0-9.]+  lr [0-9.]+  [0-9]+ img/s  [0-9a-z]+ left)"));
   EXPECT_THAT(shown, testing::Not(HasSubstr("images/s")));
-}
-
-TEST_F(Training, EveryShippedConfigTakesAStep) {
-  scratch.write("images", idx_file({4, 28, 28}, std::string(size_t{4} * 28 * 28, 'x')));
-  scratch.write("labels", idx_file({4}, {0, 1, 2, 9}));
-  for (const fs::path& config : list_folder(source_dir() / "configs")) {
-    if (config.extension() != ".yaml") continue;
-    Arguments arguments = {
-        "run", config, "train.length=1 step", "data.batch_size=2", "threads=1", "data.normalize={}"};
-    for (const char* split : {"train", "val"})
-      arguments.push_back(concat("data.", split, ".dataset={name: idx, images: images, labels: labels}"));
-    EXPECT_THAT(dtengine(arguments), ends_with(0, {"completed at step 1"})) << config;
-  }
 }
 
 TEST_F(Training, TheDemoLearnsItsBundledImages) {

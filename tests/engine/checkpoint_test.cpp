@@ -42,7 +42,7 @@ TEST(Safetensors, ReadsBackWhatItWrote) {
 
 TEST(Safetensors, ReadsAFileMadeByHandAndRefusesLies) {
   const auto parse = [](const std::string& entry) {
-    return parse_safetensors(bytes_of(with_header("{\"x\":" + entry + "}", "\x01\x02\x03\x04")));
+    return parse_safetensors(as_bytes(with_header("{\"x\":" + entry + "}", "\x01\x02\x03\x04")));
   };
   EXPECT_TRUE(at::equal(parse(R"({"dtype":"I16","shape":[2],"data_offsets":[0,4]})").tensors.at("x"),
                         at::tensor({0x201, 0x403}, at::kShort)));

@@ -1,8 +1,7 @@
-#include "engine/data/decode.h"
-
 #include <torch/torch.h>
 
-#include "engine/data/datasets/idx_file.h"
+#include "engine/datasets/idx_file.h"
+#include "engine/images/picture.h"
 #include "tests/support/helpers.h"
 #include "tests/support/image_files.h"
 
@@ -12,7 +11,7 @@ namespace {
 using testing::HasSubstr;
 
 at::Tensor decoded(const std::string& file) {
-  return pixels_of(decode_image(bytes_of(file)));
+  return pixels_of(Picture(EncodedImage(file.begin(), file.end())).decode());
 }
 
 /// Smooth, so that JPEG keeps it, and different in each channel.
@@ -46,14 +45,57 @@ TEST(Decode, JpegOfAnyColourSpaceGivesRgb) {
 TEST(Decode, ACutFileIsRefusedWhereverItIsCut) {
   torch::manual_seed(0);
   const Image noise = image_of(at::randint(256, {24, 24, 3}));
-  for (const std::string& file :
-       {jpeg_file(noise), jpeg_file(noise, /*progressive=*/true), png_file(noise)}) {
-    for (size_t length = 4; length + 20 < file.size(); length += 7) {
+  for (const std::string& file : {jpeg_file(noise), jpeg_file(noise, /*progressive=*/true), png_file(noise),
+                                  webp_file(noise), bmp_file(noise), tiff_file(noise)}) {
+    for (size_t length = 20; length + 20 < file.size(); length += 7) {
       EXPECT_THAT(refusal([&] { decoded(file.substr(0, length)); }), HasSubstr("damaged")) << length;
     }
   }
-  EXPECT_THAT(refusal([] { decoded(""); }), HasSubstr("empty"));
-  EXPECT_THAT(refusal([] { decoded("<html>"); }), HasSubstr("neither JPEG nor PNG"));
+  for (size_t length = 0; length < 20; ++length)
+    EXPECT_NE(refusal([&] { decoded(jpeg_file(noise).substr(0, length)); }), "no error");
+}
+
+TEST(Decode, OtherFilesAreNamedAsWhatTheyAre) {
+  const std::map<std::string, std::string> names = {
+      {"", "empty"},
+      {"<!DOCTYPE html>", "web page"},
+      {"GIF89a", "is GIF"},
+      {"....ftypheic", "is HEIC"},
+      {"....ftypavif", "is AVIF"},
+      {"version https://git-lfs.github.com", "Git LFS"},
+      {"BMW is a make of car", "not JPEG, PNG, WebP, BMP or TIFF"}};
+  for (const auto& entry : names)
+    EXPECT_THAT(refusal([&] { decoded(entry.first); }), HasSubstr(entry.second));
+}
+
+TEST(Decode, LosslessFormatsKeepEveryPixel) {
+  for (const auto write : {webp_file, bmp_file, tiff_file})
+    EXPECT_TRUE(at::equal(decoded(write(image_of(ramp(3)))), ramp(3)));
+}
+
+TEST(Decode, BmpRunsHaveRepeatsLiteralsAndJumps) {
+  std::string file = bmp_file(plain_image({.height = 2, .width = 5}, 0)).substr(0, 54);
+  file.replace(10, 4, little_endian(54 + 12, 4)).replace(28, 6, little_endian(8, 2) + little_endian(1, 4));
+  for (const int level : {10, 20, 30}) file += std::string(4, static_cast<char>(level));
+  file += std::string{2, 1, 0, 3, 2, 0, 2, 0, 0, 0, 0, 2, 3, 0, 1, 2, 0, 1};
+  EXPECT_TRUE(at::equal(decoded(file).select(2, 0).to(at::kInt),
+                        at::tensor({10, 10, 10, 30, 10, 20, 20, 30, 10, 30}).view({2, 5})));
+}
+
+TEST(Decode, ExifOrientationIsApplied) {
+  const std::string file = jpeg_file(image_of(ramp(3)));
+  const at::Tensor stored = decoded(file);
+  const std::vector<at::Tensor> upright = {stored,
+                                           stored.flip(1),
+                                           stored.rot90(2),
+                                           stored.flip(0),
+                                           stored.transpose(0, 1),
+                                           stored.rot90(-1),
+                                           stored.rot90(2).transpose(0, 1),
+                                           stored.rot90(1),
+                                           stored};
+  for (int i = 0; i < std::ssize(upright); ++i)
+    EXPECT_TRUE(at::equal(decoded(with_orientation(file, i + 1)), upright[i])) << i + 1;
 }
 
 TEST(Decode, AHugeImageIsRefusedFromItsHeader) {
@@ -66,14 +108,14 @@ TEST(IdxFile, ReadsPlainGzippedAndConcatenatedGzip) {
   const std::string plain = idx_file({2, 3}, "abcdef");
   for (const std::string& file :
        {plain, gzipped(plain), gzipped(plain.substr(0, 14)) + gzipped(plain.substr(14))}) {
-    const IdxArray array = parse_idx(bytes_of(file));
+    const IdxArray array = parse_idx(as_bytes(file));
     EXPECT_THAT(array.shape, testing::ElementsAre(2, 3));
     EXPECT_THAT(array.values, testing::ElementsAre('a', 'b', 'c', 'd', 'e', 'f'));
   }
 }
 
 TEST(IdxFile, RefusesWhatDoesNotMatchItsHeader) {
-  const auto refusal_of = [](const std::string& file) { return refusal([&] { parse_idx(bytes_of(file)); }); };
+  const auto refusal_of = [](const std::string& file) { return refusal([&] { parse_idx(as_bytes(file)); }); };
   const std::string plain = idx_file({2, 3}, "abcdef");
   for (const std::string& file : {plain, gzipped(plain)}) {
     for (size_t length = 0; length < file.size(); ++length)

@@ -16,7 +16,7 @@ class Stopping : public testing::Test {
 
   bool record(double top1, double loss) {
     // Through JSON each time, as a resume would.
-    state = RunState::from_json(Json::parse(json_text(state.to_json())));
+    state = RunState::from_text(json_text(state.to_json()));
     return rule.record(state.standing, {.metrics = {{"top1", top1}, {"loss", loss}}});
   }
 

@@ -7,7 +7,7 @@ namespace {
 
 Scores score(const at::Tensor& logits, const at::Tensor& labels) {
   const auto metric = from_yaml<Component<Metric>>("{name: accuracy, top_k: [1, 2, 5]}").build({}).object();
-  return metric->compute(metric->records({.logits = logits}, {.labels = labels}));
+  return metric->compute(metric->records({.logits = logits}, {.labels = labels})).scores;
 }
 
 TEST(Accuracy, AgreesWithTopK) {

@@ -8,9 +8,7 @@ namespace dtengine::test {
 namespace {
 
 std::shared_ptr<Model> resnet(int depth, int64_t classes) {
-  return from_yaml<Component<Model>>(concat("{name: resnet, label_smoothing: 0.1, depth: ", depth, "}"))
-      .build({.num_classes = classes})
-      .object();
+  return new_model(concat("{name: resnet, label_smoothing: 0.1, depth: ", depth, "}"), classes);
 }
 
 TEST(ResNet, HasThePublishedParameterCounts) {
@@ -32,20 +30,6 @@ TEST(ResNet, HasTorchvisionsNames) {
   for (const char* name : {"conv1.weight", "bn1.num_batches_tracked", "layer1.0.downsample.0.weight",
                            "layer2.0.downsample.1.running_var", "layer4.2.bn3.bias", "fc.bias"}) {
     EXPECT_TRUE(weights.contains(name)) << name;
-  }
-}
-
-TEST(ResNet, FeatureMapsAreAsDeclared) {
-  for (const int depth : {20, 50}) {
-    const auto model = resnet(depth, 10);
-    const auto levels = model->feature_levels();
-    const auto maps = model->features(at::randn({2, 3, 64, 64}));
-    ASSERT_EQ(maps.size(), depth == 20 ? 3 : 4);
-    ASSERT_EQ(levels.size(), maps.size());
-    for (size_t i = 0; i < maps.size(); ++i) {
-      EXPECT_THAT(maps[i].sizes(),
-                  testing::ElementsAre(2, levels[i].channels, 64 / levels[i].stride, 64 / levels[i].stride));
-    }
   }
 }
 

@@ -91,7 +91,9 @@ TEST(Conv, StridedOneByOneSurvivesTheShapeThatCrashesOneDnn) {
 
 class Doubling : public Block {
  public:
-  at::Tensor forward(const at::Tensor& input) override { return input * 2; }
+  at::Tensor forward(const at::Tensor& input, const Epilogue& epilogue) override {
+    return epilogue.apply(input * 2);
+  }
   FusedConv fuse() const override {
     return {.weight = at::full({1, 1, 1, 1}, 2, at::kDouble), .bias = at::zeros({1}, at::kDouble)};
   }

@@ -12,6 +12,27 @@ const Registry& registry() {
   return kRegistry;
 }
 
+std::unique_ptr<SampleSource> open_source(const std::string& yaml, Split split, const std::string& more) {
+  const auto options = from_yaml<DataOptions>(
+      concat("{batch_size: 1, train: ", yaml, ", val: ", yaml, more.empty() ? "" : ", ", more, "}"));
+  return std::make_unique<SampleSource>(
+      options, split,
+      options.cache_mb > 0 ? std::make_shared<SampleCache>(options.cache_mb * size_t{1'000'000}) : nullptr);
+}
+
+std::shared_ptr<Model> new_model(const std::string& yaml, int64_t classes) {
+  return from_yaml<Component<Model>>(yaml).build({.num_classes = classes}).object();
+}
+
+void randomize_norms(const torch::nn::Module& root) {
+  for (const auto& module : root.modules(/*include_self=*/false)) {
+    const auto* norm = module->as<BatchNorm>();
+    if (norm == nullptr) continue;
+    for (const at::Tensor& tensor : {norm->weight, norm->running_var}) tensor.detach().uniform_(0.5, 1.5);
+    for (const at::Tensor& tensor : {norm->bias, norm->running_mean}) tensor.detach().uniform_(-0.5, 0.5);
+  }
+}
+
 std::string refusal(const std::function<void()>& action) {
   try {
     action();
@@ -25,6 +46,11 @@ double relative_error(const at::Tensor& actual, const at::Tensor& reference) {
   if (actual.sizes() != reference.sizes()) return INFINITY;
   const at::Tensor exact = reference.to(at::kCPU, at::kDouble);
   return ((actual.to(at::kCPU, at::kDouble) - exact).norm() / exact.norm().clamp_min(1e-30)).item<double>();
+}
+
+std::vector<int64_t> numbers_in(const at::Tensor& tensor) {
+  const at::Tensor plain = tensor.cpu().contiguous();
+  return {plain.const_data_ptr<int64_t>(), plain.const_data_ptr<int64_t>() + plain.numel()};
 }
 
 at::Tensor pixels_of(const Image& image) {

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "engine/config/yaml.h"
+#include "engine/data/sample_source.h"
 #include "engine/train/config.h"
 
 namespace dtengine::test {
@@ -25,11 +26,25 @@ T from_yaml(const std::string& yaml) {
   return field;
 }
 
+/// The one split that `yaml` describes, as in "{dataset: ..., transforms: ...}". `more` are other keys of
+/// `data`.
+std::unique_ptr<SampleSource> open_source(const std::string& yaml, Split split = Split::kTraining,
+                                          const std::string& more = "");
+
+/// With fresh weights, for `classes` of RGB images.
+std::shared_ptr<Model> new_model(const std::string& yaml, int64_t classes);
+
+/// Gives every batch norm within `root` random statistics, scales and shifts.
+void randomize_norms(const torch::nn::Module& root);
+
 /// The message of the InputError that `action` throws, or "no error".
 std::string refusal(const std::function<void()>& action);
 
 /// The L2 norm of the difference over that of the reference.
 double relative_error(const at::Tensor& actual, const at::Tensor& reference);
+
+/// Of an int64 tensor.
+std::vector<int64_t> numbers_in(const at::Tensor& tensor);
 
 /// [H, W, C]
 at::Tensor pixels_of(const Image& image);

@@ -1,6 +1,7 @@
 #include "tests/support/image_files.h"
 
 #include <png.h>
+#include <webp/encode.h>
 #define ZLIB_CONST
 #include <zlib.h>
 
@@ -54,6 +55,64 @@ std::string png_file(const Image& image) {
   return file;
 }
 
+std::string little_endian(uint64_t number, int bytes) {
+  std::string text;
+  for (int i = 0; i < bytes; ++i) text += static_cast<char>(number >> (8 * i));
+  return text;
+}
+
+namespace {
+
+/// A TIFF header and one directory, whose entries each have a tag and one long value. Data can follow it.
+std::string tiff_directory(const std::vector<std::pair<int, uint64_t>>& entries) {
+  std::string text = "II*" + little_endian(0, 1) + little_endian(8, 4) + little_endian(entries.size(), 2);
+  for (const auto& [tag, value] : entries)
+    text += little_endian(tag, 2) + little_endian(4, 2) + little_endian(1, 4) + little_endian(value, 4);
+  return text + little_endian(0, 4);
+}
+
+}  // namespace
+
+std::string with_orientation(const std::string& jpeg, int orientation) {
+  const std::string block = "Exif" + little_endian(0, 2) + tiff_directory({{0x0112, orientation}});
+  return jpeg.substr(0, 2) + "\xFF\xE1" + little_endian(0, 1) + little_endian(block.size() + 2, 1) + block +
+         jpeg.substr(2);
+}
+
+std::string webp_file(const Image& image) {
+  uint8_t* bytes = nullptr;
+  const size_t size = WebPEncodeLosslessRGB(image.row(0), image.size().width, image.size().height,
+                                            static_cast<int>(image.row_bytes()), &bytes);
+  std::string file(bytes, bytes + size);
+  WebPFree(bytes);
+  return file;
+}
+
+std::string bmp_file(const Image& image) {
+  const auto [height, width] = image.size();
+  std::string file = "BM" + little_endian(0, 8) + little_endian(54, 4) + little_endian(40, 4) +
+                     little_endian(width, 4) + little_endian(height, 4) + little_endian(1, 2) +
+                     little_endian(24, 2) + std::string(24, 0);
+  for (int y = height - 1; y >= 0; --y) {
+    for (int x = 0; x < width; ++x)
+      file.append(std::reverse_iterator(image.pixel(y, x + 1)), std::reverse_iterator(image.pixel(y, x)));
+    file.append(width % 4, 0);
+  }
+  return file;
+}
+
+std::string tiff_file(const Image& image) {
+  constexpr int kDataOffset = 14 + (7 * 12);
+  return tiff_directory({{256, image.size().width},
+                         {257, image.size().height},
+                         {258, 8},
+                         {262, 2},
+                         {273, kDataOffset},
+                         {277, 3},
+                         {279, image.bytes().size()}}) +
+         std::string(as_text(image.bytes()));
+}
+
 std::string idx_file(const std::vector<uint32_t>& shape, const std::string& values) {
   std::string file = {0, 0, 8, static_cast<char>(shape.size())};
   for (const uint32_t length : shape) {
@@ -66,7 +125,7 @@ std::string gzipped(const std::string& content) {
   z_stream stream{};
   deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + 16, 8, Z_DEFAULT_STRATEGY);
   std::string file(deflateBound(&stream, content.size()), 0);
-  stream.next_in = bytes_of(content).data();
+  stream.next_in = as_bytes(content).data();
   stream.avail_in = content.size();
   stream.next_out = reinterpret_cast<Bytef*>(file.data());
   stream.avail_out = file.size();

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "dtengine/image.h"
+#include "engine/util/bytes.h"
 
 namespace dtengine::test {
 
@@ -14,13 +15,18 @@ namespace dtengine::test {
 std::string jpeg_file(const Image& image, bool progressive = false);
 /// One to four channels: grey, grey and alpha, RGB, RGBA.
 std::string png_file(const Image& image);
+/// The same picture with an EXIF orientation.
+std::string with_orientation(const std::string& jpeg, int orientation);
+/// RGB, without loss.
+std::string webp_file(const Image& image);
+std::string bmp_file(const Image& image);
+std::string tiff_file(const Image& image);
 std::string idx_file(const std::vector<uint32_t>& shape, const std::string& values);
 std::string gzipped(const std::string& content);
 
 Image plain_image(Size size, uint8_t level);
 
-inline std::span<const uint8_t> bytes_of(const std::string& file) {
-  return {reinterpret_cast<const uint8_t*>(file.data()), file.size()};
-}
+/// `bytes` of it, lowest first.
+std::string little_endian(uint64_t number, int bytes);
 
 }  // namespace dtengine::test

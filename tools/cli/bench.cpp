@@ -16,8 +16,11 @@ int measure_all(const Job& job, const Target& target, const BenchArguments& argu
     const Experiment experiment(job, load_config(target.config, overrides, Purpose::kTraining),
                                 target.weights);
     const int per_rank = experiment.config().data.batch_size / job.size();
-    const double speed =
-        measure_training(experiment, {.warmup = arguments.warmup, .iterations = arguments.iterations});
+    const BenchmarkLength length{.warmup = arguments.warmup, .iterations = arguments.iterations};
+    const double speed = arguments.mode == "train" ? measure_training(experiment, length)
+                         : arguments.mode == "data"
+                             ? measure_loading(experiment, length)
+                             : measure_inference(experiment, length, !arguments.no_fuse);
     spdlog::info("{} x batch {}: {:.1f} images/s on {}", job.size(), per_rank, speed,
                  experiment.device().description());
     report["bs"].push_back(per_rank);

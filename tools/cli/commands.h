@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,9 +20,36 @@ struct RunArguments {
   bool restart = false;
 };
 
+struct CheckArguments {
+  TargetArguments config;
+  std::filesystem::path preview;
+};
+
 struct EvalArguments {
   TargetArguments target;
   bool json = false;
+  std::filesystem::path predictions;
+};
+
+struct PredictArguments {
+  TargetArguments target;  ///< The images are among its overrides.
+  bool json = false;
+  bool logits = false;
+  int top = 5;
+  std::optional<double> min_score;
+  std::filesystem::path drawings;
+};
+
+struct ExportArguments {
+  TargetArguments target;
+  std::filesystem::path out;
+  bool no_fuse = false;
+};
+
+struct InfoArguments {
+  TargetArguments target;
+  bool json = false;
+  std::vector<int> size;
 };
 
 struct BenchArguments {
@@ -30,6 +58,7 @@ struct BenchArguments {
   int warmup = 10;
   int iterations = 20;
   std::vector<int> batch_sizes;
+  bool no_fuse = false;
 };
 
 struct ListPluginsArguments {
@@ -38,7 +67,11 @@ struct ListPluginsArguments {
 };
 
 int run(const RunArguments& arguments);
+int check(const CheckArguments& arguments);
 int eval(const EvalArguments& arguments);
+int predict_images(const PredictArguments& arguments);
+int export_weights(const ExportArguments& arguments);
+int info(const InfoArguments& arguments);
 int bench(const BenchArguments& arguments);
 int list_plugins(const ListPluginsArguments& arguments);
 

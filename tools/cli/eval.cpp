@@ -3,33 +3,80 @@
 #include <iostream>
 
 #include "engine/train/experiment.h"
+#include "engine/train/saved_predictions.h"
 #include "engine/train/target.h"
 #include "engine/util/files.h"
 #include "tools/cli/commands.h"
 
 namespace dtengine::cli {
-
 namespace {
 
-int evaluate(const Job& job, const LoadedConfig& config, const std::optional<TrainedWeights>& weights,
-             bool as_json) {
+void print_table(const Table& table) {
+  constexpr size_t kMostRows = 100;
+  constexpr size_t kMostColumns = 20;
+  if (table.rows.size() > kMostRows || table.columns.size() > kMostColumns) {
+    std::cout << '\n' << table.name << " is too large to show here; --json has it\n";
+    return;
+  }
+  size_t width = table.name.size();
+  for (const std::string& row : table.rows) width = std::max(width, row.size());
+  std::string text = fmt::format("\n{:<{}}", table.name, width);
+  for (const std::string& column : table.columns) text += fmt::format("  {:>7}", column);
+  const auto values = table.values.accessor<double, 2>();
+  for (int64_t row = 0; row < values.size(0); ++row) {
+    text += fmt::format("\n{:<{}}", table.rows[row], width);
+    for (int64_t column = 0; column < values.size(1); ++column) {
+      const double value = values[row][column];
+      text += fmt::format(
+          "  {:>{}}",
+          std::isnan(value) ? "-" : fmt::format("{:.{}f}", value, value == std::floor(value) ? 0 : 4),
+          std::max<size_t>(table.columns[column].size(), 7));
+    }
+  }
+  std::cout << text << '\n';
+}
+
+void print(const Experiment& experiment, const Evaluation& evaluation, bool as_json) {
+  if (as_json) {
+    Json json = {{"samples", evaluation.samples}, {"metrics", evaluation.scores}};
+    if (!evaluation.tables.empty()) json["tables"] = tables_json(evaluation.tables);
+    std::cout << json_text(json) << '\n';
+    return;
+  }
+  std::cout << evaluation.samples << " samples:  " << scores_text(evaluation.scores, experiment.scores())
+            << '\n';
+  for (const Score& score : experiment.scores()) {
+    if (score.is_detail)
+      std::cout << fmt::format("  {:<18} {:.4f}\n", score.name, evaluation.scores.at(score.name));
+  }
+  for (const Table& table : evaluation.tables) print_table(table);
+}
+
+int evaluate(const Job& job, const LoadedConfig& config, const std::optional<SavedWeights>& weights,
+             const EvalArguments& arguments) {
   const Experiment experiment(job, config, weights);
   if (weights) {
     spdlog::info("evaluating the weights of step {}", weights->step);
-  } else if (experiment.config().network.weights.empty()) {
+  } else if (experiment.network().loaded.empty()) {
     spdlog::warn(
         "the config has no 'weights', so the model is untrained; to score a run, give its folder, such as {}",
         display_path(experiment.config().output_dir));
   }
 
-  const Evaluation evaluation = experiment.evaluate().value_or(Evaluation());
-  if (!job.is_root()) return 0;
-  if (as_json) {
-    std::cout << json_text({{"samples", evaluation.samples}, {"metrics", evaluation.scores}}) << '\n';
-  } else {
-    std::cout << evaluation.samples << " samples:  " << scores_text(evaluation.scores, experiment.scores())
-              << '\n';
-  }
+  const bool saves = !arguments.predictions.empty();
+  job.together("folder for the predictions", [&] {
+    if (saves && job.is_root()) make_folder(fs::absolute(arguments.predictions).parent_path());
+  });
+  SavedPredictions saved(*experiment.val_data(), experiment.card());
+  const Evaluation evaluation =
+      experiment.evaluate(saves ? std::bind_front(&SavedPredictions::add, &saved) : PredictionWatcher())
+          .value_or(Evaluation());
+  job.together("check of the data", [&] {
+    require_tolerable(evaluation.bad_samples, {}, *experiment.val_data(), experiment.config().data.skip_bad);
+  });
+  for (const auto& [index, message] : evaluation.bad_samples) spdlog::warn("skipping {}", message);
+  if (saves) saved.write(job.host(), arguments.predictions);
+  if (job.is_root()) print(experiment, evaluation, arguments.json);
   return 0;
 }
 
@@ -39,7 +86,7 @@ int eval(const EvalArguments& arguments) {
   const Target target = open_target(arguments.target.path, arguments.target.best);
   const LoadedConfig config = load_config(target.config, arguments.target.overrides, Purpose::kEvaluation);
   return Job::run(config.distribution(),
-                  [&](const Job& job) { return evaluate(job, config, target.weights, arguments.json); });
+                  [&](const Job& job) { return evaluate(job, config, target.weights, arguments); });
 }
 
 }  // namespace dtengine::cli

@@ -1,38 +1,67 @@
-// Shows tools/dev parity what the engine computes where the command line does not.
+// Shows tools/dev parity and bench what the engine computes where the command line does not.
 //
-//   parity_probe steps CONFIG OUTPUT BATCHES    steps through BATCHES, from the config's weights
-//   parity_probe pixels CONFIG OUTPUT           every validation image, after its transforms
+//   parity_probe MODE CONFIG OUTPUT [INPUT]
+//
+//   steps     steps through the batches in INPUT, from the config's weights
+//   logits    of the images in INPUT
+//   detect    predictions, losses and gradients for the batch in INPUT
+//   pixels    every validation image, after its transforms
+//   score     the metric's scores for the COCO results in INPUT, and how long they took
+//   open      how long the validation data takes to open, and the memory that it takes
+#include <malloc.h>
+
+#include <fstream>
 #include <iostream>
 
+#include "engine/datasets/coco_file.h"
 #include "engine/model/weights.h"
 #include "engine/train/experiment.h"
+#include "engine/train/predictor.h"
+#include "engine/util/stopwatch.h"
 
 namespace dtengine {
 namespace {
 
-NamedTensors take_steps(const Experiment& experiment, const NamedTensors& batches) {
+LoadedConfig load(const fs::path& config, Purpose purpose) {
+  LoadedConfig loaded = load_config(ConfigSource::from_file(config), {}, purpose);
+  loaded.problems.throw_if_any();
+  return loaded;
+}
+
+at::Tensor placed(const at::Tensor& images, const Device& device) {
+  return images.to(device.weight_type()).contiguous(device.layout());
+}
+
+void add_gradients(const Model& model, NamedTensors& results) {
+  for (const auto& item : model.named_parameters()) {
+    if (item.value().grad().defined()) results["gradient/" + item.key()] = item.value().grad().clone();
+  }
+}
+
+NamedTensors take_steps(const fs::path& path, const fs::path& input) {
+  const Job alone;
+  const Experiment experiment(alone, load(path, Purpose::kTraining));
+  const NamedTensors batches = read_safetensors(input).tensors;
   Model& model = *experiment.model().object();
   const Config& config = experiment.config();
   Optimizer& optimizer = experiment.optimizer();
   const Schedule schedule(config.schedule, optimizer.base_rate(),
                           {.batches_per_epoch = experiment.order().batches_per_epoch()}, config.train.length);
-  const at::Tensor images = batches.at("images").to(experiment.device().weight_type());
+  const at::Tensor& images = batches.at("images");
 
   NamedTensors results;
   model.eval();
-  results["logits"] = model.predict({.pixels = images[0].contiguous(experiment.device().layout())}).logits;
+  results["logits"] = model.predict({.pixels = placed(images[0], experiment.device())}).logits;
   model.train();
   std::vector<at::Tensor> losses;
   std::vector<double> rates;
   for (int64_t step = 0; step < images.size(0); ++step) {
     optimizer.clear_gradients();
-    const Batch batch{.images = {.pixels = images[step].contiguous(experiment.device().layout())},
+    const Batch batch{.images = {.pixels = placed(images[step], experiment.device())},
                       .labels = batches.at("labels")[step]};
     losses.push_back(model.losses(batch).losses.at("cross_entropy"));
     losses.back().backward();
-    for (const TrainedParameter& parameter : optimizer.parameters()) {
-      if (step == 0) results["gradient/" + parameter.name] = parameter.tensor.grad().clone();
-    }
+    if (step == 0) add_gradients(model, results);
     rates.push_back(schedule.rate(step + 1));
     optimizer.step(rates.back());
   }
@@ -42,35 +71,136 @@ NamedTensors take_steps(const Experiment& experiment, const NamedTensors& batche
   return results;
 }
 
-NamedTensors load_pixels(const SampleSource& source) {
+NamedTensors compute_logits(const fs::path& path, const fs::path& input) {
+  const Predictor predictor(open_target(path, /*best=*/false), {});
+  const at::NoGradGuard no_grad;
+  const at::Tensor images = placed(read_safetensors(input).tensors.at("images"), predictor.device());
+  return {{"logits", predictor.network().model.object()->predict({.pixels = images}).logits}};
+}
+
+NamedTensors detect(const fs::path& path, const fs::path& input) {
+  const Predictor predictor(open_target(path, /*best=*/false), {});
+  Model& model = *predictor.network().model.object();
+  NamedTensors given = read_safetensors(input).tensors;
+  Batch batch{.images = {.pixels = placed(given.at("images"), predictor.device())}};
+  for (const at::Tensor& size : given.at("sizes").unbind()) {
+    NamedTensors truth = with_prefix(given, concat(batch.instances.size(), '/'));
+    batch.images.sizes.push_back({size[0].item<int>(), size[1].item<int>()});
+    batch.instances.push_back({.boxes = truth["boxes"], .labels = truth["labels"], .masks = truth["masks"]});
+  }
+
+  NamedTensors results;
+  int image = 0;
+  for (const Instances& found : model.predict(batch.images).instances) {
+    add_with_prefix(results, concat(image++, '/'),
+                    {{"boxes", found.boxes}, {"labels", found.labels}, {"scores", found.scores}});
+    if (found.masks.defined()) results[concat(image - 1, "/masks")] = found.masks;
+  }
+  model.train();
+  at::manual_seed(0);
+  const NamedTensors losses = model.losses(batch).losses;
+  add_with_prefix(results, "loss/", losses);
+  at::Tensor total = at::zeros({}, at::kDouble);
+  for (const auto& [name, loss] : losses) total = total + loss;
+  total.backward();
+  add_gradients(model, results);
+  return results;
+}
+
+NamedTensors load_pixels(const fs::path& path, const fs::path& /*input*/) {
+  const LoadedConfig loaded = load(path, Purpose::kEvaluation);
+  const SampleSource source(loaded.config.data, Split::kValidation);
   NamedTensors images;
-  Loader loader(source, evaluation_requests({.last = source.info().size}, 1), {});
-  while (const auto batch = loader.next())
-    images[source.name_of(batch->indices[0])] = batch->images.pixels[0];
+  for (int64_t index = 0; index < source.info().size; ++index) {
+    Image image = source.load(index, Rng(0)).image;
+    images[source.name_of(index)] =
+        at::from_blob(image.row(0), {image.size().height, image.size().width, image.channels()}, at::kByte)
+            .clone();
+  }
   return images;
 }
 
-void probe(const std::vector<std::string>& arguments) {
-  const std::string& mode = arguments.at(0);
-  const Job alone;
-  const Experiment experiment(alone,
-                              load_config(ConfigSource::from_file(arguments.at(1)), {},
-                                          mode == "pixels" ? Purpose::kEvaluation : Purpose::kTraining));
-  write_safetensors(
-      arguments.at(2),
-      {.tensors = mode == "pixels" ? load_pixels(*experiment.val_data())
-                                   : take_steps(experiment, read_safetensors(arguments.at(3)).tensors)});
+std::map<SourceId, std::vector<Object>> read_results(const fs::path& path, const DatasetInfo& info) {
+  std::map<SourceId, std::vector<Object>> by_image;
+  for (const auto& entry : nlohmann::json::parse(read_text(path))) {
+    const auto category = std::ranges::find(info.class_ids, SourceId(entry.at("category_id").get<int64_t>()));
+    Object object{.label = category - info.class_ids.begin(), .score = entry.at("score")};
+    if (entry.contains("segmentation")) {
+      const auto& mask = entry.at("segmentation");
+      object.mask =
+          Mask::from_text({mask.at("size")[0], mask.at("size")[1]}, mask.at("counts").get<std::string>());
+      object.box = object.mask.bounds();
+      if (!entry.contains("bbox")) object.area = object.mask.area();
+    }
+    if (entry.contains("bbox")) {
+      const auto [left, top, width, height] = entry.at("bbox").get<std::array<double, 4>>();
+      object.box = {left, top, left + width, top + height};
+    }
+    by_image[entry.at("image_id").get<int64_t>()].push_back(std::move(object));
+  }
+  return by_image;
+}
+
+/// The images are never decoded, so their files may be empty.
+NamedTensors score_results(const fs::path& path, const fs::path& input) {
+  const LoadedConfig loaded = load(path, Purpose::kEvaluation);
+  const auto dataset = loaded.config.data.val.dataset.build({}).object();
+  const DatasetInfo info = dataset->info();
+  auto results = read_results(input, info);
+  const bool has_masks = !results.empty() && results.begin()->second.front().mask.is_defined();
+  const auto metric = loaded.config.eval.metrics.at(0)
+                          .build({.class_names = info.class_names, .predicts_masks = has_masks})
+                          .object();
+
+  const Stopwatch watch;
+  std::vector<at::Tensor> records;
+  for (int64_t index = 0; index < info.size; ++index) {
+    records.push_back(
+        metric->records({.objects = {results[dataset->id_of(index)]}},
+                        {.originals = {{.objects = dataset->read(index).annotations.objects}}}));
+  }
+  NamedTensors scores;
+  for (const auto& [name, score] : metric->compute(at::cat(records)).scores) scores[name] = at::tensor(score);
+  scores["seconds"] = at::tensor(watch.seconds());
+  return scores;
+}
+
+double megabytes(const std::string& field) {
+  std::ifstream status("/proc/self/status");
+  double kilobytes = 0;
+  for (std::string word; status >> word && word != field;) continue;
+  status >> kilobytes;
+  return kilobytes * 1024 / 1e6;
+}
+
+NamedTensors time_opening(const fs::path& path, const fs::path& /*input*/) {
+  const LoadedConfig loaded = load(path, Purpose::kEvaluation);
+  const double before = megabytes("VmRSS:");
+  const Stopwatch watch;
+  SampleSource source(loaded.config.data, Split::kValidation);
+  source.use_classes(source.info().class_names);
+  source.fingerprint();
+  return {{"seconds", at::tensor(watch.seconds())},
+          {"samples", at::tensor(source.info().size)},
+          {"held_mb", at::tensor(megabytes("VmRSS:") - before)},
+          {"process_peak_mb", at::tensor(megabytes("VmHWM:"))}};
 }
 
 }  // namespace
 }  // namespace dtengine
 
 int main(int argc, char** argv) {
+  using namespace dtengine;
   try {
-    dtengine::probe({argv + 1, argv + argc});
+    const std::vector<std::string> words(argv + 1, argv + argc);
+    const std::map<std::string, NamedTensors (*)(const fs::path&, const fs::path&)> modes = {
+        {"steps", take_steps},   {"logits", compute_logits}, {"detect", detect},
+        {"pixels", load_pixels}, {"score", score_results},   {"open", time_opening}};
+    write_safetensors(words.at(2),
+                      {.tensors = modes.at(words.at(0))(words.at(1), words.size() > 3 ? words[3] : "")});
     return 0;
   } catch (...) {
-    std::cerr << dtengine::current_exception_message() << '\n';
+    std::cerr << current_exception_message() << '\n';
     return 1;
   }
 }

@@ -1,4 +1,3 @@
-// What models and metrics are given, and what they give back.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -7,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "dtengine/image.h"
+#include "dtengine/dataset.h"
 
 namespace dtengine {
 
@@ -23,12 +22,27 @@ struct Instances {
   at::Tensor boxes;   ///< [K, 4] float: left, top, right, bottom, in pixels of the batch.
   at::Tensor labels;  ///< [K] int64, from 0, with no background class.
   at::Tensor scores;  ///< [K] float; predictions only.
+  /// True: [K, H, W] uint8 of 0 and 1, in the image's own size, if the model needs masks.
+  /// Predicted: [K, M, M] probabilities, each stretched over its box.
+  at::Tensor masks;
+};
+
+/// A sample as it is stored, before any transform.
+struct Original {
+  Size size;
+  Affine to_batch;
+  std::vector<Object> objects;  ///< Crowds too. Only in evaluation.
 };
 
 struct Batch {
   Images images;
-  at::Tensor labels;                 ///< [N] int64, if the data labels whole images.
-  std::vector<Instances> instances;  ///< One for each image, if the data has objects.
+  at::Tensor labels;  ///< [N] int64, if the data labels whole images.
+  /// After Mixup or CutMix, each target is `mixed_shares` [N] of `mixed_labels` [N], and the rest of
+  /// `labels`.
+  at::Tensor mixed_labels;
+  at::Tensor mixed_shares;
+  std::vector<Instances> instances;  ///< One for each image, if the data has objects. Without crowds.
+  std::vector<Original> originals;   ///< One for each image.
   std::vector<int64_t> indices;      ///< Of the samples in their data set.
 
   int64_t size() const { return std::ssize(indices); }
@@ -37,6 +51,8 @@ struct Batch {
 struct Predictions {
   at::Tensor logits;                 ///< [N, classes], from a classifier.
   std::vector<Instances> instances;  ///< One for each image, from a detector.
+  /// The same detections in the stored images' pixels. The engine adds these for metrics.
+  std::vector<std::vector<Object>> objects;
 };
 
 }  // namespace dtengine

@@ -1,30 +1,37 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
 
 #include "dtengine/image.h"
+#include "dtengine/mask.h"
 #include "dtengine/options.h"
 
 namespace dtengine {
 
 inline constexpr int64_t kNoLabel = -1;
 
-/// One annotated object. The corners are in pixels; labels start at 0, with no background class.
+/// One object in an image, true or detected. Labels start at 0, with no background class.
 struct Object {
-  float left = 0;
-  float top = 0;
-  float right = 0;
-  float bottom = 0;
+  Box box;
   int64_t label = 0;
+  Mask mask;  ///< If defined, it has the image's size.
+  /// A region that is neither trained on nor held against a detector: a crowd, or a hard case.
+  enum class Role : uint8_t { kOrdinary, kCrowd, kDifficult } role = Role::kOrdinary;
+  std::optional<double> area;  ///< Decides between small, medium and large. By default, the box's.
+  double score = 1;            ///< Of a detection.
 };
 
 struct Annotations {
   int64_t label = kNoLabel;  ///< The class of the whole image.
   std::vector<Object> objects;
+  /// The class of an image that has been mixed in, and its share of the target.
+  int64_t mixed_label = kNoLabel;
+  double mixed_share = 0;
 };
 
 /// The bytes of an image file, which the engine decodes.
@@ -33,12 +40,25 @@ using EncodedImage = std::vector<uint8_t>;
 struct StoredSample {
   std::variant<EncodedImage, Image> image;
   Annotations annotations;
+  /// The size of the image that the objects were drawn on, if the annotations say. The engine reconciles it
+  /// with the file's.
+  std::optional<Size> annotated_size;
 };
 
 /// What is known about a sample without reading its image.
 struct SampleFacts {
   int64_t label = kNoLabel;
   Size size;  ///< Zero if unknown.
+  std::vector<int64_t> object_labels;
+};
+
+/// How an annotation file refers to an image or a class.
+using SourceId = std::variant<int64_t, std::string>;
+
+/// One kind of thing that was mended or left out while a data set was opened.
+struct Repair {
+  std::string what;                ///< Follows a count: "boxes of zero size are left out".
+  std::vector<std::string> cases;  ///< How the user can find each.
 };
 
 struct DatasetInfo {
@@ -46,7 +66,10 @@ struct DatasetInfo {
   int channels = 3;
   /// By label. The engine matches classes between data sets and weights by these names.
   std::vector<std::string> class_names;
+  std::vector<SourceId> class_ids;  ///< By label, or empty.
   bool has_objects = false;
+  bool has_masks = false;
+  std::vector<Repair> repairs;
 };
 
 struct DatasetContext {};
@@ -63,9 +86,12 @@ class Dataset {
 
   virtual DatasetInfo info() const = 0;
   virtual SampleFacts facts(int64_t index) const = 0;
+  /// An InputError marks this one sample as bad.
   virtual StoredSample read(int64_t index) const = 0;
   /// How the user can find the sample: as a rule, its file's path.
   virtual std::string name_of(int64_t index) const = 0;
+  /// For saved detections.
+  virtual SourceId id_of(int64_t index) const { return index; }
 };
 
 }  // namespace dtengine

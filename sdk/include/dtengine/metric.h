@@ -16,12 +16,27 @@ struct Score {
   double lowest = 0;
   double highest = 1;
   bool higher_is_better = true;
+  bool is_detail = false;  ///< Recorded like the others, but left out of the log's line.
 };
 
 using Scores = std::map<std::string, double>;
 
+/// Figures that are too many to be scores, such as one for each class.
+struct Table {
+  std::string name;
+  std::vector<std::string> rows;
+  std::vector<std::string> columns;
+  at::Tensor values;  ///< [rows, columns]. NaN stands for no value.
+};
+
+struct MetricResult {
+  Scores scores;
+  std::vector<Table> tables;
+};
+
 struct MetricContext {
   std::vector<std::string> class_names;  ///< By the model's labels.
+  bool predicts_masks = false;
 };
 
 /// Scores predictions in two stages and keeps no state, so that the result cannot depend on how samples are
@@ -42,7 +57,7 @@ class Metric {
   virtual at::Tensor records(const Predictions& predictions, const Batch& batch) const = 0;
 
   /// Every declared score, from the records of all samples in order, as float64 on the CPU.
-  virtual Scores compute(const at::Tensor& records) const = 0;
+  virtual MetricResult compute(const at::Tensor& records) const = 0;
 };
 
 }  // namespace dtengine

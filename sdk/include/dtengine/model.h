@@ -2,32 +2,59 @@
 
 #include <torch/nn/module.h>
 
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "dtengine/batch.h"
+#include "dtengine/component.h"
 #include "dtengine/options.h"
 #include "dtengine/random.h"
 
 namespace dtengine {
+
+class Model;
+
+/// A model that was built to be part of another.
+struct ModelPart {
+  std::shared_ptr<Model> model;
+  bool weights_loaded = false;  ///< Its own, or the whole model's, which are loaded later.
+};
 
 struct ModelContext {
   int64_t num_classes = 0;
   int64_t in_channels = 3;
   /// For choices of structure. Weights and dropout draw from LibTorch's generator, which the engine seeds.
   Rng rng{0};
+  /// What `Model::structure` gave when the weights that are about to be loaded were saved, or empty.
+  std::string structure;
+  /// Builds an option of type `Component<Model>`, and loads its `weights`.
+  std::function<ModelPart(const Component<Model>&)> build_part;
 };
 
 struct ModelSharedOptions {
   std::optional<int> num_classes;
+  Location weights;
 
   void declare(Schema& schema) {
     schema.add("num_classes", num_classes, "classes to tell apart; by default, as many as the data has")
         .at_least(1)
         .at_most(1e7);
+    schema.add("weights", weights, "to start from, for a model that is another's backbone");
   }
+};
+
+/// The modules whose outputs are one for each class, and which loading fits to the data's classes.
+struct ClassHeads {
+  /// Their tensors' first dimension runs over the classes, slowest. If none are named, it is the last module
+  /// that has as many outputs as there are classes.
+  std::vector<std::string> modules;
+  bool has_background = false;  ///< An extra class, before the others.
+  /// Other frameworks' heads of this many classes are indexed by the annotations' category ids.
+  std::optional<int> classes_if_by_id;
 };
 
 struct ModelTraits {
@@ -41,6 +68,11 @@ struct ModelTraits {
   /// Patterns of the names of modules that one rank may run while another does not. Their norms stay local
   /// under `sync_bn`. Unused parameters need no declaring.
   std::vector<std::string> skippable_modules;
+  bool needs_objects = false;
+  bool needs_masks = false;
+  ClassHeads heads;
+  /// The block inserters of the form in which other frameworks train and save it.
+  std::vector<std::string> published_blocks;
 };
 
 struct TrainOutput {
@@ -53,6 +85,8 @@ struct TrainOutput {
 struct FeatureLevel {
   int64_t channels = 0;
   int64_t stride = 0;
+  /// The modules that compute it from the level before. With them, a detector can drop or freeze levels.
+  std::vector<std::string> modules;
 };
 
 /// A network and its loss. All that changes in training must be a registered parameter or buffer, because
@@ -70,10 +104,19 @@ class Model : public torch::nn::Module {
   virtual TrainOutput losses(const Batch& batch) = 0;
   virtual Predictions predict(const Images& images) = 0;
 
-  /// A model that can be a backbone describes its feature maps, finest first, and computes them. Another
-  /// model takes it as an option of type `Component<Model>`.
+  /// A model that can be a backbone describes its feature maps, finest first, and computes the first `count`.
   virtual std::vector<FeatureLevel> feature_levels() const { return {}; }
-  virtual std::vector<at::Tensor> features(const at::Tensor& /*pixels*/) { return {}; }
+  virtual std::vector<at::Tensor> features(const at::Tensor& /*pixels*/, size_t /*count*/) { return {}; }
+
+  /// Short lists of numbers to log beside the losses. They must be equal on all ranks.
+  virtual NamedTensors summaries() const { return {}; }
+
+  /// What it takes besides options and tensors to build this very model again, such as a random graph. It is
+  /// saved with the weights, and comes back in the context.
+  virtual std::string structure() const { return {}; }
+
+  /// Renames, and if need be converts, tensors that another framework saved. Others stay as they are.
+  virtual NamedTensors adapt(NamedTensors weights) const { return weights; }
 };
 
 }  // namespace dtengine

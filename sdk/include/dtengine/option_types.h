@@ -92,6 +92,22 @@ struct AutoCount {
 template <>
 struct OptionType<AutoCount> : ScalarOptionType<AutoCount> {};
 
+/// A path, or an address such as "https://..." or "hf://owner/repo". Empty if none is given.
+struct Location {
+  std::string text;
+
+  bool is_address() const { return !text.starts_with('/') && text.find("://") != std::string::npos; }
+};
+
+template <>
+struct OptionType<Location> {
+  static std::string name() { return "path or address"; }
+  static void read(const Value& value, Location& field, const Reading& reading);
+  static Value write(const Location& field) {
+    return field.text.empty() ? Value() : Value::string(field.text);
+  }
+};
+
 template <class T>
 struct OptionType<std::optional<T>> {
   static std::string name() { return OptionType<T>::name(); }

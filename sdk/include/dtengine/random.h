@@ -29,6 +29,9 @@ class Rng {
   /// From `low` to `high`, both included.
   int64_t integer(int64_t low, int64_t high);
   bool chance(double probability) { return uniform() < probability; }
+  /// With mean 0 and deviation 1.
+  double normal();
+  double beta(double a, double b);
 
   template <class T>
   void shuffle(std::vector<T>& items) {

@@ -50,6 +50,9 @@ struct Value {
   std::string summary() const;
 };
 
+/// "data.train" from "data" and "train". An empty `parent` is the root.
+std::string child_key(const std::string& parent, const std::string& name);
+
 /// Collects mistakes, so that the user sees them all at once.
 class Problems {
  public:
@@ -57,16 +60,23 @@ class Problems {
   /// For a message that already says where the mistake is.
   void add(std::string message);
 
-  size_t count() const { return messages_.size(); }
+  size_t count() const { return problems_.size(); }
   /// Whether there is a problem with the dotted `key`, with a key inside it, or with a map around it.
   bool affect(std::string_view key) const;
+
+  /// Removes the problems with `key` and with keys inside it, and gives their messages.
+  std::vector<std::string> take(std::string_view key);
 
   /// Throws an InputError with a line for each problem.
   void throw_if_any() const;
 
  private:
-  std::vector<std::string> messages_;
-  std::vector<std::string> keys_;
+  struct Problem {
+    std::string message;
+    std::string key;  ///< Ends with a dot, unless there is none.
+  };
+
+  std::vector<Problem> problems_;
 };
 
 }  // namespace dtengine

@@ -11,6 +11,8 @@ at::Tensor Epilogue::apply(const at::Tensor& input) const {
       return at::relu(sum);
     case Activation::kRelu6:
       return at::relu6(sum);
+    case Activation::kHardSwish:
+      return at::hardswish(sum);
     case Activation::kNone:
       break;
   }

@@ -32,17 +32,22 @@ at::Tensor Conv::forward(const at::Tensor& input) const {
     const at::Tensor output = winograd_conv(input, weight);
     return bias.defined() ? output + bias.view({-1, 1, 1}) : output;
   }
-  const Extent padding = shape_.effective_padding();
-  if (input.is_cpu() && both_are(shape_.kernel, 1) && !both_are(shape_.stride, 1)) {
+  Extent padding = shape_.effective_padding();
+  at::Tensor x = input;
+  for (const int axis : {0, 1}) {
+    int64_t& margin = padding->at(axis);
+    if (margin < 0) x = x.slice(2 + axis, -margin, margin);
+    margin = std::max<int64_t>(margin, 0);
+  }
+  if (x.is_cpu() && both_are(shape_.kernel, 1) && !both_are(shape_.stride, 1)) {
     // oneDNN corrupts memory in the backward pass of a strided, channels-last 1x1 convolution with few input
     // channels (its issue 6035). Pooling over one pixel subsamples, and keeps the layout in both directions.
-    const int64_t rows = padding->at(0);
-    const int64_t columns = padding->at(1);
-    const at::Tensor padded = both_are(padding, 0) ? input : at::pad(input, {columns, columns, rows, rows});
-    const at::Tensor subsampled = at::avg_pool2d(padded, {1, 1}, *shape_.stride);
-    return at::conv2d(subsampled, weight, bias, /*stride=*/1, *Extent(0), /*dilation=*/1, shape_.groups);
+    const auto [rows, columns] = *padding;
+    if (!both_are(padding, 0)) x = at::pad(x, {columns, columns, rows, rows});
+    x = at::avg_pool2d(x, {1, 1}, *shape_.stride);
+    return at::conv2d(x, weight, bias, /*stride=*/1, *Extent(0), /*dilation=*/1, shape_.groups);
   }
-  return at::conv2d(input, weight, bias, *shape_.stride, *padding, *shape_.dilation, shape_.groups);
+  return at::conv2d(x, weight, bias, *shape_.stride, *padding, *shape_.dilation, shape_.groups);
 }
 
 }  // namespace dtengine

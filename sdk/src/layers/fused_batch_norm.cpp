@@ -58,8 +58,9 @@ struct FusedBatchNorm : torch::autograd::Function<FusedBatchNorm> {
                             const BatchNorm* norm, const c10::intrusive_ptr<Plan>& plan) {
     const at::Tensor x = plan->laid_out(input);
     const Statistics statistics =
-        norm->is_training() ? batch_statistics(x, *norm, *plan)
-                            : Statistics{.mean = norm->running_mean.clone(), .variance = norm->running_var};
+        norm->uses_batch_statistics()
+            ? batch_statistics(x, *norm, *plan)
+            : Statistics{.mean = norm->running_mean.clone(), .variance = norm->running_var};
     const at::Tensor r = (statistics.variance + norm->settings().eps).rsqrt();
     const Normalization function{
         .mean = statistics.mean, .scale = weight * r, .bias = bias, .activation = plan->activation};

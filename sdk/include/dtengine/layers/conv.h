@@ -15,7 +15,7 @@ struct ConvShape {
   int64_t out_channels = 0;
   Extent kernel = 3;
   Extent stride = 1;
-  std::optional<Extent> padding;  ///< By default, what keeps the size at stride 1.
+  std::optional<Extent> padding;  ///< By default, what keeps the size at stride 1. Below 0, it crops.
   Extent dilation = 1;
   int64_t groups = 1;
   bool bias = false;

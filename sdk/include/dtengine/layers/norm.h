@@ -3,8 +3,11 @@
 #include <torch/nn/module.h>
 
 #include <functional>
+#include <memory>
+#include <string>
 
 #include "dtengine/layers/activation.h"
+#include "dtengine/options.h"
 
 namespace dtengine {
 
@@ -24,15 +27,29 @@ class BatchNorm : public Norm {
  public:
   /// Replaces a float64 tensor, in place, with its sum over ranks.
   using SumOverRanks = std::function<void(const at::Tensor&)>;
+  using Watcher = std::function<void(const at::Tensor& input)>;
 
   explicit BatchNorm(int64_t channels, const BatchNormSettings& settings = {});
 
   at::Tensor forward(const at::Tensor& input, const Epilogue& epilogue) override;
   const BatchNormSettings& settings() const { return settings_; }
 
+  /// From now on, training too uses the running statistics, and leaves them as they are.
+  void fix_statistics() { statistics_are_fixed_ = true; }
+  /// The same, and the scale and shift are not trained either.
+  void freeze();
+  bool statistics_are_fixed() const { return statistics_are_fixed_; }
+  bool is_frozen() const { return is_frozen_; }
+  bool uses_batch_statistics() const { return is_training() && !statistics_are_fixed_; }
+
+  /// Sets its numbers so that in evaluation mode it does nothing but add `shift`.
+  void only_add(const at::Tensor& shift) const;
+
   /// From now on, training takes its statistics over several ranks. The engine calls this for `sync_bn`.
   void share_statistics(SumOverRanks sum) { sum_over_ranks_ = std::move(sum); }
   const SumOverRanks& sum_over_ranks() const { return sum_over_ranks_; }
+  /// Shows every input to `watcher`, until that is replaced with null.
+  void watch(Watcher watcher) { watcher_ = std::move(watcher); }
 
   at::Tensor weight;
   at::Tensor bias;
@@ -42,7 +59,36 @@ class BatchNorm : public Norm {
 
  private:
   BatchNormSettings settings_;
+  bool statistics_are_fixed_ = false;
+  bool is_frozen_ = false;
   SumOverRanks sum_over_ranks_;
+  Watcher watcher_;
+};
+
+/// PyTorch's GroupNorm.
+class GroupNorm : public Norm {
+ public:
+  GroupNorm(int64_t channels, int64_t groups, double eps);
+
+  at::Tensor forward(const at::Tensor& input, const Epilogue& epilogue) override;
+
+  at::Tensor weight;
+  at::Tensor bias;
+
+ private:
+  int64_t groups_;
+  double eps_;
+};
+
+/// The choice of norm, as options that a model can declare among its own.
+struct NormOptions {
+  std::string kind = "batch";
+  int groups = 32;
+  double eps = 1e-5;
+  double momentum = 0.1;
+
+  void declare(Schema& schema);
+  std::shared_ptr<Norm> build(int64_t channels) const;
 };
 
 }  // namespace dtengine

@@ -1,0 +1,24 @@
+// What torch.save writes: a zip archive of a pickle and the tensors' storages or, before PyTorch 1.6, five
+// pickles followed by the storages.
+#pragma once
+
+#include "engine/checkpoint/safetensors.h"
+#include "engine/util/bytes.h"
+
+namespace dtengine {
+
+/// The archive's record that holds the metadata, as a JSON object. PyTorch ignores it.
+inline constexpr const char* kTorchMetadataRecord = "dtengine.json";
+
+bool is_torch_file(Bytes start);
+
+/// The state_dict, bare or under a key such as "state_dict" or "model". Throws InputError with the reason.
+TensorFile parse_torch_file(Bytes file);
+
+/// A file that `torch.load(..., weights_only=True)` reads as a state_dict.
+std::string torch_file_bytes(const TensorFile& file);
+
+/// By PyTorch's name for a storage of the type, such as "torch.FloatStorage".
+const std::map<std::string, at::ScalarType>& storage_types();
+
+}  // namespace dtengine

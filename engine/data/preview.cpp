@@ -1,0 +1,64 @@
+#include "engine/data/preview.h"
+
+#include <spdlog/fmt/fmt.h>
+
+#include "engine/images/drawing.h"
+
+namespace dtengine {
+namespace {
+
+constexpr int kGap = 4;
+
+struct Grid {
+  int columns;
+  int rows;
+  int side;
+};
+
+/// Scaled to fit a square, before anything is drawn on it, so that the text stays sharp.
+Image tile_of(const LoadedSample& loaded, const std::vector<std::string>& class_names, int side) {
+  Sample sample{.image = to_rgb(loaded.image), .annotations = loaded.annotations};
+  const Size size = sample.image.size();
+  const auto scaled = [&](int length) {
+    return std::max<int>(int64_t{length} * side / std::max(size.height, size.width), 1);
+  };
+  Window{.area = {.size = size}, .output = {scaled(size.height), scaled(size.width)}}.apply(sample);
+  draw_objects(sample.image, sample.annotations.objects, class_names);
+
+  const Annotations& annotations = sample.annotations;
+  if (annotations.label != kNoLabel) draw_label(sample.image, 0, 0, class_names.at(annotations.label), {});
+  if (annotations.mixed_share > 0) {
+    draw_label(
+        sample.image, kLabelHeight, 0,
+        fmt::format("+ {:.0f}% {}", 100 * annotations.mixed_share, class_names.at(annotations.mixed_label)),
+        {});
+  }
+  return std::move(sample.image);
+}
+
+}  // namespace
+
+Image preview_sheet(const SampleSource& source, const std::vector<std::string>& class_names, Rng rng) {
+  const auto [columns, rows, side] = source.info().has_objects ? Grid{4, 3, 320} : Grid{8, 4, 160};
+  const int count = columns * rows;
+  std::vector<LoadedSample> samples;
+  for (int i = 0; i < count; ++i) {
+    try {
+      samples.push_back(source.load(source.info().size * i / count, rng.fork(i)));
+    } catch (const InputError&) {
+      continue;  // The survey reports it.
+    }
+  }
+  rng.shuffle(samples);
+  for (size_t i = samples.size(); source.preprocessor().mixes() && i-- > 1;)
+    source.preprocessor().mix(samples[i], samples[i - 1], rng.fork("mixing").fork(i));
+
+  Image sheet({.height = (rows * (side + kGap)) + kGap, .width = (columns * (side + kGap)) + kGap}, 3,
+              {128, 128, 128});
+  for (int i = 0; i < std::ssize(samples); ++i)
+    sheet.paste(tile_of(samples[i], class_names, side), kGap + (i / columns * (side + kGap)),
+                kGap + (i % columns * (side + kGap)));
+  return sheet;
+}
+
+}  // namespace dtengine

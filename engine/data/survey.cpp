@@ -1,0 +1,80 @@
+#include "engine/data/survey.h"
+
+#include <atomic>
+#include <thread>
+#include <unordered_map>
+
+namespace dtengine {
+namespace {
+
+uint64_t hash_of(const Image& image) {
+  return Rng(std::hash<std::string_view>()(as_text(image.bytes()))).fork(image.size().width).bits() | 1U;
+}
+
+std::unordered_map<uint64_t, int64_t> first_with_each_hash(const Survey& survey) {
+  std::unordered_map<uint64_t, int64_t> firsts;
+  for (int64_t index = 0; index < std::ssize(survey.pixel_hashes); ++index) {
+    if (survey.pixel_hashes[index] != 0) firsts.emplace(survey.pixel_hashes[index], index);
+  }
+  return firsts;
+}
+
+}  // namespace
+
+Survey survey_data(const SampleSource& source, size_t classes, int threads,
+                   const std::function<void(int64_t)>& progress) {
+  const int64_t size = source.info().size;
+  Survey survey{.pixel_hashes = std::vector<uint64_t>(size), .class_counts = std::vector<int64_t>(classes)};
+  std::mutex mutex;
+  std::map<int64_t, std::string> failures;
+  std::atomic<int64_t> next = 0;
+  const auto work = [&](bool reports) {
+    for (int64_t index = 0; (index = next++) < size;) {
+      try {
+        survey.pixel_hashes[index] = hash_of(source.load_whole(index));
+      } catch (...) {
+        const std::scoped_lock lock(mutex);
+        failures[index] = current_exception_message();
+      }
+      if (reports) progress(index);
+    }
+  };
+  {
+    std::vector<std::jthread> helpers;
+    for (int i = 1; i < threads; ++i) helpers.emplace_back(work, false);
+    work(true);
+  }
+
+  for (auto& [index, message] : failures) survey.unreadable.push_back(std::move(message));
+  for (int64_t index = 0; index < size; ++index) {
+    if (survey.pixel_hashes[index] == 0) continue;
+    const SampleFacts facts = source.facts(index);
+    if (facts.label != kNoLabel) ++survey.class_counts.at(facts.label);
+    for (const int64_t label : facts.object_labels) ++survey.class_counts.at(label);
+  }
+  return survey;
+}
+
+std::vector<std::string> conflicting_labels(const SampleSource& source, const Survey& survey) {
+  const auto firsts = first_with_each_hash(survey);
+  std::vector<std::string> pairs;
+  for (int64_t index = 0; index < source.info().size; ++index) {
+    const auto first = firsts.find(survey.pixel_hashes[index]);
+    if (first != firsts.end() && source.facts(first->second).label != source.facts(index).label)
+      pairs.push_back(source.name_of(first->second) + " and " + source.name_of(index));
+  }
+  return pairs;
+}
+
+std::vector<std::string> shared_images(const SampleSource& first, const Survey& first_survey,
+                                       const SampleSource& second, const Survey& second_survey) {
+  const auto firsts = first_with_each_hash(first_survey);
+  std::vector<std::string> pairs;
+  for (int64_t index = 0; index < second.info().size; ++index) {
+    if (const auto found = firsts.find(second_survey.pixel_hashes[index]); found != firsts.end())
+      pairs.push_back(first.name_of(found->second) + " and " + second.name_of(index));
+  }
+  return pairs;
+}
+
+}  // namespace dtengine

@@ -1,0 +1,28 @@
+// Reading a whole data set, to find what is wrong with it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/data/sample_source.h"
+
+namespace dtengine {
+
+struct Survey {
+  std::vector<std::string> unreadable;  ///< A message for each.
+  std::vector<uint64_t> pixel_hashes;   ///< By sample; 0 for one that is unreadable.
+  std::vector<int64_t> class_counts;    ///< Of images, or of objects, by the model's labels.
+};
+
+/// Decodes and transforms every sample, on `threads`. `progress` is given the number done, on the caller's
+/// thread.
+Survey survey_data(const SampleSource& source, size_t classes, int threads,
+                   const std::function<void(int64_t)>& progress);
+
+/// Images with the same pixels under two labels, as "A and B".
+std::vector<std::string> conflicting_labels(const SampleSource& source, const Survey& survey);
+/// Images of the second data set that the first has too.
+std::vector<std::string> shared_images(const SampleSource& first, const Survey& first_survey,
+                                       const SampleSource& second, const Survey& second_survey);
+
+}  // namespace dtengine

@@ -1,0 +1,252 @@
+#include "engine/datasets/coco_file.h"
+
+#include <simdjson.h>
+
+#include <charconv>
+#include <cmath>
+
+#include "dtengine/error.h"
+#include "engine/util/unicode.h"
+
+namespace dtengine {
+namespace {
+
+namespace json = simdjson::ondemand;
+using Type = json::json_type;
+
+template <class Number>
+std::optional<Number> parsed(std::string_view text) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
+}
+
+/// A scalar's spelling, without quotes.
+std::string_view spelling(json::value value) {
+  return trimmed(value.type() == Type::string ? value.get_string().value() : value.raw_json_token());
+}
+
+double number(json::value value) {
+  double found = 0;
+  if (value.get_double().get(found) == simdjson::SUCCESS) return found;
+  const std::string_view text = spelling(value);
+  const std::string word = lower_case(text);
+  if (word == "true" || word == "false") return word == "true" ? 1 : 0;
+  if (const auto written = parsed<double>(text)) return *written;
+  throw InputError(concat("'", text.substr(0, 40), "' is not a number"));
+}
+
+int side(json::value value) {
+  const double length = number(value);
+  if (!(length >= 0 && length <= Image::kMaxPixels))
+    throw InputError(concat(length, " is no size of an image"));
+  return static_cast<int>(std::lround(length));
+}
+
+SourceId identifier(json::value value) {
+  int64_t whole = 0;
+  if (value.get_int64().get(whole) == simdjson::SUCCESS) return whole;
+  const Type type = value.type();
+  if (type == Type::array || type == Type::object) throw InputError("an id must be a number or a string");
+  const std::string_view text = spelling(value);
+  const double written = type == Type::number ? parsed<double>(text).value_or(NAN) : NAN;
+  if (std::abs(written) < 0x1p53 && written == std::floor(written)) return static_cast<int64_t>(written);
+  return std::string(text);
+}
+
+/// Calls `read` with each key and value of an object, other than nulls, and says which key a failure is in.
+template <class Read>
+void for_each_field(json::object object, const Read& read) {
+  for (json::field field : object) {
+    const std::string_view key = field.escaped_key();
+    try {
+      if (field.value().type() != Type::null) read(key, field.value());
+    } catch (const std::exception& error) {
+      throw InputError(concat("'", key, "': ", error.what()));
+    }
+  }
+}
+
+template <class T>
+T required(std::optional<T> value, const char* key) {
+  if (!value) throw InputError(concat("it has no '", key, "'"));
+  return std::move(*value);
+}
+
+class Reader {
+ public:
+  CocoFile read(json::object root) {
+    bool has_images = false;
+    for_each_field(root, [&](std::string_view key, json::value list) {
+      if (key != "images" && key != "categories" && key != "annotations") return;
+      has_images = has_images || key == "images";
+      int64_t index = 0;
+      for (json::value entry : list.get_array()) read_entry(key, index++, entry);
+    });
+    if (!has_images) throw InputError("it has no 'images', so it is not a COCO annotation file");
+    return std::move(file_);
+  }
+
+ private:
+  void read_entry(std::string_view list, int64_t index, json::value entry) {
+    id_.reset();
+    try {
+      if (list == "annotations") return read_annotation(entry.get_object());
+      return list == "images" ? read_image(entry.get_object()) : read_category(entry.get_object());
+    } catch (const std::exception& error) {
+      throw InputError(
+          concat("entry ", index + 1, id_ ? " (id " + id_text(*id_) + ")" : "", ": ", error.what()));
+    }
+  }
+
+  void read_image(json::object entry) {
+    std::optional<std::string> name;
+    Size size;
+    for_each_field(entry, [&](std::string_view key, json::value value) {
+      if (key == "id") id_ = identifier(value);
+      if (key == "file_name") name = spelling(value);
+      if (key == "height") size.height = side(value);
+      if (key == "width") size.width = side(value);
+    });
+    file_.images.push_back({.id = required(id_, "id"),
+                            .file_name = required(name, "file_name"),
+                            .size = size.height > 0 && size.width > 0 ? size : Size()});
+  }
+
+  void read_category(json::object entry) {
+    std::optional<std::string> name;
+    for_each_field(entry, [&](std::string_view key, json::value value) {
+      if (key == "id") id_ = identifier(value);
+      if (key == "name") name = composed(spelling(value));
+    });
+    const SourceId id = required(id_, "id");
+    file_.categories.push_back({.id = id, .name = name.value_or(id_text(id))});
+  }
+
+  void read_annotation(json::object entry) {
+    CocoAnnotation annotation;
+    std::optional<SourceId> image;
+    std::optional<SourceId> category;
+    for_each_field(entry, [&](std::string_view key, json::value value) {
+      if (key == "id") id_ = identifier(value);
+      if (key == "image_id") image = identifier(value);
+      if (key == "category_id") category = identifier(value);
+      if (key == "bbox") annotation.box = read_box(value.get_array());
+      if (key == "area") annotation.area = number(value);
+      if (key == "iscrowd") annotation.is_crowd = number(value) != 0;
+      if (key == "segmentation" && value.type() == Type::array)
+        read_polygons(value.get_array(), annotation);
+      else if (key == "segmentation" && value.type() == Type::object)
+        read_runs(value.get_object(), annotation);
+    });
+    annotation.id = id_;
+    annotation.image_id = required(image, "image_id");
+    annotation.category_id = required(category, "category_id");
+    file_.annotations.push_back(std::move(annotation));
+  }
+
+  static std::optional<Box> read_box(json::array list) {
+    std::array<double, 4> numbers{};
+    size_t count = 0;
+    for (json::value value : list) numbers.at(std::min<size_t>(count++, 3)) = number(value);
+    if (count == 0) return std::nullopt;
+    if (count != 4) throw InputError(concat("it has ", count, " numbers; give [left, top, width, height]"));
+    const auto [left, top, width, height] = numbers;
+    return Box{.left = left, .top = top, .right = left + width, .bottom = top + height};
+  }
+
+  /// A lone polygon may lack the outer brackets.
+  void read_polygons(json::array list, CocoAnnotation& annotation) {
+    annotation.first_polygon = file_.outlines.polygon_ends.size();
+    annotation.polygons = 0;
+    for (json::value item : list) {
+      const bool is_list = item.type() == Type::array;
+      read_coordinates(item, 0);
+      if (is_list) end_polygon(annotation);
+    }
+    end_polygon(annotation);
+  }
+
+  /// Some tools give [x, y] pairs.
+  void read_coordinates(json::value value, int depth) {
+    if (depth == 2 || value.type() != Type::array) return file_.outlines.coordinates.push_back(number(value));
+    for (json::value inner : value.get_array()) read_coordinates(inner, depth + 1);
+  }
+
+  void end_polygon(CocoAnnotation& annotation) {
+    auto& [coordinates, ends, masks] = file_.outlines;
+    const uint64_t start = ends.empty() ? 0 : ends.back();
+    const uint64_t count = coordinates.size() - start;
+    if (count >= 6) {
+      if (count % 2 != 0)
+        throw InputError(concat("a polygon has ", count, " numbers; give x and y for each point"));
+      ends.push_back(coordinates.size());
+      ++annotation.polygons;
+    } else if (count > 0) {
+      coordinates.resize(start);
+      annotation.had_short_polygon = true;
+    }
+  }
+
+  void read_runs(json::object entry, CocoAnnotation& annotation) {
+    std::vector<int> size;
+    std::vector<uint32_t> runs;
+    std::string_view text;
+    for_each_field(entry, [&](std::string_view key, json::value value) {
+      if (key == "counts" && value.type() == Type::string) {
+        text = value.get_string();
+      } else if (key == "counts") {
+        for (json::value run : value.get_array()) runs.push_back(side(run));
+      } else if (key == "size") {
+        for (json::value length : value.get_array()) size.push_back(side(length));
+      }
+    });
+    if (runs.empty() && text.empty()) return;
+    if (size.size() != 2) throw InputError("it needs a 'size' of [height, width]");
+    annotation.mask = static_cast<int32_t>(file_.outlines.masks.size());
+    const Size extent{.height = size[0], .width = size[1]};
+    file_.outlines.masks.push_back(runs.empty() ? Mask::from_text(extent, text)
+                                                : Mask(extent, std::move(runs)));
+  }
+
+  CocoFile file_;
+  std::optional<SourceId> id_;  ///< Of the entry being read.
+};
+
+}  // namespace
+
+std::vector<std::vector<double>> CocoOutlines::polygons(uint32_t first, uint32_t count) const {
+  std::vector<std::vector<double>> found;
+  for (uint32_t i = first; i < first + count; ++i) {
+    found.emplace_back(coordinates.begin() + static_cast<ptrdiff_t>(i == 0 ? 0 : polygon_ends[i - 1]),
+                       coordinates.begin() + static_cast<ptrdiff_t>(polygon_ends[i]));
+  }
+  return found;
+}
+
+CocoFile parse_coco(std::string bytes) {
+  std::string text = as_utf8(std::move(bytes));
+  if (trimmed(text).starts_with('['))
+    throw InputError("it is a list, as results are; give the annotation file");
+  try {
+    json::parser parser;
+    json::document document = parser.iterate(simdjson::pad(text));
+    CocoFile file = Reader().read(document.get_object());
+    if (!document.at_end()) throw simdjson::simdjson_error(simdjson::TRAILING_CONTENT);
+    return file;
+  } catch (const simdjson::simdjson_error& error) {
+    throw InputError(concat("it is not sound JSON, or is cut short (", error.what(), ")"));
+  }
+}
+
+SourceId comparable(const SourceId& id) {
+  const auto* text = std::get_if<std::string>(&id);
+  const std::optional<int64_t> whole = text != nullptr ? parsed<int64_t>(*text) : std::nullopt;
+  return whole ? SourceId(*whole) : id;
+}
+
+std::string id_text(const SourceId& id) {
+  return std::visit([](const auto& value) { return concat(value); }, id);
+}
+
+}  // namespace dtengine

@@ -1,0 +1,61 @@
+// COCO's annotation files, as labelling tools export them. This reads; coco.cpp judges and joins.
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "dtengine/dataset.h"
+
+namespace dtengine {
+
+struct CocoImage {
+  SourceId id;
+  std::string file_name;
+  Size size;  ///< Zero if it is not given.
+};
+
+struct CocoCategory {
+  SourceId id;
+  std::string name;
+};
+
+struct CocoAnnotation {
+  std::optional<SourceId> id;
+  SourceId image_id;
+  SourceId category_id;
+  std::optional<Box> box;
+  std::optional<double> area;
+  bool is_crowd = false;
+  bool had_short_polygon = false;
+  /// Its stretch of CocoFile::polygon_ends, or its place in CocoFile::masks.
+  uint32_t first_polygon = 0;
+  uint32_t polygons = 0;
+  int32_t mask = -1;
+};
+
+/// Deques, because growing a vector would for a moment take three times the room.
+struct CocoOutlines {
+  std::deque<double> coordinates;
+  std::deque<uint64_t> polygon_ends;
+  std::deque<Mask> masks;
+
+  std::vector<std::vector<double>> polygons(uint32_t first, uint32_t count) const;
+};
+
+struct CocoFile {
+  std::vector<CocoImage> images;
+  std::vector<CocoCategory> categories;
+  std::deque<CocoAnnotation> annotations;
+  CocoOutlines outlines;
+};
+
+/// Throws an InputError that names the entry.
+CocoFile parse_coco(std::string bytes);
+
+/// The same for 7 and "7", which some tools mix.
+SourceId comparable(const SourceId& id);
+std::string id_text(const SourceId& id);
+
+}  // namespace dtengine

@@ -1,0 +1,100 @@
+#include <algorithm>
+#include <set>
+
+#include "dtengine/dataset.h"
+#include "dtengine/error.h"
+#include "engine/datasets/builtins.h"
+#include "engine/datasets/idx_file.h"
+#include "engine/util/class_matcher.h"
+#include "engine/util/files.h"
+
+namespace dtengine {
+namespace {
+
+IdxArray load(const fs::path& path, size_t dimensions, const char* option) {
+  const std::vector<uint8_t> file = read_bytes(path);
+  try {
+    IdxArray array = parse_idx(file);
+    if (array.shape.size() != dimensions) {
+      throw InputError(concat("it has ", array.shape.size(), " dimensions, and '", option, "' needs ",
+                              dimensions, "; are 'images' and 'labels' swapped?"));
+    }
+    return array;
+  } catch (...) {
+    rethrow_with_context(display_path(path));
+  }
+}
+
+class IdxDataset : public Dataset {
+ public:
+  struct Options {
+    fs::path images;
+    fs::path labels;
+    std::vector<std::string> class_names;
+
+    void declare(Schema& schema) {
+      schema.add("images", images, "the file of grey images, plain or gzipped").required();
+      schema.add("labels", labels, "the file of labels").required();
+      schema.add("class_names", class_names, "names for labels 0, 1, ...; by default, the numbers")
+          .must(
+              [this] {
+                return std::set(class_names.begin(), class_names.end()).size() == class_names.size();
+              },
+              "gives a name twice; each class needs its own");
+    }
+  };
+
+  explicit IdxDataset(const Options& options)
+      : path_(options.images),
+        images_(load(options.images, 3, "images")),
+        labels_(load(options.labels, 1, "labels").values),
+        class_names_(options.class_names) {
+    if (images_.shape[0] != std::ssize(labels_)) {
+      throw InputError(concat(display_path(options.images), " has ", images_.shape[0], " images, but ",
+                              display_path(options.labels), " has ", labels_.size(),
+                              " labels; give a matching pair"));
+    }
+    const size_t highest = std::ranges::max(labels_);
+    if (class_names_.empty()) {
+      class_names_ = numbered_classes(static_cast<int64_t>(highest) + 1);
+    } else if (highest >= class_names_.size()) {
+      throw InputError(concat(display_path(options.labels), " has label ", highest,
+                              ", but 'class_names' has only ", class_names_.size(), " names; add the rest"));
+    }
+  }
+
+  DatasetInfo info() const override {
+    return {.size = std::ssize(labels_), .channels = 1, .class_names = class_names_};
+  }
+
+  SampleFacts facts(int64_t index) const override {
+    return {.label = labels_.at(index), .size = image_size()};
+  }
+
+  StoredSample read(int64_t index) const override {
+    Image image(image_size(), 1);
+    const size_t bytes = image.bytes().size();
+    std::ranges::copy(std::span(images_.values).subspan(index * bytes, bytes), image.bytes().begin());
+    return {.image = std::move(image), .annotations = {.label = labels_.at(index)}};
+  }
+
+  std::string name_of(int64_t index) const override { return concat(display_path(path_), " #", index); }
+
+ private:
+  Size image_size() const {
+    return {.height = static_cast<int>(images_.shape[1]), .width = static_cast<int>(images_.shape[2])};
+  }
+
+  fs::path path_;
+  IdxArray images_;
+  std::vector<uint8_t> labels_;
+  std::vector<std::string> class_names_;
+};
+
+}  // namespace
+
+void register_idx(Registry& registry) {
+  registry.add<IdxDataset>("idx", "Grey images and labels in the format of MNIST and Fashion-MNIST");
+}
+
+}  // namespace dtengine

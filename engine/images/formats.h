@@ -1,0 +1,47 @@
+// The decoders. Each gives 8-bit RGB, drops alpha without blending, and throws InputError with the reason.
+#pragma once
+
+#include <string>
+
+#include "dtengine/image.h"
+#include "engine/util/bytes.h"
+
+namespace dtengine {
+
+struct StoredImage {
+  Image pixels;
+  int orientation = 1;  ///< As in EXIF.
+};
+
+StoredImage decode_png(Bytes file);
+/// Of an animation, the first frame.
+StoredImage decode_webp(Bytes file);
+StoredImage decode_bmp(Bytes file);
+/// The first page.
+StoredImage decode_tiff(Bytes file);
+
+struct JpegHeader {
+  Size size;
+  int orientation = 1;
+  bool has_end_marker = false;
+};
+
+struct JpegPart {
+  Image pixels;
+  int top = 0;  ///< Of its corner, in the reduced image.
+  int left = 0;
+};
+
+JpegHeader read_jpeg_header(Bytes file);
+/// At least `area` of the image, at 1 / `reduction` of its size: 1, 2, 4 or 8. Within `area`, the pixels are
+/// those that the whole would have.
+JpegPart decode_jpeg(Bytes file, const Box& area, int reduction);
+
+/// Of one or three channels.
+std::string encode_png(const Image& image);
+std::string encode_jpeg(const Image& image, int quality);
+
+/// Throws the InputError for a file that is not sound.
+[[noreturn]] void throw_damaged(std::string_view format, std::string_view reason);
+
+}  // namespace dtengine

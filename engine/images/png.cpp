@@ -1,0 +1,111 @@
+#include <png.h>
+
+#include <algorithm>
+#include <csetjmp>
+#include <new>
+#include <string>
+
+#include "dtengine/error.h"
+#include "engine/images/formats.h"
+#include "engine/images/orientation.h"
+
+namespace dtengine {
+namespace {
+
+class PngReader {
+ public:
+  explicit PngReader(std::span<const uint8_t> file)
+      : unread_(file),
+        png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, &give_up, &ignore_warning)),
+        info_(png_create_info_struct(png_)) {}
+  ~PngReader() { png_destroy_read_struct(&png_, &info_, nullptr); }
+  PngReader(const PngReader&) = delete;
+  PngReader& operator=(const PngReader&) = delete;
+
+  Image read() {
+    if (info_ == nullptr) throw std::bad_alloc();
+
+    guarded([&] {
+      png_set_read_fn(png_, this, &supply);
+      png_set_user_limits(png_, INT32_MAX, INT32_MAX);  // Image has a limit of its own.
+      png_read_info(png_, info_);
+    });
+    Image image({.height = static_cast<int>(png_get_image_height(png_, info_)),
+                 .width = static_cast<int>(png_get_image_width(png_, info_))},
+                3);
+    guarded([&] {
+      // Stored values are taken as they are, with no gamma and no blending, as PyTorch's users get them.
+      png_set_expand(png_);
+      png_set_scale_16(png_);
+      png_set_strip_alpha(png_);
+      png_set_gray_to_rgb(png_);
+      const int passes = png_set_interlace_handling(png_);
+      png_read_update_info(png_, info_);
+      for (int pass = 0; pass < passes; ++pass) {
+        for (int y = 0; y < image.size().height; ++y) png_read_row(png_, image.row(y), nullptr);
+      }
+    });
+    return image;
+  }
+
+ private:
+  /// libpng reports errors by a jump, so `calls` must create nothing that has a destructor.
+  template <class Calls>
+  void guarded(const Calls& calls) {
+    if (setjmp(png_jmpbuf(png_)) != 0) {  // NOLINT(modernize-avoid-setjmp-longjmp)
+      throw_damaged("PNG", reason_);
+    }
+    calls();
+  }
+
+  static void give_up(png_structp png, png_const_charp reason) {
+    static_cast<PngReader*>(png_get_error_ptr(png))->reason_ = reason;
+    png_longjmp(png, 1);
+  }
+
+  static void ignore_warning(png_structp /*png*/, png_const_charp /*warning*/) {}
+
+  static void supply(png_structp png, png_bytep buffer, size_t count) {
+    auto& unread = static_cast<PngReader*>(png_get_io_ptr(png))->unread_;
+    if (count > unread.size()) png_error(png, "the file ends early");
+    std::ranges::copy(unread.first(count), buffer);
+    unread = unread.subspan(count);
+  }
+
+  std::span<const uint8_t> unread_;
+  std::string reason_;
+  png_structp png_;
+  png_infop info_;
+};
+
+/// By a walk of its own: the chunk may follow the pixels, and libpng would refuse a file that ends after
+/// them.
+int orientation_in(Bytes file) {
+  for (uint64_t at = 8; at + 8 <= file.size();) {
+    const uint64_t length = number_at(file, at, 4, /*is_big_endian=*/true);
+    if (as_text(file).substr(at + 4, 4) == "eXIf") return exif_orientation(file.subspan(at + 8));
+    at += length + 12;
+  }
+  return 1;
+}
+
+}  // namespace
+
+StoredImage decode_png(Bytes file) {
+  return {.pixels = PngReader(file).read(), .orientation = orientation_in(file)};
+}
+
+std::string encode_png(const Image& image) {
+  png_image header{.version = PNG_IMAGE_VERSION,
+                   .width = static_cast<uint32_t>(image.size().width),
+                   .height = static_cast<uint32_t>(image.size().height),
+                   .format = image.channels() == 1 ? uint32_t{PNG_FORMAT_GRAY} : uint32_t{PNG_FORMAT_RGB}};
+  png_alloc_size_t length = PNG_IMAGE_PNG_SIZE_MAX(header);
+  std::string file(length, '\0');
+  if (png_image_write_to_memory(&header, file.data(), &length, 0, image.bytes().data(), 0, nullptr) == 0)
+    throw Error(std::string("cannot make a PNG file: ") + header.message);
+  file.resize(length);
+  return file;
+}
+
+}  // namespace dtengine

@@ -1,0 +1,47 @@
+#include <webp/decode.h>
+#include <webp/demux.h>
+
+#include <cstring>
+#include <memory>
+
+#include "engine/images/formats.h"
+#include "engine/images/orientation.h"
+
+namespace dtengine {
+namespace {
+
+int orientation_in(const WebPData& data) {
+  const std::unique_ptr<WebPDemuxer, void (*)(WebPDemuxer*)> chunks(WebPDemux(&data), &WebPDemuxDelete);
+  WebPChunkIterator exif{};
+  if (!chunks || WebPDemuxGetChunk(chunks.get(), "EXIF", 1, &exif) == 0) return 1;
+  return exif_orientation({exif.chunk.bytes, exif.chunk.size});
+}
+
+void decode_first_frame(const WebPData& data, Image& image) {
+  const std::unique_ptr<WebPAnimDecoder, void (*)(WebPAnimDecoder*)> decoder(
+      WebPAnimDecoderNew(&data, nullptr), &WebPAnimDecoderDelete);
+  uint8_t* rgba = nullptr;
+  int time = 0;
+  if (!decoder || WebPAnimDecoderGetNext(decoder.get(), &rgba, &time) == 0)
+    throw_damaged("WebP", "its first frame cannot be read");
+  for (size_t i = 0; 3 * i < image.bytes().size(); ++i) std::memcpy(&image.bytes()[3 * i], rgba + (4 * i), 3);
+}
+
+}  // namespace
+
+StoredImage decode_webp(Bytes file) {
+  WebPBitstreamFeatures features{};
+  if (WebPGetFeatures(file.data(), file.size(), &features) != VP8_STATUS_OK)
+    throw_damaged("WebP", "its header cannot be read");
+  Image image({.height = features.height, .width = features.width}, 3);
+  const WebPData data{.bytes = file.data(), .size = file.size()};
+  if (features.has_animation != 0) {
+    decode_first_frame(data, image);
+  } else if (WebPDecodeRGBInto(file.data(), file.size(), image.bytes().data(), image.bytes().size(),
+                               static_cast<int>(image.row_bytes())) == nullptr) {
+    throw_damaged("WebP", "it is cut short, or its data is corrupt");
+  }
+  return {.pixels = std::move(image), .orientation = orientation_in(data)};
+}
+
+}  // namespace dtengine

@@ -1,0 +1,104 @@
+#include "engine/model/heads.h"
+
+#include <ATen/ATen.h>
+
+#include "engine/model/weights.h"
+#include "engine/util/class_matcher.h"
+
+namespace dtengine {
+namespace {
+
+/// Pairs of one of the model's classes and the saved one that it takes over. Both count a background.
+struct ClassPairs {
+  std::vector<int64_t> own;
+  std::vector<int64_t> saved;
+  std::string basis = "name";
+
+  void add(int64_t own_row, int64_t saved_row) {
+    own.push_back(own_row);
+    saved.push_back(saved_row);
+  }
+};
+
+ClassPairs pair_classes(const ModelCard& card, const std::vector<std::string>& saved_names,
+                        int64_t saved_classes, const ClassHeads& heads) {
+  const int64_t first = heads.has_background ? 1 : 0;
+  ClassPairs pairs;
+  if (saved_names.empty() && saved_classes == heads.classes_if_by_id) {
+    pairs.basis = "category id";
+    for (int64_t label = 0; label < std::ssize(card.class_ids); ++label) {
+      const int64_t* id = std::get_if<int64_t>(&card.class_ids[label]);
+      if (id != nullptr && *id >= first && *id < first + saved_classes) pairs.add(first + label, *id);
+    }
+  }
+  const ClassMatcher matcher(saved_names);
+  for (int64_t label = 0; label < std::ssize(card.class_names); ++label) {
+    const std::optional<int64_t> saved = matcher.find(card.class_names[label]);
+    if (saved && *saved < saved_classes) pairs.add(first + label, first + *saved);
+  }
+  return pairs;
+}
+
+bool are_numbers(const std::vector<std::string>& names) {
+  return names == numbered_classes(std::ssize(names));
+}
+
+}  // namespace
+
+std::vector<std::string> head_modules(const Model& model, const ClassHeads& heads, int64_t classes) {
+  if (!heads.modules.empty()) return heads.modules;
+  std::vector<std::string> last;
+  for (const auto& item : model.named_parameters()) {
+    const size_t dot = item.key().rfind('.');
+    if (item.value().dim() >= 2 && item.value().size(0) == classes && dot != std::string::npos)
+      last = {item.key().substr(0, dot)};
+  }
+  return last;
+}
+
+std::string fit_heads(NamedTensors& weights, const std::vector<std::string>& saved_names, const Model& model,
+                      int64_t classes, const ModelCard& card) {
+  const ClassHeads heads = model.traits().heads;
+  const std::vector<std::string> modules = head_modules(model, heads, classes);
+  const int64_t first = heads.has_background ? 1 : 0;
+  std::string line;
+  for (const auto& [name, fresh] : weights_of(model)) {
+    const bool is_in_head =
+        std::ranges::any_of(modules, [&](const auto& module) { return name.starts_with(module + '.'); });
+    const auto saved = weights.find(name);
+    if (!is_in_head || saved == weights.end() || fresh.dim() == 0 || fresh.size(0) % (first + classes) != 0)
+      continue;
+    const int64_t rows_per_class = fresh.size(0) / (first + classes);
+    const at::Tensor& given = saved->second;
+    // What differs in another way is left for the error that lists such things.
+    if (given.dim() != fresh.dim() || given.sizes().slice(1) != fresh.sizes().slice(1) ||
+        given.size(0) % rows_per_class != 0)
+      continue;
+
+    const int64_t saved_classes = (given.size(0) / rows_per_class) - first;
+    ClassPairs pairs = pair_classes(card, saved_names, saved_classes, heads);
+    const bool by_position =
+        pairs.own.empty()
+            ? are_numbers(saved_names) || are_numbers(card.class_names)
+            : pairs.own == pairs.saved && (saved_names.empty() || pairs.own.size() == saved_names.size());
+    if (saved_classes == classes && by_position) continue;
+
+    const size_t kept = pairs.own.size();
+    line = concat("the head (", join(modules, 3), ") is replaced: the weights have ", saved_classes,
+                  saved_classes == classes ? " other" : "", " classes, and the model has ", classes,
+                  kept == 0 ? "" : concat("; ", kept, " keep their weights, matched by ", pairs.basis));
+    if (heads.has_background && kept > 0) pairs.add(0, 0);
+    const at::Tensor fitted = fresh.detach().clone(at::MemoryFormat::Contiguous);
+    if (kept > 0) {
+      fitted.view({first + classes, -1})
+          .index_copy_(0, at::tensor(pairs.own),
+                       given.reshape({first + saved_classes, -1})
+                           .index_select(0, at::tensor(pairs.saved))
+                           .to(fitted.dtype()));
+    }
+    saved->second = fitted;
+  }
+  return line;
+}
+
+}  // namespace dtengine

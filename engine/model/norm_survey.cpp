@@ -1,0 +1,66 @@
+#include "engine/model/norm_survey.h"
+
+#include <ATen/ATen.h>
+#include <ATen/OpMathType.h>
+
+namespace dtengine {
+
+BatchNorms live_batch_norms(const torch::nn::Module& root) {
+  BatchNorms norms;
+  for (const auto& module : root.modules(/*include_self=*/false)) {
+    auto norm = std::dynamic_pointer_cast<BatchNorm>(module);
+    if (norm && !norm->statistics_are_fixed()) norms.push_back(std::move(norm));
+  }
+  return norms;
+}
+
+bool lacks_statistics(const BatchNorm& norm) {
+  // A fresh norm's variance is exactly 1, and that one must train as it would in PyTorch.
+  const auto variance = static_cast<float>(1 - norm.settings().eps);
+  return variance != 1 &&
+         (norm.running_mean.eq(0) & norm.running_var.to(at::kFloat).eq(variance)).all().item<bool>();
+}
+
+NormSurvey::NormSurvey(BatchNorms norms) : norms_(std::move(norms)) {
+  std::vector<int64_t> widths;
+  for (const auto& norm : norms_) widths.push_back(norm->weight.numel());
+  sums_ = at::zeros({3, std::reduce(widths.begin(), widths.end())},
+                    at::dtype(at::kDouble).device(norms_.at(0)->weight.device()));
+  parts_ = sums_.split_with_sizes(widths, 1);
+  for (size_t i = 0; i < norms_.size(); ++i) {
+    norms_[i]->watch([part = parts_[i]](const at::Tensor& input) {
+      if (input.numel() == 0) return;
+      const at::NoGradGuard no_grad;
+      const auto [variance, mean] =
+          at::var_mean(input.to(at::toOpMathType(input.scalar_type())), {0, 2, 3}, /*unbiased=*/false);
+      const at::Tensor wide = mean.to(at::kDouble);
+      part.add_(at::stack({at::ones_like(wide), wide, variance + wide.square()}),
+                input.numel() / input.size(1));
+    });
+  }
+}
+
+NormSurvey::~NormSurvey() {
+  for (const auto& norm : norms_) norm->watch(nullptr);
+}
+
+void NormSurvey::apply(bool keeps_function) const {
+  const at::NoGradGuard no_grad;
+  for (size_t i = 0; i < norms_.size(); ++i) {
+    const BatchNorm& norm = *norms_[i];
+    const auto count = parts_[i][0][0].item<double>();
+    if (count < 2) continue;
+    const at::Tensor mean = parts_[i][1] / count;
+    const at::Tensor variance = ((parts_[i][2] / count) - mean.square()).clamp_min(0) * count / (count - 1);
+    if (keeps_function) {
+      const double eps = norm.settings().eps;
+      const at::Tensor scale = norm.weight / (norm.running_var.to(at::kDouble) + eps).sqrt();
+      norm.bias.add_(scale * (mean - norm.running_mean));
+      norm.weight.copy_(scale * (variance + eps).sqrt());
+    }
+    norm.running_mean.copy_(mean);
+    norm.running_var.copy_(variance);
+  }
+}
+
+}  // namespace dtengine

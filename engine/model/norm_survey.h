@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "dtengine/layers/norm.h"
+
+namespace dtengine {
+
+using BatchNorms = std::vector<std::shared_ptr<BatchNorm>>;
+
+/// Those within `root` that learn their statistics.
+BatchNorms live_batch_norms(const torch::nn::Module& root);
+
+/// Whether it is as `only_add` leaves it.
+bool lacks_statistics(const BatchNorm& norm);
+
+/// Measures the mean and variance of what some norms are given, for as long as it lives.
+class NormSurvey {
+ public:
+  explicit NormSurvey(BatchNorms norms);
+  ~NormSurvey();
+  NormSurvey(const NormSurvey&) = delete;
+  NormSurvey& operator=(const NormSurvey&) = delete;
+
+  /// All that has been measured, as float64 sums that ranks can add up in place.
+  const at::Tensor& sums() const { return sums_; }
+
+  /// Makes them the running statistics of each norm that has seen enough.
+  void replace_statistics() const { apply(/*keeps_function=*/false); }
+  /// The same, but changes scale and shift too, so that the output in evaluation mode stays as it is.
+  void recentre() const { apply(/*keeps_function=*/true); }
+
+ private:
+  void apply(bool keeps_function) const;
+
+  BatchNorms norms_;
+  at::Tensor sums_;                ///< [3, all channels]: the count, the sum, and the sum of squares.
+  std::vector<at::Tensor> parts_;  ///< Each norm's view of them.
+};
+
+}  // namespace dtengine

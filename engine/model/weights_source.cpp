@@ -1,0 +1,99 @@
+#include "engine/model/weights_source.h"
+
+#include <set>
+
+#include "dtengine/error.h"
+#include "engine/checkpoint/store.h"
+#include "engine/checkpoint/torch_file.h"
+#include "engine/download/fetch.h"
+
+namespace dtengine {
+namespace {
+
+bool looks_like_safetensors(Bytes start) {
+  return start.size() > 8 && start[7] == 0 && start[8] == '{';
+}
+
+TensorFile parse_either(Bytes bytes) {
+  if (is_torch_file(bytes)) return parse_torch_file(bytes);
+  if (as_text(bytes).starts_with("version https://git-lfs"))
+    throw InputError("it is not a safetensors file but a Git LFS pointer; run `git lfs pull`");
+  if (bytes.size() > 8 && !looks_like_safetensors(bytes))
+    throw InputError("it is not a safetensors file, nor one that torch.save wrote");
+  return parse_safetensors(bytes);
+}
+
+template <class Read>
+SavedWeights naming(const std::string& source, const Read& read) {
+  try {
+    return SavedWeights::from_file(read());
+  } catch (...) {
+    rethrow_with_context(source);
+  }
+}
+
+}  // namespace
+
+bool is_weights_file(const fs::path& path) {
+  static const std::set<std::string> kExtensions = {".safetensors", ".pt", ".pth"};
+  if (kExtensions.contains(lower_case(path.extension().string()))) return true;
+  const File file = File::open_to_read(path);
+  std::vector<uint8_t> start(std::min<uint64_t>(file.size(), 32));
+  file.read(0, start);
+  // A config in UTF-16 can have a zero and a brace in those places, but not four zeros.
+  return is_torch_file(start) || (looks_like_safetensors(start) && number_at(start, 4, 4) == 0);
+}
+
+SavedWeights read_weights_file(const fs::path& path) {
+  const std::vector<uint8_t> bytes = read_bytes(path);
+  return naming(display_path(path), [&] { return parse_either(bytes); });
+}
+
+SavedWeights weights_of_run(const RunFolder& folder, bool best) {
+  if (!fs::exists(folder.config())) {
+    throw InputError(display_path(folder.path()) +
+                     " is not a run's folder: it has no config.yaml; give one such as runs/NAME");
+  }
+  const fs::path file = best ? folder.best_weights() : folder.final_weights();
+  if (fs::exists(file)) return read_weights_file(file);
+  if (best)
+    throw InputError(display_path(folder.path()) +
+                     " has no best weights, as it has not been evaluated; leave out --best");
+  const auto checkpoint = CheckpointStore(folder.checkpoints()).load_newest();
+  if (!checkpoint)
+    throw InputError(display_path(folder.path()) + " has no weights yet; wait for its first checkpoint");
+  return naming(display_path(checkpoint->path), [&] { return checkpoint->content; });
+}
+
+SavedWeights open_weights(const Location& location) {
+  std::error_code ignored;
+  if (!location.is_address()) {
+    return fs::is_directory(location.text, ignored) ? weights_of_run(RunFolder(location.text), /*best=*/false)
+                                                    : read_weights_file(location.text);
+  }
+  return naming(location.text, [&] {
+    const fs::path copy = fetch(location.text, &parse_either);
+    try {
+      return parse_either(read_bytes(copy));
+    } catch (const InputError& error) {
+      throw InputError(concat(error.what(), "; remove its copy, ", copy.string(), ", to download it again"));
+    }
+  });
+}
+
+void check_weights_name(const fs::path& path) {
+  const std::string extension = lower_case(path.extension().string());
+  if (extension != ".safetensors" && extension != ".pt" && extension != ".pth")
+    throw InputError("cannot tell the format for " + display_path(path) +
+                     "; end the name with .safetensors or .pt");
+}
+
+void write_weights_file(const fs::path& path, const SavedWeights& weights) {
+  check_weights_name(path);
+  make_folder(fs::absolute(path).parent_path());
+  if (lower_case(path.extension().string()) == ".safetensors")
+    return write_safetensors(path, weights.to_file());
+  write_atomically(path, torch_file_bytes(weights.to_file()));
+}
+
+}  // namespace dtengine

@@ -1,0 +1,23 @@
+// From what a user names as weights to their content. These throw an InputError that names the file.
+#pragma once
+
+#include "engine/model/saved_weights.h"
+#include "engine/report/run_folder.h"
+
+namespace dtengine {
+
+/// By its name or its first bytes.
+bool is_weights_file(const fs::path& path);
+SavedWeights read_weights_file(const fs::path& path);
+
+/// Its best weights if `best`, else its final ones, else its newest checkpoint's.
+SavedWeights weights_of_run(const RunFolder& folder, bool best);
+
+/// A file, a run's folder or an address.
+SavedWeights open_weights(const Location& location);
+
+/// As .safetensors, or for .pt and .pth as torch.save would.
+void write_weights_file(const fs::path& path, const SavedWeights& weights);
+void check_weights_name(const fs::path& path);
+
+}  // namespace dtengine

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "dtengine/batch.h"
+#include "dtengine/options.h"
+
+namespace dtengine {
+
+struct WeightAverageOptions {
+  double decay = 0.9999;
+  bool warmup = true;
+
+  void declare(Schema& schema) {
+    schema.add("decay", decay, "the share of the average that each step keeps").at_least(0).below(1);
+    schema.add("warmup", warmup,
+               "keep no more than (1 + step) / (10 + step), so that the start is soon forgotten");
+  }
+};
+
+/// An exponential moving average of parameters and buffers. Whole numbers, such as counters, are not in it.
+class WeightAverage {
+ public:
+  /// It starts at the present values of the live `weights`.
+  WeightAverage(const WeightAverageOptions& options, const NamedTensors& weights);
+
+  /// After `step`.
+  void update(int64_t step) const;
+  /// Starts again at the weights' present values.
+  void reset() const;
+
+  /// The live average. Copy into it to restore it.
+  const NamedTensors& state() const { return state_; }
+
+ private:
+  WeightAverageOptions options_;
+  NamedTensors state_;
+  std::vector<at::Tensor> averages_;
+  std::vector<at::Tensor> weights_;
+};
+
+}  // namespace dtengine

@@ -1,0 +1,79 @@
+// Options and draws that several transforms share.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <string>
+#include <vector>
+
+#include "dtengine/transform.h"
+
+namespace dtengine {
+
+/// Halves go to the even neighbour, as with Python's round().
+inline int rounded(double number) {
+  return static_cast<int>(std::nearbyint(std::min(number, 1e9)));
+}
+
+inline Rectangle random_placement(Size within, Size size, Rng& rng) {
+  const auto top = static_cast<int>(rng.integer(0, within.height - size.height));
+  const auto left = static_cast<int>(rng.integer(0, within.width - size.width));
+  return {.top = top, .left = left, .size = size};
+}
+
+inline void add_probability(Schema& schema, double& probability) {
+  schema.add("probability", probability, "that it is applied").at_least(0).at_most(1);
+}
+
+/// An option of the form [least, most].
+inline Option& add_range(Schema& schema, const char* name, std::vector<double>& range, const char* help) {
+  return schema.add(name, range, help)
+      .must([&range] { return range.size() == 2 && range[0] <= range[1]; }, "must be [least, most]");
+}
+
+/// A rectangle of random area and shape, which may not fit.
+struct RandomShape {
+  std::vector<double> scale;
+  std::vector<double> ratio;
+
+  void declare(Schema& schema, const char* ratio_help) {
+    add_range(schema, "scale", scale, "least and most share of the image's area").above(0).at_most(1);
+    add_range(schema, "ratio", ratio, ratio_help).above(0);
+  }
+
+  /// With `ratio` as width over height.
+  Size draw(Size image, Rng& rng) const {
+    const double area = rng.uniform(scale[0], scale[1]) * image.height * image.width;
+    const double shape = std::exp(rng.uniform(std::log(ratio[0]), std::log(ratio[1])));
+    return {.height = rounded(std::sqrt(area / shape)), .width = rounded(std::sqrt(area * shape))};
+  }
+};
+
+struct FilterOption {
+  std::string name = "bilinear";
+
+  void declare(Schema& schema) {
+    schema.add("interpolation", name, "always antialiased").one_of({"bilinear", "bicubic"});
+  }
+  Filter filter() const { return name == "bicubic" ? Filter::kBicubic : Filter::kBilinear; }
+};
+
+struct FillOption {
+  std::vector<int> levels;
+
+  void declare(Schema& schema,
+               const char* help = "for new pixels: a level, or [red, green, blue]; by default, black") {
+    schema.add("fill", levels, help)
+        .at_least(0)
+        .at_most(255)
+        .must([this] { return levels.size() <= 1 || levels.size() == 3; }, "must be one number or three");
+  }
+
+  Color color(Color otherwise = {}) const {
+    for (size_t c = 0; c < otherwise.size() && !levels.empty(); ++c)
+      otherwise.at(c) = levels[c % levels.size()];
+    return otherwise;
+  }
+};
+
+}  // namespace dtengine

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "engine/util/unicode.h"
+
+namespace dtengine {
+
+/// Finds a class by name, in either normal form. Letter case counts only if it tells two classes apart.
+class ClassMatcher {
+ public:
+  explicit ClassMatcher(const std::vector<std::string>& names) {
+    for (int64_t label = 0; label < std::ssize(names); ++label) {
+      exact_.emplace(composed(names[label]), label);
+      const auto [entry, is_new] = folded_.emplace(case_folded(names[label]), label);
+      if (!is_new) entry->second.reset();
+    }
+  }
+
+  std::optional<int64_t> find(const std::string& name) const {
+    if (const auto found = exact_.find(composed(name)); found != exact_.end()) return found->second;
+    const auto found = folded_.find(case_folded(name));
+    return found != folded_.end() ? found->second : std::nullopt;
+  }
+
+ private:
+  std::unordered_map<std::string, int64_t> exact_;
+  std::unordered_map<std::string, std::optional<int64_t>> folded_;
+};
+
+/// "0", "1", ...: the names of classes that have none.
+inline std::vector<std::string> numbered_classes(int64_t count) {
+  std::vector<std::string> names(count);
+  for (int64_t label = 0; label < count; ++label) names[label] = std::to_string(label);
+  return names;
+}
+
+}  // namespace dtengine

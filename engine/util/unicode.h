@@ -1,0 +1,23 @@
+// Text as different systems save and spell it.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace dtengine {
+
+/// UTF-8 without a byte-order mark, from UTF-8, UTF-16 of either order, or else Windows-1252.
+std::string as_utf8(std::string bytes);
+
+/// These three leave text that is not UTF-8 as it is. macOS decomposes file names, and most others do not.
+std::string composed(std::string_view text);
+std::string decomposed(std::string_view text);
+std::string case_folded(std::string_view text);
+
+/// Without accents and other marks.
+std::string unmarked(std::string_view text);
+
+/// Without the blanks at its ends, no-break and zero-width ones included.
+std::string_view trimmed(std::string_view text);
+
+}  // namespace dtengine

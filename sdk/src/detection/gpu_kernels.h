@@ -1,0 +1,21 @@
+// Built only where LibTorch has CUDA. They use no LibTorch header, which keeps nvcc quick. Each works on the
+// current device, and only queues its work on `stream`.
+#pragma once
+
+#include "detection/shared_arithmetic.h"
+
+namespace dtengine::detection {
+
+/// A row of `overlap_word`s for each box.
+template <class T>
+void find_overlaps_on_gpu(const T* boxes, const int64_t* groups, int64_t count, double threshold,
+                          uint64_t* bits, void* stream);
+
+template <class T>
+void roi_align_on_gpu(const RoiTensors<T>& tensors, void* stream);
+
+/// Unless `in_order`, sums are made by atomic additions, whose order varies.
+template <class T>
+void roi_align_backward_on_gpu(const RoiTensors<T>& tensors, bool in_order, void* stream);
+
+}  // namespace dtengine::detection

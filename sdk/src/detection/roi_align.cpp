@@ -1,0 +1,126 @@
+#include "dtengine/detection/roi_align.h"
+
+#include <ATen/ATen.h>
+#include <ATen/Dispatch.h>
+#include <ATen/Parallel.h>
+#include <torch/csrc/autograd/custom_function.h>
+
+#include "detection/gpu_kernels.h"
+#include "detection/gpu_stream.h"
+#include "dtengine/detection/boxes.h"
+#include "layers/tensor_traits.h"
+
+namespace dtengine {
+namespace {
+
+using detection::RoiTensors;
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+template <class T>
+void add_weighted(T* __restrict to, const T* __restrict from, T weight, int64_t count) {
+  for (int64_t c = 0; c < count; ++c) to[c] += weight * from[c];
+}
+
+template <class T>
+void forward_pass(const RoiTensors<T>& tensors, const at::Tensor& map) {
+  if (!map.is_cpu())
+    return detection::on_gpu_of(map, [&](auto stream) { detection::roi_align_on_gpu(tensors, stream); });
+  at::parallel_for(0, tensors.count * tensors.cells_per_box(), 64, [&](int64_t first, int64_t last) {
+    for (int64_t index = first; index < last; ++index) {
+      tensors.for_terms_of(index, [&](const T* pixel, T* cell, T weight) {
+        add_weighted(cell, pixel, weight, tensors.geometry.channels);
+      });
+    }
+  });
+}
+
+/// Boxes overlap, so threads take channels, and every sum is made in the order of the boxes.
+template <class T>
+void backward_pass(const RoiTensors<T>& tensors, const at::Tensor& map) {
+  if (!map.is_cpu()) {
+    return detection::on_gpu_of(map, [&](auto stream) {
+      detection::roi_align_backward_on_gpu(tensors, at::globalContext().deterministicAlgorithms(), stream);
+    });
+  }
+  constexpr int64_t kChannelsInTask = 16;  // A cache line.
+  const int64_t channels = tensors.geometry.channels;
+  at::parallel_for(0, at::divup(channels, kChannelsInTask), 1, [&](int64_t first, int64_t last) {
+    const int64_t start = first * kChannelsInTask;
+    const int64_t count = std::min(last * kChannelsInTask, channels) - start;
+    for (int64_t index = 0; index < tensors.count * tensors.cells_per_box(); ++index)
+      tensors.for_terms_of(index, [&](T* pixel, const T* cell, T weight) {
+        add_weighted(pixel + start, cell + start, weight, count);
+      });
+  });
+}
+
+void run(bool is_forward, const at::Tensor& map, const at::Tensor& cells, const at::Tensor& boxes,
+         const at::Tensor& images, const RoiAlignSettings& settings) {
+  AT_DISPATCH_FLOATING_TYPES(map.scalar_type(), "roi_align", [&] {
+    const RoiTensors<scalar_t> tensors{.geometry = {.height = map.size(2),
+                                                    .width = map.size(3),
+                                                    .channels = map.size(1),
+                                                    .size = settings.size,
+                                                    .samples = settings.samples,
+                                                    .scale = settings.scale,
+                                                    .aligned = settings.aligned},
+                                       .map = map.data_ptr<scalar_t>(),
+                                       .cells = cells.data_ptr<scalar_t>(),
+                                       .boxes = boxes.const_data_ptr<scalar_t>(),
+                                       .images = images.const_data_ptr<int64_t>(),
+                                       .count = boxes.size(0)};
+    is_forward ? forward_pass(tensors, map) : backward_pass(tensors, map);
+  });
+}
+
+at::Tensor zeros_with_channels_last(at::IntArrayRef shape, const at::Tensor& like) {
+  return at::empty(shape, like.options().requires_grad(false), at::MemoryFormat::ChannelsLast).zero_();
+}
+
+struct RoiAlign : torch::autograd::Function<RoiAlign> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& features, const at::Tensor& boxes,
+                            const at::Tensor& images, const RoiAlignSettings& settings) {
+    at::Tensor output =
+        zeros_with_channels_last({boxes.size(0), features.size(1), settings.size, settings.size}, features);
+    run(/*is_forward=*/true, channels_last(features), output, boxes, images, settings);
+    context->save_for_backward({boxes, images});
+    auto& saved = context->saved_data;
+    saved["shape"] = features.sizes();
+    saved["scale"] = settings.scale;
+    saved["samples"] = settings.samples;
+    saved["aligned"] = settings.aligned;
+    return output;
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& output_gradients) {
+    auto& saved = context->saved_data;
+    const variable_list tensors = context->get_saved_variables();
+    const at::Tensor cells = channels_last(output_gradients[0]);
+    const at::Tensor gradient = zeros_with_channels_last(saved["shape"].toIntVector(), cells);
+    run(/*is_forward=*/false, gradient, cells, tensors[0], tensors[1],
+        {.size = cells.size(2),
+         .scale = saved["scale"].toDouble(),
+         .samples = saved["samples"].toInt(),
+         .aligned = saved["aligned"].toBool()});
+    return {gradient, {}, {}, {}};
+  }
+};
+
+}  // namespace
+
+at::Tensor roi_align(const at::Tensor& features, const at::Tensor& boxes, const at::Tensor& images,
+                     const RoiAlignSettings& settings) {
+  TORCH_CHECK(features.dim() == 4 && features.size(2) > 0 && features.size(3) > 0 && settings.size > 0 &&
+                  boxes.sizes() == at::IntArrayRef({images.numel(), 4}),
+              "roi_align needs features of [N, C, H, W], boxes of [K, 4] and K images, not ",
+              features.sizes(), ", ", boxes.sizes(), " and ", images.numel());
+  // On a GPU this would make the host wait.
+  TORCH_CHECK(!images.is_cpu() || (images.ge(0) & images.lt(features.size(0))).all().item<bool>(),
+              "roi_align was given a box in none of the ", features.size(0), " images");
+  const at::Tensor wide = at_least_float(features);
+  return RoiAlign::apply(wide, boxes.detach().to(wide.device(), wide.scalar_type()).contiguous(),
+                         images.to(wide.device(), at::kLong).contiguous(), settings);
+}
+
+}  // namespace dtengine

@@ -1,0 +1,81 @@
+#include "tests/fuzz/targets.h"
+
+#include "engine/checkpoint/torch_file.h"
+#include "engine/datasets/cifar_file.h"
+#include "engine/datasets/coco_file.h"
+#include "engine/datasets/idx_file.h"
+#include "engine/datasets/list_file.h"
+#include "engine/images/formats.h"
+#include "engine/images/orientation.h"
+#include "engine/model/saved_weights.h"
+#include "engine/plugins/stamp.h"
+#include "engine/train/run_state.h"
+
+namespace dtengine::test {
+namespace {
+
+/// Copying reads every element, which is what shows a view that reaches too far.
+void touch(const NamedTensors& tensors) {
+  for (const auto& [name, tensor] : tensors) tensor.clone(at::MemoryFormat::Contiguous);
+}
+
+void list(Bytes bytes) {
+  std::string all;
+  parse_list(std::string(as_text(bytes)), {},
+             [&](const ListRow& row) { all.assign(row.path).append(row.label); });
+}
+
+void cifar(Bytes bytes) {
+  const bool is_hundred = bytes.size() % 3073 != 0;
+  CifarImages images(is_hundred ? CifarLayout{.label_bytes = 2, .label_offset = 1, .classes = 100}
+                                : CifarLayout());
+  images.append(bytes);
+  for (int64_t index = 0; index < images.count(); ++index) images.image(index);
+}
+
+/// Without the checksum, which would turn every mutation away at the door.
+void checkpoint(Bytes bytes) {
+  TensorFile file = parse_safetensors(bytes);
+  touch(SavedWeights::from_file(file).tensors);
+  RunState::from_text(file.metadata["state"]).to_json();
+  if (file.metadata.contains("crc32c")) parse_safetensors(bytes, Checksum::kRequired);
+}
+
+void image(Bytes bytes) {
+  exif_orientation(bytes);
+  // A run-length file may rightly be tiny and stand for 800 MB, which is only slow.
+  const bool is_old = number_at(bytes, 14, 4) == 12;
+  const auto side = [&](int offset) {
+    return std::abs(int64_t{static_cast<int32_t>(number_at(bytes, offset, 4))});
+  };
+  if (as_text(bytes).starts_with("BM") &&
+      (is_old || side(18) * side(22) < 1'000'000 || side(18) * side(22) > Image::kMaxPixels))
+    decode_bmp(bytes);
+}
+
+void coco(Bytes bytes) {
+  const CocoFile file = parse_coco(std::string(as_text(bytes)));
+  for (const Mask& mask : file.outlines.masks) {
+    if (mask.size().width < 1000) Mask::from_text(mask.size(), mask.text()).bounds();
+  }
+  for (const CocoAnnotation& annotation : file.annotations)
+    Mask::from_polygons({20, 30}, file.outlines.polygons(annotation.first_polygon, annotation.polygons));
+}
+
+}  // namespace
+
+const std::map<std::string, FuzzTarget>& fuzz_targets() {
+  static const std::map<std::string, FuzzTarget> kTargets = {
+      {"list", list},
+      {"idx", [](Bytes bytes) { parse_idx(bytes); }},
+      {"cifar", cifar},
+      {"safetensors", [](Bytes bytes) { touch(parse_safetensors(bytes).tensors); }},
+      {"pickle", [](Bytes bytes) { touch(SavedWeights::from_file(parse_torch_file(bytes)).tensors); }},
+      {"checkpoint", checkpoint},
+      {"stamp", [](Bytes bytes) { read_stamp(bytes); }},
+      {"bmp_and_exif", image},
+      {"coco", coco}};
+  return kTargets;
+}
+
+}  // namespace dtengine::test

@@ -1,0 +1,144 @@
+#include <spdlog/spdlog.h>
+
+#include <iostream>
+
+#include "engine/data/preview.h"
+#include "engine/data/survey.h"
+#include "engine/images/drawing.h"
+#include "engine/report/console.h"
+#include "engine/train/experiment.h"
+#include "engine/util/exit_status.h"
+#include "engine/util/files.h"
+#include "tools/cli/commands.h"
+
+namespace dtengine::cli {
+namespace {
+
+class Findings {
+ public:
+  void error(const std::string& what, const std::vector<std::string>& cases = {}) {
+    add("error", errors_, what, cases);
+  }
+
+  /// `what` follows the number of cases, of which there may be none.
+  void count(bool is_error, const std::string& where, const std::string& what,
+             const std::vector<std::string>& cases) {
+    if (!cases.empty())
+      add(is_error ? "error" : "warning", is_error ? errors_ : warnings_,
+          concat(where, ": ", cases.size(), ' ', what, ':'), cases);
+  }
+
+  int finish() const {
+    std::cout << text_ << '\n'
+              << errors_ << (errors_ == 1 ? " error, " : " errors, ") << warnings_
+              << (warnings_ == 1 ? " warning\n" : " warnings\n");
+    return errors_ > 0 ? kExitBadInput : 0;
+  }
+
+ private:
+  void add(const char* level, int& total, const std::string& what, const std::vector<std::string>& cases) {
+    ++total;
+    text_ += concat('\n', level, ": ", what, '\n');
+    for (const std::string& each : cases) text_ += "  " + each + "\n";
+  }
+
+  std::string text_;
+  int errors_ = 0;
+  int warnings_ = 0;
+};
+
+struct CheckedSplit {
+  std::string key;
+  const SampleSource* source;
+  Survey survey;
+};
+
+void examine(CheckedSplit& split, const ModelCard& card, const Config& config, int threads,
+             Findings& findings) {
+  const SampleSource& source = *split.source;
+  const auto size = static_cast<double>(source.info().size);
+  split.survey = survey_data(source, card.class_names.size(), threads, [&](int64_t done) {
+    show_progress(static_cast<double>(done) / size,
+                  concat("reading ", split.key, ", ", done, '/', source.info().size));
+  });
+  hide_progress();
+
+  const std::vector<std::string>& unreadable = split.survey.unreadable;
+  const bool are_skipped = std::ssize(unreadable) <= tolerated_bad_samples(source, config.data.skip_bad);
+  findings.count(!are_skipped, split.key,
+                 are_skipped ? "samples cannot be used, and will be skipped" : "samples cannot be used",
+                 unreadable);
+  for (const Repair& repair : source.repairs()) findings.count(false, split.key, repair.what, repair.cases);
+  std::vector<std::string> empty_classes;
+  for (size_t label = 0; label < card.class_names.size(); ++label) {
+    if (split.survey.class_counts[label] == 0) empty_classes.push_back(card.class_names[label]);
+  }
+  findings.count(false, split.key, "classes are empty", empty_classes);
+  findings.count(false, split.key, "images are identical to one with another label",
+                 conflicting_labels(source, split.survey));
+}
+
+void print_counts(const std::vector<CheckedSplit>& splits, const ModelCard& card) {
+  size_t width = 8;
+  for (const std::string& name : card.class_names) width = std::max(width, name.size());
+  const auto line = [&](const std::string& title, const auto& cell_of) {
+    std::cout << fmt::format("{:<{}}", title, width);
+    for (const CheckedSplit& split : splits) std::cout << fmt::format("  {:>10}", cell_of(split));
+    std::cout << '\n';
+  };
+  line(splits.front().source->info().has_objects ? "objects" : "class",
+       [](const CheckedSplit& split) { return split.key; });
+  for (size_t label = 0; label < card.class_names.size(); ++label)
+    line(card.class_names[label],
+         [&](const CheckedSplit& split) { return split.survey.class_counts[label]; });
+  line("(images)", [](const CheckedSplit& split) { return split.source->info().size; });
+}
+
+/// Returns whether any sample is bad.
+bool check_data(LoadedConfig loaded, const fs::path& preview, Findings& findings) {
+  const int threads = open_device(loaded)->threads();
+  const Datasets data = open_datasets(loaded, {});
+  if (!data.card) return false;
+  std::vector<CheckedSplit> splits;
+  for (const CheckedSplit& split :
+       {CheckedSplit{"data.train", data.train.get()}, CheckedSplit{"data.val", data.val.get()}}) {
+    if (split.source == nullptr || loaded.problems.affect(split.key + ".dataset")) continue;
+    examine(splits.emplace_back(split), *data.card, loaded.config, threads, findings);
+  }
+  if (splits.empty()) return false;
+  print_counts(splits, *data.card);
+  if (splits.size() == 2) {
+    findings.count(false, "data.val", "images are identical to one in data.train",
+                   shared_images(*data.train, splits[0].survey, *data.val, splits[1].survey));
+  }
+  try {
+    if (!preview.empty())
+      save_image(preview,
+                 preview_sheet(*splits.front().source, data.card->class_names, Rng(loaded.config.seed)));
+  } catch (const Error& error) {
+    findings.error(concat("--preview: ", error.what()));
+  }
+  return std::ranges::any_of(splits,
+                             [](const CheckedSplit& split) { return !split.survey.unreadable.empty(); });
+}
+
+}  // namespace
+
+int check(const CheckArguments& arguments) {
+  if (!arguments.preview.empty()) check_image_name(arguments.preview);
+  LoadedConfig loaded = load_config(ConfigSource::from_file(arguments.config.path),
+                                    arguments.config.overrides, Purpose::kTraining);
+  spdlog::set_level(spdlog::level::err);  // The findings say it all, and in full.
+  Findings findings;
+  // So that the trial below does not report the same samples again.
+  if (check_data(loaded, arguments.preview, findings)) loaded.config.data.skip_bad = 1;
+  try {
+    const Job alone;
+    const Experiment experiment(alone, std::move(loaded));
+  } catch (const InputError& error) {
+    findings.error(error.what());
+  }
+  return findings.finish();
+}
+
+}  // namespace dtengine::cli

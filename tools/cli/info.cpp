@@ -1,0 +1,77 @@
+#include <spdlog/spdlog.h>
+
+#include <iostream>
+
+#include "engine/model/cost.h"
+#include "engine/train/predictor.h"
+#include "engine/util/json.h"
+#include "tools/cli/commands.h"
+
+namespace dtengine::cli {
+namespace {
+
+/// 1,234,567
+std::string grouped(int64_t number) {
+  std::string text = std::to_string(number);
+  for (auto at = std::ssize(text) - 3; at > 0; at -= 3) text.insert(at, 1, ',');
+  return text;
+}
+
+void print_table(const ModelCost& cost, const ModelCost& fused, const std::string& title) {
+  size_t width = 0;
+  for (const LayerCost& layer : cost.layers) width = std::max(width, layer.name.size());
+  const auto line = [&](const std::string& name, const std::string& output, const std::string& parameters,
+                        const std::string& macs) {
+    std::cout << fmt::format("{:<{}}  {:>16}  {:>13}  {:>17}\n", name, std::max<size_t>(width, 5), output,
+                             parameters, macs);
+  };
+  std::cout << title << "\n\n";
+  line("layer", "output", "parameters", "multiply-adds");
+  for (const LayerCost& layer : cost.layers) {
+    std::string output;
+    for (size_t i = layer.output.size() > 1 && layer.output[0] == 1 ? 1 : 0; i < layer.output.size(); ++i)
+      output += concat(output.empty() ? "" : "x", layer.output[i]);
+    line(layer.name, output, grouped(layer.parameters), layer.macs > 0 ? grouped(layer.macs) : "");
+  }
+  std::cout << '\n';
+  line("total", "", grouped(cost.parameters), grouped(cost.macs));
+  line("fused", "", grouped(fused.parameters), grouped(fused.macs));
+}
+
+}  // namespace
+
+int info(const InfoArguments& arguments) {
+  Predictor predictor(open_target(arguments.target.path, arguments.target.best), arguments.target.overrides);
+  const ModelCard& card = predictor.card();
+  const Network& network = predictor.network();
+  const Size size =
+      arguments.size.empty() ? card.input_size : Size{arguments.size.front(), arguments.size.back()};
+  const auto measure = [&] {
+    const at::NoGradGuard no_grad;
+    return measure_cost(*network.model.object(), [&] {
+      network.model.call(&Model::predict,
+                         noise_image(size, card.channels, network.traits, predictor.device()));
+    });
+  };
+  const ModelCost cost = measure();
+  const ModelCost fused = predictor.fuse() ? measure() : cost;
+
+  if (!arguments.json) {
+    print_table(
+        cost, fused,
+        concat(network.model.label(), ", ", card.class_names.size(), " classes, one image of ", size.text()));
+    return 0;
+  }
+  Json json = {{"parameters", cost.parameters},           {"macs", cost.macs},
+               {"fused_parameters", fused.parameters},    {"fused_macs", fused.macs},
+               {"input_size", {size.height, size.width}}, {"classes", card.class_names}};
+  for (const LayerCost& layer : cost.layers)
+    json["layers"].push_back({{"name", layer.name},
+                              {"output", layer.output},
+                              {"parameters", layer.parameters},
+                              {"macs", layer.macs}});
+  std::cout << json_text(json) << '\n';
+  return 0;
+}
+
+}  // namespace dtengine::cli
