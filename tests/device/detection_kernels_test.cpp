@@ -1,0 +1,92 @@
+// These run on the device under test, so tools/gpu-check runs them on a GPU.
+#include <ATen/Parallel.h>
+#include <torch/torch.h>
+
+#include "dtengine/detection/boxes.h"
+#include "dtengine/detection/roi_align.h"
+#include "tests/support/cli_fixture.h"
+#include "tests/support/helpers.h"
+
+namespace dtengine::test {
+namespace {
+
+using testing::ElementsAre;
+
+at::Tensor random_boxes(int64_t count, double side) {
+  const at::Tensor corners = at::rand({count, 2}) * side * 0.7;
+  return at::cat({corners, corners + 1 + (at::rand({count, 2}) * side * 0.4)}, 1);
+}
+
+TEST(DetectionKernels, NmsAgreesWithAPlainGreedyLoop) {
+  torch::manual_seed(0);
+  for (const int64_t count : {0, 1, 63, 65, 400}) {
+    const at::Tensor boxes = random_boxes(count, 50).to(at::kDouble);
+    const at::Tensor scores = at::randint(20, {count});
+    const at::Tensor groups = at::randint(2, {count}, at::kLong);
+    const at::Tensor clashes = box_iou(boxes, boxes).gt(0.4) & groups.unsqueeze(1).eq(groups);
+    std::vector<int64_t> kept;
+    for (const int64_t box : numbers_in(scores.argsort(/*stable=*/true, 0, /*descending=*/true))) {
+      if (std::ranges::none_of(kept, [&](int64_t other) { return clashes.accessor<bool, 2>()[box][other]; }))
+        kept.push_back(box);
+    }
+    const at::Device device(test_device());
+    EXPECT_EQ(numbers_in(nms(boxes.to(device), scores.to(device), groups.to(device), 0.4)), kept);
+    kept.resize(std::min<size_t>(kept.size(), 7));
+    EXPECT_EQ(numbers_in(nms(boxes.to(device), scores.to(device), groups.to(device), 0.4, 7)), kept);
+  }
+}
+
+/// By ATen's grid sampler, for boxes that stay within a pixel of the map.
+at::Tensor sampled_and_averaged(const at::Tensor& map, const at::Tensor& box, int64_t size, int64_t samples) {
+  const at::Tensor shares = (at::arange(size * samples, at::kDouble) + 0.5) / (size * samples);
+  const auto positions = [&](int axis) {
+    return ((box[axis] + (shares * (box[2 + axis] - box[axis]))) * 2 / (map.size(2 - axis) - 1)) - 1;
+  };
+  const at::Tensor grid = at::stack(at::meshgrid({positions(0), positions(1)}, "xy"), 2).unsqueeze(0);
+  return at::avg_pool2d(
+      at::grid_sampler(map.unsqueeze(0), grid, /*bilinear=*/0, /*border=*/1, /*align_corners=*/true),
+      samples);
+}
+
+TEST(DetectionKernels, RoiAlignAgreesWithGridSamplingBothWays) {
+  torch::manual_seed(0);
+  for (const bool aligned : {false, true}) {
+    const at::Tensor exact = at::randn({2, 37, 11, 14}, at::kDouble).requires_grad_();
+    const at::Tensor boxes = random_boxes(9, 16) + at::tensor({0.0F, 0.0F, 2.0F, 2.0F});
+    const at::Tensor images = at::randint(2, {9}, at::kLong);
+    std::vector<at::Tensor> parts(9);
+    for (int k = 0; k < 9; ++k)
+      parts[k] = sampled_and_averaged(exact[images[k].item<int64_t>()],
+                                      (boxes[k] * 0.5) - (aligned ? 0.5 : 0), 3, 2);
+    const at::Tensor direction = at::randn({9, 37, 3, 3});
+    at::cat(parts).backward(direction.to(at::kDouble));
+
+    std::vector<at::Tensor> gradients;
+    const int usual_threads = at::get_num_threads();
+    for (const int threads : {1, 3}) {
+      at::set_num_threads(threads);
+      const at::Tensor features = exact.detach().to(at::Device(test_device()), at::kFloat).requires_grad_();
+      const at::Tensor pooled =
+          roi_align(features, boxes, images, {.size = 3, .scale = 0.5, .aligned = aligned});
+      pooled.backward(direction.to(pooled.device()));
+      EXPECT_LT(relative_error(pooled, at::cat(parts)), 1e-5);
+      EXPECT_LT(relative_error(gradients.emplace_back(features.grad()), exact.grad()), 1e-5);
+    }
+    at::set_num_threads(usual_threads);
+    EXPECT_TRUE(!gradients[0].is_cpu() || at::equal(gradients[0], gradients[1]));
+  }
+}
+
+TEST(DetectionKernels, RoiAlignTakesNoBoxesAndAbsurdOnes) {
+  const at::Tensor features = at::ones({1, 2, 5, 5}, at::Device(test_device()));
+  EXPECT_THAT(roi_align(features, at::zeros({0, 4}), at::zeros({0}, at::kLong), {}).sizes(),
+              ElementsAre(0, 2, 7, 7));
+  const at::Tensor boxes =
+      at::tensor({NAN, 0.0F, 1.0F, NAN, 50.0F, 50.0F, 60.0F, 60.0F, -1e30F, 0.0F, 1e30F, 3.0F}).view({3, 4});
+  EXPECT_EQ(
+      roi_align(features, boxes, at::zeros({3}, at::kLong), {.size = 2, .samples = 0}).sum().item<double>(),
+      0);
+}
+
+}  // namespace
+}  // namespace dtengine::test

@@ -1,0 +1,171 @@
+#include "engine/util/json.h"
+#include "tests/support/helpers.h"
+#include "tests/support/image_files.h"
+#include "tests/support/paths.h"
+
+namespace dtengine::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+class Annotated : public testing::Test {
+ protected:
+  Annotated() { scratch.write("pictures/a.jpg", jpeg); }
+
+  /// `patch` is a list of JSON Patch operations on a clean file.
+  std::unique_ptr<SampleSource> coco(const std::string& patch = "") const {
+    const Json clean =
+        Json::parse(R"({"images": [{"id": 7, "file_name": "pictures/a.jpg", "height": 20, "width": 30}],
+        "categories": [{"id": 18, "name": "dog"}, {"id": 0, "name": "cat"}],
+        "annotations": [{"id": 1, "image_id": 7, "category_id": 18, "bbox": [2, 4, 10, 6], "area": 60, "iscrowd": 0,
+                         "segmentation": [[2, 4, 12, 4, 12, 10, 2, 10]]},
+                        {"id": 2, "image_id": 7, "category_id": 0, "bbox": [0, 0, 1, 5], "iscrowd": 1,
+                         "segmentation": {"size": [20, 30], "counts": [0, 5, 595]}}]})");
+    const fs::path path = scratch.write("a.json", clean.patch(Json::parse("[" + patch + "]")).dump());
+    return open_source(concat("{dataset: {name: coco, annotations: '", path.string(), "'}}"),
+                       Split::kValidation);
+  }
+
+  static std::string set(const std::string& path, const std::string& value) {
+    return R"({"op": "replace", "path": ")" + path + R"(", "value": )" + value + "}";
+  }
+  static std::string drop(const std::string& path) {
+    return R"({"op": "remove", "path": ")" + path + R"("})";
+  }
+
+  std::unique_ptr<SampleSource> voc(const std::string& objects) const {
+    scratch.write("JPEGImages/one.JPG", jpeg);
+    scratch.write("ImageSets/Main/val.txt", "\xEF\xBB\xBFone\r\n\r\n");
+    scratch.write(
+        "Annotations/one.xml",
+        "<annotation><filename>stale.jpg</filename><size><width>30</width><height>20</height></size>" +
+            objects + "</annotation>");
+    return open_source(concat("{dataset: {name: voc, split: val, root: '", scratch.path().string(), "'}}"),
+                       Split::kValidation);
+  }
+
+  Scratch scratch;
+  std::string jpeg = jpeg_file(plain_image({.height = 20, .width = 30}, 9));
+};
+
+TEST_F(Annotated, CocoAsToolsExportItGivesTheSameObjects) {
+  const std::vector<std::string> patches = {
+      "",
+      set("/images/0/id", R"("7")"),
+      set("/images/0/height", R"("20")"),
+      set("/images/0/width", "30.0"),
+      drop("/images/0/width"),
+      set("/images/0/file_name", R"("pictures\\a.jpg")"),
+      set("/annotations/0/id", "2"),
+      set("/annotations/0/id", "900100259690123456789"),
+      drop("/annotations/0/id"),
+      set("/annotations/0/category_id", R"("18")"),
+      set("/annotations/0/bbox", R"(["2", "4.0", "1e1", 6])"),
+      set("/annotations/0/bbox", "[12, 10, -10, -6]"),
+      drop("/annotations/0/bbox"),
+      drop("/annotations/0/area"),
+      drop("/annotations/0/iscrowd"),
+      set("/annotations/0/iscrowd", "false"),
+      set("/annotations/1/iscrowd", R"("1")"),
+      drop("/annotations/0/segmentation"),
+      set("/annotations/0/segmentation", "null"),
+      set("/annotations/0/segmentation", "[[1, 1, 5, 5]]"),
+      set("/annotations/0/segmentation", "[2, 4, 12, 4, 12, 10, 2, 10]"),
+      set("/annotations/0/segmentation", "[[[2, 4], [12, 4], [12, 10], [2, 10]], []]"),
+      set("/annotations/1/segmentation/counts", R"("05cb0")"),
+      set("/images/0/id", R"("x")") + "," + set("/annotations/0/image_id", R"("x")") + "," +
+          set("/annotations/1/image_id", R"("x")")};
+  for (const std::string& patch : patches) {
+    const auto source = coco(patch);
+    EXPECT_THAT(source->info().class_names, ElementsAre("cat", "dog"));
+    const std::vector<Object> objects = source->load(0, Rng(0)).original.objects;
+    ASSERT_EQ(objects.size(), 2) << patch;
+    EXPECT_EQ(objects[0].box, (Box{2, 4, 12, 10})) << patch;
+    EXPECT_EQ(std::tuple(objects[0].label, objects[0].area, objects[0].mask.area(), objects[0].role),
+              std::tuple(1, 60, 60, Object::Role::kOrdinary))
+        << patch;
+    EXPECT_EQ(std::pair(objects[1].mask.area(), objects[1].role), std::pair(5L, Object::Role::kCrowd))
+        << patch;
+  }
+}
+
+TEST_F(Annotated, RepairsAreCountedAndNameTheAnnotation) {
+  EXPECT_THAT(coco()->repairs(), testing::IsEmpty());
+  for (const auto& [patch, what, left] :
+       {std::tuple(set("/annotations/0/bbox/2", "0"), "zero size", 1),
+        {set("/annotations/0/bbox/2", "99"), "past the edge", 2},
+        {set("/annotations/0/bbox/0", "99"), "outside", 1},
+        {set("/annotations/0/iscrowd", "1"), "the flag is ignored", 2},
+        {set("/annotations/0/image_id", "8"), "not in 'images'", 1},
+        {set("/annotations/0/segmentation/0", "[1, 2]"), "under three points", 2}}) {
+    const auto source = coco(patch);
+    EXPECT_THAT(source->repairs().at(0).what, HasSubstr(what));
+    EXPECT_THAT(source->repairs().at(0).cases.at(0), HasSubstr("annotation 1 of"));
+    const std::vector<Object> objects = source->load(0, Rng(0)).annotations.objects;
+    EXPECT_EQ(objects.size(), left) << patch;
+    EXPECT_LE(objects.at(0).box.right, 30);
+  }
+}
+
+TEST_F(Annotated, WhatCannotBeToldIsRefusedByName) {
+  const std::map<std::string, std::string> causes = {
+      {set("/annotations/1/category_id", "3"), "annotation 2 of pictures/a.jpg has category 3"},
+      {set("/annotations/1/bbox/1", R"("abc")"), "entry 2 (id 2): 'bbox': 'abc' is not a number"},
+      {drop("/annotations/1/bbox/1"), "it has 3 numbers"},
+      {set("/annotations/1/segmentation/counts", "[1]"), "cover 1 pixels"},
+      {set("/categories/1/id", "18"), "both have id 18"},
+      {R"({"op": "add", "path": "/images/-", "value": {"id": 7, "file_name": "b.jpg"}})",
+       "'pictures/a.jpg' and 'b.jpg' both have id 7"},
+      {drop("/images"), "no 'images'"}};
+  for (const auto& entry : causes)
+    EXPECT_THAT(refusal([&] { coco(entry.first); }),
+                testing::AllOf(HasSubstr("a.json"), HasSubstr(entry.second)));
+}
+
+TEST_F(Annotated, ASizeThatDisagreesWithTheImageIsReconciledOrRefused) {
+  scratch.write("pictures/a.jpg", with_orientation(jpeg, 6));
+  const auto unturned = coco();
+  EXPECT_EQ(unturned->load(0, Rng(0)).image.size(), (Size{20, 30}));
+  EXPECT_THAT(unturned->repairs().at(0).what, HasSubstr("EXIF"));
+
+  scratch.write("pictures/a.jpg", jpeg_file(plain_image({.height = 40, .width = 60}, 9)));
+  const LoadedSample enlarged = coco()->load(0, Rng(0));
+  EXPECT_EQ(enlarged.annotations.objects.at(0).box, (Box{4, 8, 24, 20}));
+  EXPECT_EQ(enlarged.annotations.objects.at(0).mask.area(), 240);
+  EXPECT_EQ(enlarged.original.to_batch.inverse().apply(enlarged.annotations.objects.at(0).box),
+            enlarged.original.objects.at(0).box);
+
+  scratch.write("pictures/a.jpg", jpeg_file(plain_image({.height = 30, .width = 20}, 9)));
+  EXPECT_THAT(refusal([&] { coco()->load(0, Rng(0)); }), HasSubstr("a.jpg: the image is 30x20"));
+}
+
+TEST_F(Annotated, ValidationKeepsItsOwnIdsUnderTheModelsLabels) {
+  const auto source = coco();
+  source->use_classes({"dog", "bird", "cat"});
+  EXPECT_THAT(source->facts(0).object_labels, ElementsAre(0, 2));
+  EXPECT_EQ(source->class_id(0), SourceId(18));
+  EXPECT_EQ(source->class_id(1), std::nullopt);
+  EXPECT_EQ(source->id_of(0), SourceId(7));
+}
+
+TEST_F(Annotated, VocHasPartsHardCasesAndFractions) {
+  const auto box = [](const char* right) {
+    return concat("<bndbox><xmin>1</xmin><ymin> 2 </ymin><xmax>", right, "</xmax><ymax>9</ymax></bndbox>");
+  };
+  const auto source = voc("<object><part><name>hand</name>" + box("3") + "</part><name>person</name>" +
+                          box("8.5") + "</object><object><name>cat</name><difficult>1</difficult>" +
+                          box("5") + "</object><object><name>cat</name>" + box("1") + "</object>");
+  EXPECT_THAT(source->info().class_names, ElementsAre("cat", "person"));
+  const std::vector<Object> objects = source->load(0, Rng(0)).original.objects;
+  ASSERT_EQ(objects.size(), 2);
+  EXPECT_EQ(std::pair(objects[0].box, objects[0].label), std::pair(Box{1, 2, 8.5, 9}, 1L));
+  EXPECT_EQ(objects[1].role, Object::Role::kDifficult);
+  EXPECT_THAT(source->repairs().at(0).cases, ElementsAre(HasSubstr("object 3 of")));
+  EXPECT_THAT(refusal([&] { voc("<object><name>cat</name>" + box("wide") + "</object>"); }),
+              HasSubstr("one.xml: object 1: <xmax> is 'wide'"));
+  EXPECT_THAT(refusal([&] { voc("<object>"); }), HasSubstr("not sound XML"));
+}
+
+}  // namespace
+}  // namespace dtengine::test

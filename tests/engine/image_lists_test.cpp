@@ -1,0 +1,169 @@
+#include "engine/util/unicode.h"
+#include "tests/support/helpers.h"
+#include "tests/support/image_files.h"
+#include "tests/support/paths.h"
+
+namespace dtengine::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+class Labelled : public testing::Test {
+ protected:
+  std::unique_ptr<SampleSource> open(const std::string& name, const std::string& key, const std::string& path,
+                                     const std::string& more = "") const {
+    return open_source(
+        concat("{dataset: {name: ", name, ", ", key, ": '", (scratch / path).string(), "'", more, "}}"));
+  }
+  std::unique_ptr<SampleSource> folder(const std::string& more = "") const {
+    return open("image_folder", "root", "set", more);
+  }
+  std::unique_ptr<SampleSource> list(const std::string& text, const std::string& more = "") const {
+    scratch.write("list.csv", text);
+    return open("image_list", "file", "list.csv", more);
+  }
+
+  /// "path=class" for each sample.
+  std::vector<std::string> rows(const SampleSource& source) const {
+    std::vector<std::string> found(source.info().size);
+    for (int64_t i = 0; i < source.info().size; ++i)
+      found[i] = fs::path(source.name_of(i)).lexically_relative(scratch.path()).string() + "=" +
+                 source.info().class_names.at(source.facts(i).label);
+    return found;
+  }
+
+  Scratch scratch;
+  std::string png = png_file(plain_image({.height = 4, .width = 4}, 9));
+};
+
+std::string utf16(std::u16string_view text, bool is_big_endian) {
+  std::string bytes;
+  for (const char16_t unit : text)
+    bytes += is_big_endian ? little_endian(unit >> 8U, 1) + little_endian(unit, 1) : little_endian(unit, 2);
+  return bytes;
+}
+
+TEST_F(Labelled, LitterIsIgnoredAndContentBeatsTheExtension) {
+  for (const char* name :
+       {"b/deep/2.PNG", "b/1.jpg", "b/bare", "a/x y.png", ".cache/1.png", "__MACOSX/a/1.png"})
+    scratch.write(fs::path("set") / name, png);
+  for (const char* name : {"a/._x.png", "a/Thumbs.db", "a/Desktop.ini", "a/notes.txt", "LICENSE"})
+    scratch.write(fs::path("set") / name, "text");
+  scratch.write("elsewhere/3.png", png);
+  fs::create_directory_symlink(scratch / "elsewhere", scratch / "set/c");
+  for (const char* target : {"..", "../..", "../../..", "."})
+    fs::create_directory_symlink(target, scratch / concat("set/b/deep/loop", std::strlen(target)));
+  fs::create_directory_symlink(".", scratch / "set/itself");
+  const auto source = folder();
+  EXPECT_THAT(rows(*source), ElementsAre("set/a/x y.png=a", "set/b/1.jpg=b", "set/b/bare=b",
+                                         "set/b/deep/2.PNG=b", "set/c/3.png=c"));
+  EXPECT_EQ(source->load(1, Rng(0)).annotations.label, 1);
+  EXPECT_THAT(source->info().repairs.at(0).cases, ElementsAre(HasSubstr("notes.txt")));
+}
+
+TEST_F(Labelled, ClassesAreMatchedByNameInAnyCaseAndNormalForm) {
+  scratch.write("set/" + decomposed("CAFÉ") + "/1.png", png);
+  fs::create_directories(scratch / "set/unused");
+  const auto source = folder();
+  source->use_classes({"ant", "bee", "café"});
+  EXPECT_EQ(source->load(0, Rng(0)).annotations.label, 2);
+  source->use_classes({"café", "CAFÉ"});
+  EXPECT_EQ(source->facts(0).label, 1);
+  EXPECT_THAT(refusal([&] { source->use_classes({"ant", "CAFÉS"}); }), HasSubstr("did you mean 'CAFÉS'?"));
+}
+
+TEST_F(Labelled, AFolderOfSplitsIsNotTakenForClasses) {
+  for (const char* name : {"set/train/a/1.png", "set/val/a/1.png"}) scratch.write(name, png);
+  EXPECT_THAT(refusal([&] { folder(); }), HasSubstr("holds splits (train, val), not classes"));
+}
+
+TEST_F(Labelled, ASplitIsStratifiedDisjointAndFixed) {
+  for (int i = 0; i < 63; ++i)
+    scratch.write(concat("set/",
+                         i < 50   ? "many"
+                         : i < 60 ? "some"
+                         : i < 62 ? "two"
+                                  : "one",
+                         "/", i, ".png"),
+                  png);
+  std::vector<std::string> both = rows(*folder(", split: val"));
+  EXPECT_EQ(both, rows(*folder(", split: val")));
+  EXPECT_NE(both, rows(*folder(", split: val, split_seed: 1")));
+  for (const auto& [name, count] : {std::pair("=many", 10), {"=some", 2}, {"=two", 1}, {"=one", 0}})
+    EXPECT_THAT(both, testing::Contains(testing::EndsWith(name)).Times(count));
+  std::ranges::copy(rows(*folder(", split: train")), std::back_inserter(both));
+  EXPECT_THAT(both, testing::UnorderedElementsAreArray(rows(*folder())));
+}
+
+TEST_F(Labelled, EverySpellingOfAListGivesTheSameSamples) {
+  const std::vector<std::string> spellings = {
+      "d/é 1.jpg,sea lion\nd/2.PNG,cat\n",
+      "d/é 1.jpg;sea lion\r\nd/2.PNG;cat",
+      "d/é 1.jpg\tsea lion\rd/2.PNG\tcat\r",
+      "d/é 1.jpg  sea lion\nd/2.PNG cat\n",
+      "d/é 1.jpg,,sea lion\nd/2.PNG,,cat\n",
+      "\xEF\xBB\xBFpath,label\n\n d\\é 1.jpg , sea lion \n,\n.\\d\\2.PNG,cat,,\n\n",
+      "sep=;\nMy photos, 2024;;\n\n\"Image\";\"Class\"\n\"d/é 1.jpg\";\"sea lion\"\n# a "
+      "note\nImage;Class\n'd/2.PNG';cat\n",
+      ",label,file,note\n0,sea lion,d/é 1.jpg,\"two\nlines, \"\"quoted\"\"\"\n1,cat,d/2.PNG,\n",
+      "A title with blanks\nfile label\n\"d/é 1.jpg\" \"sea lion\"\nd/2.PNG cat\n",
+      "d/\xE9 1.jpg,sea lion\nd/2.PNG,cat\n",
+      utf16(u"\uFEFFd/é 1.jpg\tsea lion\r\nd/2.PNG\tcat\r\n", false),
+      utf16(u"d/é 1.jpg,sea lion\nd/2.PNG,cat", true),
+      R"({"sea lion": ["d/\u00e9 1.jpg"], "cat": ["d\\2.PNG"]})"};
+  for (const std::string& text : spellings)
+    EXPECT_THAT(rows(*list(text)), ElementsAre("d/é 1.jpg=sea lion", "d/2.PNG=cat")) << text;
+
+  scratch.write(decomposed("d/é 1.jpg"), png);
+  EXPECT_EQ(list(spellings[0])->load(0, Rng(0)).image.size(), (Size{4, 4}));
+  EXPECT_THAT(list(spellings.back())->info().class_names, ElementsAre("sea lion", "cat"));
+  EXPECT_THAT(rows(*list("id,breed\na1,pug\n", ", suffix: .jpg")), ElementsAre("a1.jpg=pug"));
+}
+
+TEST_F(Labelled, NumbersArePositions) {
+  EXPECT_THAT(list("a.jpg 2\nb.jpg 0.0\nc.jpg 10\n")->info().class_names, testing::SizeIs(11));
+  const auto source = list("a.jpg,2\nb.jpg,0\n");
+  source->use_classes({"x", "y", "z", "w"});
+  EXPECT_EQ(source->facts(0).label, 2);
+  scratch.write("cls.csv", "x\r\ny\r\nz\r\n");
+  EXPECT_THAT(rows(*list("a,b.jpg,,2\nc.jpg,,0\n")), ElementsAre("a,b.jpg=z", "c.jpg=x"));
+}
+
+TEST_F(Labelled, WhatIsWrongOrAmbiguousIsNamed) {
+  const std::map<std::string, std::string> causes = {
+      {"a.jpg,cat\nb.jpg,\nc.jpg,dog\n", "line 2, 'b.jpg,', has no label"},
+      {"a.jpg,cat\nb.jpg,dog\nc,d.jpg,cat\n", "line 3, 'c,d.jpg,cat', has 3 fields"},
+      {"file,colour,kind\na.jpg,red,cat\n", "colour, kind could hold the labels; set 'label_column'"},
+      {"a.jpg,1\nb.jpg,-1\n", "line 2: the label '-1'"},
+      {"a.jpg,cat\nTotal,1\n", "line 2: there is no image 'Total'"},
+      {"a.jpg\nb.jpg\n", "no line has an image and a label"},
+      {"", "no line has"},
+      {R"({"cat": ["a.jpg", 3]})", "not JSON of the form"},
+      {"PK\x03\x04", "save it as CSV"}};
+  for (const auto& entry : causes)
+    EXPECT_THAT(refusal([&] { list(entry.first); }),
+                testing::AllOf(HasSubstr("list.csv"), HasSubstr(entry.second)));
+  EXPECT_THAT(rows(*list("file,colour,kind\na.jpg,red,cat\n", ", label_column: Kind")),
+              ElementsAre("a.jpg=cat"));
+}
+
+TEST_F(Labelled, CifarIsReadInBothFormsAndItsPythonFormIsExplained) {
+  const std::string planes = std::string(1024, 1) + std::string(1024, 2) + std::string(1024, 3);
+  scratch.write("set/cifar-10-batches-bin/test_batch.bin", "\x07" + planes + "\x09" + planes);
+  const LoadedSample sample = open("cifar", "root", "set", ", split: test")->load(1, Rng(0));
+  EXPECT_EQ(sample.annotations.label, 9);
+  EXPECT_THAT(sample.image.bytes().last(4), ElementsAre(3, 1, 2, 3));
+
+  scratch.write("hundred/train.bin", "\x05\x63" + planes);
+  EXPECT_EQ(open("cifar", "root", "hundred")->facts(0).label, 99);
+  EXPECT_EQ(open("cifar", "root", "hundred", ", labels: coarse")->facts(0).label, 5);
+  scratch.write("hundred/train.bin", planes);
+  EXPECT_THAT(refusal([&] { open("cifar", "root", "hundred"); }),
+              HasSubstr("train.bin: its 3072 bytes are not whole records"));
+  scratch.write("python/cifar-10-batches-py/data_batch_1", "");
+  EXPECT_THAT(refusal([&] { open("cifar", "root", "python"); }), HasSubstr("cifar-10-binary.tar.gz"));
+}
+
+}  // namespace
+}  // namespace dtengine::test
