@@ -1,5 +1,9 @@
 dtengine_add_plugin(resnet models/resnet.cpp)
 
+dtengine_add_plugin(repvgg_block blocks/repvgg.cpp)
+dtengine_add_plugin(acblock blocks/acblock.cpp)
+dtengine_add_plugin(dbb blocks/dbb.cpp)
+
 dtengine_add_plugin(random samplers/random.cpp)
 dtengine_add_plugin(sequential samplers/sequential.cpp)
 
