@@ -1,4 +1,8 @@
 dtengine_add_plugin(resnet models/resnet.cpp)
+dtengine_add_plugin(repvgg models/repvgg.cpp)
+dtengine_add_plugin(mobilenet models/mobilenet.cpp)
+dtengine_add_plugin(shufflenet models/shufflenet.cpp)
+dtengine_add_plugin(randwire models/randwire/randwire.cpp models/randwire/graph.cpp models/randwire/routed_stage.cpp)
 
 dtengine_add_plugin(repvgg_block blocks/repvgg.cpp)
 dtengine_add_plugin(acblock blocks/acblock.cpp)

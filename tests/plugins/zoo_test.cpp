@@ -1,0 +1,93 @@
+#include <torch/torch.h>
+
+#include "dtengine/backbone.h"
+#include "dtengine/layers/conv_layer.h"
+#include "engine/model/blocks.h"
+#include "engine/model/cost.h"
+#include "tests/support/helpers.h"
+
+namespace dtengine::test {
+namespace {
+
+constexpr std::array kSmallClassifiers = {
+    "{name: resnet, depth: 20}",
+    "{name: resnet, depth: 50, base_width: 8, resnet_d: true, squeeze_excitation: true}",
+    "repvgg",
+    "{name: mobilenet_v2, width: 0.35, norm: group}",
+    "{name: mobilenet_v3, variant: small, norm: frozen}",
+    "{name: shufflenet_v2, width: 0.5}",
+    "{name: randwire, width: 8, nodes: 12, regime: regular}",
+    "{name: randwire, width: 8, nodes: 8, routed: true}"};
+
+TEST(Zoo, ParameterCountsAreTorchvisionsAndTimms) {
+  const std::map<std::string, int64_t> counts = {
+      {"{name: resnet, depth: 50, groups: 32, width_per_group: 4}", 25'028'904},
+      {"{name: resnet, depth: 50, resnet_d: true}", 25'576'264},
+      {"{name: resnet, depth: 50, squeeze_excitation: true}", 28'088'024},
+      {"mobilenet_v2", 3'504'872},
+      {"mobilenet_v3", 5'483'032},
+      {"{name: mobilenet_v3, variant: small}", 2'542'856},
+      {"shufflenet_v2", 2'278'604}};
+  for (const auto& [yaml, count] : counts) EXPECT_EQ(count_parameters(*new_model(yaml, 1000)), count) << yaml;
+}
+
+TEST(Zoo, RepVggCostsWhatIsPublishedInBothForms) {
+  for (const auto& [variant, trained, deployed, giga_macs] :
+       {std::tuple("a0", 9'108'968, 8'309'384, 1.361), {"b1g4", 39'966'056, 36'125'416, 7.307}}) {
+    const auto model = new_model(concat("{name: repvgg, variant: ", variant, "}"), 1000);
+    insert_blocks(from_yaml<Component<BlockInserter>>("repvgg"), *model, {});
+    EXPECT_EQ(count_parameters(*model), trained);
+    fuse_blocks(*model);
+    const ModelCost cost =
+        measure_cost(*model, [&] { model->predict({.pixels = at::zeros({1, 3, 224, 224})}); });
+    EXPECT_EQ(cost.parameters, deployed);
+    EXPECT_NEAR(static_cast<double>(cost.macs) / 1e9, giga_macs, giga_macs / 100);
+  }
+}
+
+TEST(Zoo, FeatureMapsAreAsDeclared) {
+  for (const char* yaml : kSmallClassifiers) {
+    const auto model = new_model(yaml, 10);
+    const auto levels = model->feature_levels();
+    const auto maps = model->features(at::randn({2, 3, 64, 64}), levels.size());
+    ASSERT_EQ(maps.size(), levels.back().stride == 32 ? 4 : 3) << yaml;
+    for (size_t i = 0; i < maps.size(); ++i)
+      EXPECT_THAT(maps[i].sizes(),
+                  testing::ElementsAre(2, levels[i].channels, 64 / levels[i].stride, 64 / levels[i].stride))
+          << yaml;
+  }
+}
+
+TEST(Zoo, ABackboneKeepsJustWhatItsMapsNeed) {
+  for (const std::string yaml : kSmallClassifiers) {
+    Backbone backbone(from_yaml<Component<Model>>(yaml), {.num_classes = 10}, /*most_stride=*/16);
+    const int64_t finer = backbone.levels().rbegin()[1].stride;
+    backbone.remove_last_stride();
+    const at::Tensor map = backbone.forward(at::randn({4, 3, 64, 64})).back();
+    EXPECT_EQ(map.size(2), 64 / finer) << yaml;
+    EXPECT_EQ(backbone.levels().back().stride, finer) << yaml;
+    if (yaml.find("routed") != std::string::npos) continue;  // It leaves nodes out.
+    map.sum().backward();
+    for (const auto& item : backbone.model()->named_parameters())
+      EXPECT_EQ(item.value().grad().defined(), item.value().requires_grad()) << yaml << ": " << item.key();
+  }
+}
+
+TEST(Classifier, AMixedBatchIsTrainedOnBothLabels) {
+  torch::manual_seed(0);
+  const auto model = new_model("{name: resnet, depth: 20, label_smoothing: 0.1}", 5);
+  const Batch batch{.images = {.pixels = at::randn({3, 3, 8, 8})},
+                    .labels = at::tensor({0L, 1L, 2L}),
+                    .mixed_labels = at::tensor({2L, 1L, 4L}),
+                    .mixed_shares = at::tensor({0.25, 0.5, 1.0})};
+  const at::Tensor targets =
+      at::lerp(at::one_hot(batch.labels, 5).to(at::kFloat), at::one_hot(batch.mixed_labels, 5).to(at::kFloat),
+               batch.mixed_shares.to(at::kFloat).unsqueeze(1));
+  EXPECT_LT(relative_error(model->losses(batch).losses.at("cross_entropy"),
+                           at::cross_entropy_loss(model->predict(batch.images).logits, targets, {},
+                                                  at::Reduction::Mean, -100, 0.1)),
+            1e-6);
+}
+
+}  // namespace
+}  // namespace dtengine::test
