@@ -31,5 +31,17 @@ TEST(Accuracy, AModelThatSaysNothingScoresChance) {
   EXPECT_EQ(score(at::full({4, 4}, NAN), labels).at("top5"), 0);
 }
 
+TEST(Confusion, CountsTrueAgainstGuessedAndLeavesOutEmptyClasses) {
+  const auto metric =
+      from_yaml<Component<Metric>>("confusion").build({.class_names = {"a", "b", "c"}}).object();
+  const at::Tensor logits = at::one_hot(at::tensor({0L, 0L, 2L, 1L, 0L}), 3).to(at::kFloat);
+  logits[4][1] = NAN;
+  const MetricResult result = metric->compute(
+      metric->records({.logits = logits}, {.labels = at::tensor({0L, 0L, 0L, 1L, 0L})}).to(at::kDouble));
+  EXPECT_EQ(result.scores, (Scores{{"mean_class_accuracy", 0.75}, {"worst_class_accuracy", 0.5}}));
+  EXPECT_TRUE(
+      at::equal(result.tables.at(1).values, at::tensor({2L, 0L, 1L, 0L, 1L, 0L, 0L, 0L, 0L}).view({3, 3})));
+}
+
 }  // namespace
 }  // namespace dtengine::test

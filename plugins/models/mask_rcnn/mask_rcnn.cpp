@@ -1,0 +1,120 @@
+// Mask R-CNN (He et al., 2017), with torchvision's arithmetic and parameter names.
+#include "dtengine/plugin.h"
+#include "proposals.h"
+#include "pyramid.h"
+#include "roi_heads.h"
+
+namespace rcnn {
+namespace {
+
+using dtengine::concat;
+using dtengine::NamedTensors;
+
+class MaskRcnn : public dtengine::Model {
+ public:
+  struct Options {
+    dtengine::Component<Model> backbone;
+    std::optional<bool> freeze_norms;
+    std::optional<int> freeze_levels;
+    int fpn_width = 256;
+    ProposalOptions rpn;
+    RoiOptions heads;
+
+    void declare(dtengine::Schema& schema) {
+      schema.add("backbone", backbone, "any classifier, such as {name: resnet, depth: 50, weights: FILE}")
+          .required();
+      schema.add("freeze_norms", freeze_norms, "the backbone's; by default, if weights are loaded");
+      schema
+          .add("freeze_levels", freeze_levels,
+               "how many of the backbone's are not trained; by default 1 if weights are loaded, else 0")
+          .at_least(0);
+      schema.add("fpn_width", fpn_width, "channels of the feature pyramid").at_least(1).at_most(4096);
+      schema.add("rpn", rpn, "the proposal network");
+      heads.declare(schema);
+    }
+  };
+
+  MaskRcnn(const Options& options, const Context& context) : options_(options) {
+    const dtengine::Backbone body(options.backbone, context);
+    if (options.freeze_norms.value_or(body.weights_loaded())) body.freeze_norms();
+    body.freeze_levels(options.freeze_levels.value_or(body.weights_loaded() ? 1 : 0));
+    for (size_t i = 1; i < body.levels().size(); ++i) {
+      if (body.levels()[i].stride != 2 * body.levels()[i - 1].stride)
+        throw dtengine::InputError("each of the backbone's maps must be half as fine as the one before");
+    }
+    pyramid_ = register_module("backbone", std::make_shared<Pyramid>(body, options.fpn_width));
+    proposals_ = register_module("rpn", std::make_shared<ProposalNetwork>(options.rpn, options.fpn_width));
+    heads_ = register_module(
+        "roi_heads", std::make_shared<RoiHeads>(options.heads, options.fpn_width, context.num_classes));
+  }
+
+  dtengine::ModelTraits traits() const override {
+    dtengine::ModelTraits traits{
+        .default_metric = "coco_map",
+        .size_divisor = static_cast<int>(pyramid_->body().levels().back().stride),
+        .skippable_modules = {"roi_heads"},  // A rank may have no object to make a mask for.
+        .needs_objects = true,
+        .needs_masks = options_.heads.masks,
+        .heads = {.modules = {"roi_heads.box_predictor", "roi_heads.mask_predictor.mask_fcn_logits"},
+                  .has_background = true,
+                  .classes_if_by_id = 90}};
+    pyramid_->body().add_traits(traits, "backbone.body");
+    return traits;
+  }
+
+  dtengine::TrainOutput losses(const dtengine::Batch& batch) override {
+    const std::vector<at::Tensor> maps = pyramid_->forward(batch.images.pixels);
+    NamedTensors losses;
+    const std::vector<at::Tensor> proposals =
+        proposals_->forward(maps, batch.images, &batch.instances, losses);
+    heads_->add_losses(source_of(maps), proposals, batch.instances, losses);
+    return {.losses = losses};
+  }
+
+  dtengine::Predictions predict(const dtengine::Images& images) override {
+    const std::vector<at::Tensor> maps = pyramid_->forward(images.pixels);
+    NamedTensors no_losses;
+    return {.instances = heads_->detect(source_of(maps),
+                                        proposals_->forward(maps, images, nullptr, no_losses), images.sizes)};
+  }
+
+  /// Takes the spellings of torchvision before 0.13 too. Without masks, a mask head is dropped.
+  NamedTensors adapt(NamedTensors weights) const override {
+    std::map<std::string, std::string> modules = {{"rpn.head.conv", "rpn.head.conv.0.0"}};
+    for (int i = 0; i < 4; ++i) {
+      modules[concat("roi_heads.mask_head.mask_fcn", i + 1)] = concat("roi_heads.mask_head.", i, ".0");
+      for (const char* part : {"inner", "layer"}) {
+        const std::string module = concat("backbone.fpn.", part, "_blocks.", i);
+        modules[module] = module + ".0";
+      }
+    }
+    NamedTensors renamed;
+    for (auto& [name, tensor] : weights) {
+      if (!options_.heads.masks && name.starts_with("roi_heads.mask_")) continue;
+      const size_t dot = std::min(name.rfind('.'), name.size());
+      const auto old = modules.find(name.substr(0, dot));
+      renamed[old == modules.end() ? name : old->second + name.substr(dot)] = std::move(tensor);
+    }
+    return renamed;
+  }
+
+ private:
+  RoiSource source_of(const std::vector<at::Tensor>& maps) const {
+    return {.maps = {maps.begin(), maps.end() - 1},
+            .first_stride = pyramid_->body().levels().front().stride,
+            .anchor_size = options_.rpn.anchor_size};
+  }
+
+  Options options_;
+  std::shared_ptr<Pyramid> pyramid_;
+  std::shared_ptr<ProposalNetwork> proposals_;
+  std::shared_ptr<RoiHeads> heads_;
+};
+
+}  // namespace
+}  // namespace rcnn
+
+DTENGINE_PLUGIN(registry) {
+  registry.add<rcnn::MaskRcnn>("mask_rcnn",
+                               "Mask R-CNN with a feature pyramid, as in torchvision; or Faster R-CNN");
+}

@@ -1,0 +1,186 @@
+#include "roi_heads.h"
+
+#include <torch/nn/init.h>
+
+#include "dtengine/detection/boxes.h"
+#include "dtengine/detection/roi_align.h"
+#include "sampling.h"
+
+namespace rcnn {
+namespace {
+
+using dtengine::add_module;
+using dtengine::ConvLayer;
+using dtengine::Instances;
+
+constexpr dtengine::BoxCoder kCoder{.weights = {10, 10, 5, 5}};
+constexpr int64_t kBoxCells = 7;
+constexpr int64_t kMaskCells = 14;
+
+std::vector<int64_t> lengths_of(const std::vector<at::Tensor>& tensors) {
+  std::vector<int64_t> lengths(tensors.size());
+  std::ranges::transform(tensors, lengths.begin(), [](const at::Tensor& tensor) { return tensor.size(0); });
+  return lengths;
+}
+
+/// From [R, classes, ...], each row's own class.
+at::Tensor of_classes(const at::Tensor& values, const at::Tensor& classes) {
+  return values.index({at::arange(classes.numel(), classes.options()), classes});
+}
+
+}  // namespace
+
+void RoiOptions::declare(dtengine::Schema& schema) {
+  schema.add("masks", masks, "without them, it is Faster R-CNN");
+  schema.add("box_width", box_width, "of the box head's two hidden layers").at_least(1).at_most(16384);
+  schema.add("mask_width", mask_width, "channels of the mask head").at_least(1).at_most(4096);
+  schema.add("roi_samples", samples, "proposals of an image that count in the loss").at_least(4);
+  schema.add("min_score", min_score, "weaker detections are dropped").at_least(0).below(1);
+  schema.add("nms_overlap", nms_overlap, "the overlap above which the weaker of two detections is dropped")
+      .above(0)
+      .at_most(1);
+  schema.add("max_detections", max_detections, "in an image").at_least(1);
+}
+
+at::Tensor RoiSource::pool(const std::vector<at::Tensor>& boxes, int64_t size) const {
+  const at::Tensor all = at::cat(boxes);
+  const at::Tensor images = at::repeat_interleave(at::tensor(lengths_of(boxes))).to(all.device());
+  const at::Tensor levels = ((dtengine::box_areas(all).sqrt() / (7 * anchor_size)).log2() + 4 + 1e-6)
+                                .floor()
+                                .nan_to_num()
+                                .clamp(2, std::ssize(maps) + 1)
+                                .to(at::kLong) -
+                            2;
+
+  // Every map is used, even for no box, so that each has a gradient on every rank.
+  std::vector<at::Tensor> parts;
+  std::vector<at::Tensor> rows;
+  for (int64_t level = 0; level < std::ssize(maps); ++level) {
+    const at::Tensor& own = rows.emplace_back(levels.eq(level).nonzero().flatten());
+    parts.push_back(
+        dtengine::roi_align(maps[level], all.index_select(0, own), images.index_select(0, own),
+                            {.size = size, .scale = 1.0 / static_cast<double>(first_stride << level)})
+            .permute({0, 2, 3, 1}));
+  }
+  return at::cat(parts).index_select(0, at::cat(rows).argsort()).permute({0, 3, 1, 2});
+}
+
+RoiHeads::RoiHeads(const RoiOptions& options, int64_t width, int64_t classes) : options_(options) {
+  const auto linear = [&](const char* name, int64_t inputs, int64_t outputs) {
+    return add_module(*this, name, std::make_shared<torch::nn::LinearImpl>(inputs, outputs));
+  };
+  first_ = linear("box_head.fc6", width * kBoxCells * kBoxCells, options.box_width);
+  second_ = linear("box_head.fc7", options.box_width, options.box_width);
+  logits_ = linear("box_predictor.cls_score", options.box_width, 1 + classes);
+  offsets_ = linear("box_predictor.bbox_pred", options.box_width, 4 * (1 + classes));
+  if (!options.masks) return;
+
+  const int64_t inner = options.mask_width;
+  for (int i = 0; i < 4; ++i) {
+    mask_layers_.push_back(
+        ConvLayer::create(*this, {.conv = dtengine::concat("mask_head.", i, ".0")},
+                          {.in_channels = i == 0 ? width : inner, .out_channels = inner, .bias = true},
+                          dtengine::Activation::kRelu));
+  }
+  enlarge_ = add_module(*this, "mask_predictor.conv5_mask",
+                        std::make_shared<torch::nn::ConvTranspose2dImpl>(
+                            torch::nn::ConvTranspose2dOptions(inner, inner, 2).stride(2)));
+  torch::nn::init::kaiming_normal_(enlarge_->weight, 0, torch::kFanOut, torch::kReLU);
+  masks_ = ConvLayer::create(*this, {.conv = "mask_predictor.mask_fcn_logits"},
+                             {.in_channels = inner, .out_channels = 1 + classes, .kernel = 1, .bias = true});
+}
+
+std::pair<at::Tensor, at::Tensor> RoiHeads::judge_boxes(const RoiSource& source,
+                                                        const std::vector<at::Tensor>& boxes) {
+  const at::Tensor hidden =
+      at::relu(second_->forward(at::relu(first_->forward(source.pool(boxes, kBoxCells).flatten(1)))));
+  return {dtengine::at_least_float(logits_->forward(hidden)),
+          dtengine::at_least_float(offsets_->forward(hidden)).unflatten(1, {-1, 4})};
+}
+
+at::Tensor RoiHeads::mask_logits(const RoiSource& source, const std::vector<at::Tensor>& boxes,
+                                 const at::Tensor& labels) {
+  at::Tensor x = source.pool(boxes, kMaskCells);
+  if (x.size(0) == 0) return x.new_zeros({0, 2 * kMaskCells, 2 * kMaskCells}) + x.sum();
+  for (const auto& layer : mask_layers_) x = layer->forward(x);
+  return dtengine::at_least_float(of_classes(masks_->forward(at::relu(enlarge_->forward(x))), labels + 1));
+}
+
+void RoiHeads::add_losses(const RoiSource& source, const std::vector<at::Tensor>& proposals,
+                          const std::vector<Instances>& truths, dtengine::NamedTensors& losses) {
+  std::vector<at::Tensor> boxes;  // Of each image: its positives, then its negatives.
+  std::vector<at::Tensor> classes;
+  std::vector<at::Tensor> positive_boxes;
+  std::vector<at::Tensor> box_targets;
+  std::vector<at::Tensor> mask_targets;
+  for (const Instances& truth : truths) {
+    const at::Tensor true_boxes = truth.boxes.to(proposals.front().dtype());
+    const at::Tensor candidates = at::cat({proposals[boxes.size()], true_boxes});
+    const at::Tensor matches = dtengine::BoxMatcher().match(dtengine::box_iou(true_boxes, candidates));
+    const auto [positives, negatives] =
+        sample_candidates(matches - dtengine::BoxMatcher::kBackground, options_.samples, 0.25);
+    const at::Tensor objects = matches.index_select(0, positives);
+
+    boxes.push_back(candidates.index_select(0, at::cat({positives, negatives})));
+    classes.push_back(at::cat({truth.labels.index_select(0, objects) + 1, at::zeros_like(negatives)}));
+    const at::Tensor& own = positive_boxes.emplace_back(candidates.index_select(0, positives));
+    box_targets.push_back(kCoder.encode(true_boxes.index_select(0, objects), own));
+    if (!options_.masks) continue;
+    mask_targets.push_back(dtengine::roi_align(truth.masks.unsqueeze(1).to(own.dtype()), own, objects,
+                                               {.size = 2 * kMaskCells, .samples = 0})
+                               .squeeze(1));
+  }
+
+  const auto [logits, offsets] = judge_boxes(source, boxes);
+  const at::Tensor all_classes = at::cat(classes);
+  const at::Tensor positive = all_classes.nonzero().flatten();
+  const at::Tensor positive_classes = all_classes.index_select(0, positive);
+  const int64_t count = std::max<int64_t>(all_classes.numel(), 1);
+  losses["class"] = at::cross_entropy_loss(logits, all_classes, {}, at::Reduction::Sum) / count;
+  losses["box"] =
+      box_error(of_classes(offsets.index_select(0, positive), positive_classes), at::cat(box_targets)) /
+      count;
+  if (!options_.masks) return;
+  const at::Tensor masks = mask_logits(source, positive_boxes, positive_classes - 1);
+  losses["mask"] =
+      at::binary_cross_entropy_with_logits(masks, at::cat(mask_targets), {}, {}, at::Reduction::Sum) /
+      std::max<int64_t>(masks.numel(), 1);
+}
+
+std::vector<Instances> RoiHeads::detect(const RoiSource& source, const std::vector<at::Tensor>& proposals,
+                                        const std::vector<dtengine::Size>& sizes) {
+  const auto [logits, offsets] = judge_boxes(source, proposals);
+  const std::vector<at::Tensor> logits_by_image = logits.split_with_sizes(lengths_of(proposals));
+  const std::vector<at::Tensor> offsets_by_image = offsets.split_with_sizes(lengths_of(proposals));
+  std::vector<Instances> found;
+  std::vector<at::Tensor> boxes;
+  std::vector<at::Tensor> labels;
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    found.push_back(best_detections(logits_by_image[i], offsets_by_image[i], proposals[i], sizes[i]));
+    boxes.push_back(found.back().boxes);
+    labels.push_back(found.back().labels);
+  }
+  if (!options_.masks) return found;
+  const std::vector<at::Tensor> masks =
+      mask_logits(source, boxes, at::cat(labels)).sigmoid().split_with_sizes(lengths_of(boxes));
+  for (size_t i = 0; i < found.size(); ++i) found[i].masks = masks[i];
+  return found;
+}
+
+Instances RoiHeads::best_detections(const at::Tensor& logits, const at::Tensor& offsets,
+                                    const at::Tensor& proposals, dtengine::Size size) const {
+  const at::Tensor all_scores = logits.softmax(1).slice(1, 1);
+  const std::vector<at::Tensor> strong = all_scores.gt(options_.min_score).nonzero().unbind(1);
+  const at::Tensor all_boxes = dtengine::clip_boxes(
+      kCoder.decode(offsets.index({strong[0], strong[1] + 1}), proposals.index_select(0, strong[0])), size);
+  const at::Tensor sound = dtengine::has_sides_of(all_boxes, 0.01).nonzero().flatten();
+  const at::Tensor boxes = all_boxes.index_select(0, sound);
+  const at::Tensor labels = strong[1].index_select(0, sound);
+  const at::Tensor scores = all_scores.index({strong[0], strong[1]}).index_select(0, sound);
+  const at::Tensor kept = dtengine::nms(boxes, scores, labels, options_.nms_overlap, options_.max_detections);
+  return {.boxes = boxes.index_select(0, kept),
+          .labels = labels.index_select(0, kept),
+          .scores = scores.index_select(0, kept)};
+}
+
+}  // namespace rcnn

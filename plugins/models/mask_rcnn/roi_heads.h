@@ -1,0 +1,63 @@
+// The second stage: a class, a better box and a mask for each proposal.
+#pragma once
+
+#include <torch/nn/modules/conv.h>
+#include <torch/nn/modules/linear.h>
+
+#include "dtengine/batch.h"
+#include "dtengine/layers/conv_layer.h"
+
+namespace rcnn {
+
+struct RoiOptions {
+  bool masks = true;
+  int box_width = 1024;
+  int mask_width = 256;
+  int samples = 512;
+  double min_score = 0.05;
+  double nms_overlap = 0.5;
+  int max_detections = 100;
+
+  void declare(dtengine::Schema& schema);
+};
+
+/// The maps that regions are pooled from.
+struct RoiSource {
+  std::vector<at::Tensor> maps;
+  int64_t first_stride = 4;  ///< It doubles with each map.
+  double anchor_size = 32;   ///< A box of seven times this belongs to the third map.
+
+  /// [all boxes, C, size, size], each from the map that suits its area.
+  at::Tensor pool(const std::vector<at::Tensor>& boxes, int64_t size) const;
+};
+
+class RoiHeads : public torch::nn::Module {
+ public:
+  RoiHeads(const RoiOptions& options, int64_t width, int64_t classes);
+
+  void add_losses(const RoiSource& source, const std::vector<at::Tensor>& proposals,
+                  const std::vector<dtengine::Instances>& truths, dtengine::NamedTensors& losses);
+  std::vector<dtengine::Instances> detect(const RoiSource& source, const std::vector<at::Tensor>& proposals,
+                                          const std::vector<dtengine::Size>& sizes);
+
+ private:
+  /// Logits [R, 1 + classes], with the background first, and offsets [R, 1 + classes, 4].
+  std::pair<at::Tensor, at::Tensor> judge_boxes(const RoiSource& source,
+                                                const std::vector<at::Tensor>& boxes);
+  /// [R, M, M], for each box's own label.
+  at::Tensor mask_logits(const RoiSource& source, const std::vector<at::Tensor>& boxes,
+                         const at::Tensor& labels);
+  dtengine::Instances best_detections(const at::Tensor& logits, const at::Tensor& offsets,
+                                      const at::Tensor& proposals, dtengine::Size size) const;
+
+  RoiOptions options_;
+  std::shared_ptr<torch::nn::LinearImpl> first_;
+  std::shared_ptr<torch::nn::LinearImpl> second_;
+  std::shared_ptr<torch::nn::LinearImpl> logits_;
+  std::shared_ptr<torch::nn::LinearImpl> offsets_;
+  std::vector<std::shared_ptr<dtengine::ConvLayer>> mask_layers_;
+  std::shared_ptr<torch::nn::ConvTranspose2dImpl> enlarge_;
+  std::shared_ptr<dtengine::ConvLayer> masks_;
+};
+
+}  // namespace rcnn

@@ -1,0 +1,93 @@
+#include "multibox.h"
+
+#include "dtengine/detection/boxes.h"
+
+namespace ssd {
+namespace {
+
+using dtengine::Instances;
+
+constexpr dtengine::BoxCoder kCoder{.weights = {10, 10, 5, 5}};
+constexpr int64_t kNegativesPerPositive = 3;
+
+struct Targets {
+  at::Tensor classes;  ///< 0 for the background.
+  at::Tensor offsets;
+};
+
+/// A default box takes the object that it overlaps most, if by more than a half. Each object also claims its
+/// best default box, and of two that claim the same one the later wins.
+Targets targets_for(const Instances& truth, const at::Tensor& defaults) {
+  const int64_t objects = truth.boxes.size(0);
+  if (objects == 0)
+    return {.classes = truth.labels.new_zeros(defaults.size(0)), .offsets = at::zeros_like(defaults)};
+  const at::Tensor boxes = truth.boxes.to(defaults.dtype());
+  const at::Tensor overlaps = dtengine::box_iou(boxes, defaults);
+  const auto [best, nearest] = overlaps.max(0);
+  const at::Tensor claims =
+      at::full_like(nearest, -1)
+          .scatter_reduce(0, overlaps.argmax(1), at::arange(objects, nearest.options()), "amax");
+  const at::Tensor chosen = at::where(claims.ge(0), claims, nearest);
+  const at::Tensor is_positive = claims.ge(0) | best.gt(0.5);
+  return {.classes = at::where(is_positive, truth.labels.index_select(0, chosen) + 1, 0),
+          .offsets =
+              at::where(is_positive.unsqueeze(1), kCoder.encode(boxes.index_select(0, chosen), defaults), 0)};
+}
+
+}  // namespace
+
+dtengine::NamedTensors multibox_losses(const Outputs& outputs, const at::Tensor& defaults,
+                                       const std::vector<Instances>& truths) {
+  std::vector<at::Tensor> all_classes;
+  std::vector<at::Tensor> all_offsets;
+  for (const Instances& truth : truths) {
+    const Targets targets = targets_for(truth, defaults);
+    all_classes.push_back(targets.classes);
+    all_offsets.push_back(targets.offsets);
+  }
+  const at::Tensor classes = at::stack(all_classes);
+  const at::Tensor is_positive = classes.gt(0);
+  const at::Tensor positives = is_positive.sum(1, /*keepdim=*/true);
+
+  const at::Tensor box_errors =
+      at::smooth_l1_loss(outputs.offsets, at::stack(all_offsets), at::Reduction::None).sum(2);
+  const at::Tensor class_errors = -outputs.logits.log_softmax(2).gather(2, classes.unsqueeze(2)).squeeze(2);
+  const at::Tensor hardest_first =
+      class_errors.detach().masked_fill(is_positive, -1).argsort(/*stable=*/true, 1, /*descending=*/true);
+  const at::Tensor is_hard =
+      at::zeros_like(is_positive)
+          .scatter(1, hardest_first,
+                   at::arange(classes.size(1), classes.options()).lt(kNegativesPerPositive * positives));
+
+  // An image without objects has neither positives nor hard negatives, and gives 0.
+  const auto mean_over = [&](const at::Tensor& errors, const at::Tensor& counts) {
+    return ((errors * counts).sum(1, /*keepdim=*/true) / positives.clamp_min(1)).mean();
+  };
+  return {{"box", mean_over(box_errors, is_positive)},
+          {"class", mean_over(class_errors, is_positive | is_hard)}};
+}
+
+std::vector<Instances> decode(const Outputs& outputs, const at::Tensor& defaults,
+                              const DecodingOptions& options) {
+  std::vector<Instances> found;
+  for (int64_t image = 0; image < outputs.logits.size(0); ++image) {
+    // [classes, the best few boxes]
+    const auto [best_scores, best_boxes] = outputs.logits[image].softmax(1).slice(1, 1).t().topk(
+        std::min<int64_t>(options.max_detections, defaults.size(0)), 1);
+    const at::Tensor is_strong = best_scores.gt(options.min_score);
+    const at::Tensor labels = is_strong.nonzero().select(1, 0);
+    const at::Tensor scores = best_scores.masked_select(is_strong);
+    const at::Tensor rows = best_boxes.masked_select(is_strong);
+    const at::Tensor boxes =
+        kCoder.decode(outputs.offsets[image].index_select(0, rows), defaults.index_select(0, rows));
+    // An overlap of just the limit suppresses too.
+    const at::Tensor kept = dtengine::nms(boxes, scores, labels, std::nextafter(options.nms_overlap, 0.0),
+                                          options.max_detections);
+    found.push_back({.boxes = boxes.index_select(0, kept),
+                     .labels = labels.index_select(0, kept),
+                     .scores = scores.index_select(0, kept)});
+  }
+  return found;
+}
+
+}  // namespace ssd

@@ -1,0 +1,34 @@
+// From default boxes and the network's outputs to a loss, or to detections.
+#pragma once
+
+#include "dtengine/batch.h"
+#include "dtengine/options.h"
+
+namespace ssd {
+
+struct Outputs {
+  at::Tensor offsets;  ///< [N, boxes, 4]
+  at::Tensor logits;   ///< [N, boxes, 1 + classes], with the background first.
+};
+
+struct DecodingOptions {
+  double min_score = 0.05;
+  double nms_overlap = 0.5;
+  int max_detections = 200;
+
+  void declare(dtengine::Schema& schema) {
+    schema.add("min_score", min_score, "weaker detections are dropped").at_least(0).below(1);
+    schema.add("nms_overlap", nms_overlap, "the overlap at which the weaker of two detections is dropped")
+        .above(0)
+        .at_most(1);
+    schema.add("max_detections", max_detections, "in an image").at_least(1);
+  }
+};
+
+/// `defaults` are corners, in pixels.
+dtengine::NamedTensors multibox_losses(const Outputs& outputs, const at::Tensor& defaults,
+                                       const std::vector<dtengine::Instances>& truths);
+std::vector<dtengine::Instances> decode(const Outputs& outputs, const at::Tensor& defaults,
+                                        const DecodingOptions& options);
+
+}  // namespace ssd
