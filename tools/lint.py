@@ -100,7 +100,7 @@ def layers_hold() -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/dev lint", description=__doc__)
     parser.add_argument("--fix", action="store_true", help="format the files first")
-    cpp = project_files("*.cpp", "*.h")
+    cpp = project_files("*.cpp", "*.cu", "*.h")
     scripts = [
         file for file in project_files("tools/*", ".ci/*", "configs/*") if file.read_bytes().startswith(b"#!")
     ]

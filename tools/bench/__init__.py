@@ -1,5 +1,7 @@
-"""Training speed beside PyTorch's."""
+"""Speed beside PyTorch's."""
 
+import statistics
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 SGD = {"lr": 0.01, "momentum": 0.9, "weight_decay": 1e-4}
@@ -37,3 +39,15 @@ class Setting:
     @property
     def steps(self) -> tuple[int, int]:
         return self.workload.cpu_steps if self.device == "cpu" else (30, 200)
+
+
+def report_speeds(title: str, measures: Mapping[str, Callable[[], float]], rounds: int) -> list[float]:
+    """Takes them in turn, so that a noisy machine treats them alike, and gives their medians."""
+    speeds: dict[str, list[float]] = {label: [] for label in measures}
+    for _ in range(rounds):
+        for label, measure in measures.items():
+            speeds[label].append(measure())
+    print(f"\n{title}\nimages/s: median of {rounds} rounds (least to most)")
+    for label, values in speeds.items():
+        print(f"  {label:32}{statistics.median(values):8.1f}  ({min(values):.1f} to {max(values):.1f})")
+    return [statistics.median(values) for values in speeds.values()]

@@ -2,29 +2,38 @@
 
 import argparse
 import os
-import statistics
+import tempfile
 from contextlib import AbstractContextManager, ExitStack
+from pathlib import Path
 
-from bench import WORKLOADS, Setting
+from bench import WORKLOADS, Setting, report_speeds
 from bench.contenders import Measure, dtengine, pytorch
 
 
 def median_speeds(
     setting: Setting, contenders: dict[str, AbstractContextManager[Measure]], rounds: int
 ) -> list[float]:
-    speeds: dict[str, list[float]] = {label: [] for label in contenders}
+    workload = setting.workload
+    title = f"{setting.name}, {workload.pixels} px, batch {workload.batch}, {setting.precision}"
     with ExitStack() as stack:
         measures = {label: stack.enter_context(contender) for label, contender in contenders.items()}
-        for _ in range(rounds):
-            for label, measure in measures.items():
-                speeds[label].append(measure())
+        return report_speeds(f"{title}, {setting.device} x {setting.threads}", measures, rounds)
 
-    workload = setting.workload
-    print(f"\n{setting.name}, {workload.pixels} px, batch {workload.batch}, {setting.precision}")
-    print(f"images/s: median of {rounds} rounds (least to most), {setting.device} x {setting.threads}")
-    for label, values in speeds.items():
-        print(f"  {label:32}{statistics.median(values):8.1f}  ({min(values):.1f} to {max(values):.1f})")
-    return [statistics.median(values) for values in speeds.values()]
+
+def measure_others(arguments: argparse.Namespace) -> None:
+    from bench import data, fusion  # They need packages that a GPU host may lack.
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        if arguments.fusion:
+            fusion.compare_fusion(folder, arguments.threads, arguments.rounds)
+        if arguments.lists:
+            data.measure_lists(folder)
+        if arguments.coco:
+            data.compare_coco_opening(folder)
+            data.compare_coco_scoring(folder)
+        if arguments.loader:
+            data.compare_loading(folder, arguments.loader, arguments.rounds)
 
 
 def compare_speed(setting: Setting, rounds: int) -> None:
@@ -57,12 +66,23 @@ def main() -> None:
     parser.add_argument(
         "--scaling", action="store_true", help="two ranks of one core each against one, beside DDP"
     )
+    parser.add_argument("--fusion", action="store_true", help="RepVGG-A0's latency, fused and not")
+    parser.add_argument(
+        "--loader", type=Path, metavar="DIR", help="loading class folders, beside torchvision"
+    )
+    parser.add_argument("--lists", action="store_true", help="opening lists of 1.3 and 13 million images")
+    parser.add_argument(
+        "--coco", action="store_true", help="opening and scoring COCO files, beside pycocotools"
+    )
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--precision", choices=("fp32", "bf16"), default="fp32")
     arguments = parser.parse_args()
 
+    if arguments.fusion or arguments.loader or arguments.lists or arguments.coco:
+        measure_others(arguments)
+        return
     print("'tuned' PyTorch has fused SGD, and malloc set to keep memory", flush=True)
     if arguments.scaling:
         compare_scaling(arguments.rounds)

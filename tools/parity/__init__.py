@@ -6,12 +6,14 @@ from pathlib import Path
 import torch
 import torchvision
 from safetensors.torch import load_file, save_file
-from torch import Tensor, nn
+from torch import Tensor, nn, optim
 
 from peer import PROGRAMS, Config, output_of, write_config
 from peer.models import basic_resnet
 
 Tensors = dict[str, Tensor]
+
+EXACT: Config = {"kernels": "aten", "precision": "fp64"}
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,22 @@ def save(tensors: Tensors, path: Path) -> Path:
     return path
 
 
-def probe(folder: Path, mode: str, config: Config, batches: Tensors | None = None) -> Tensors:
+def enliven(model: nn.Module, pixels: int, small: tuple[str, ...] = ()) -> nn.Module:
+    """Gives the norms uneven scales and statistics that fit, or every ReLU is dead in evaluation."""
+    for norm in model.modules():
+        if isinstance(norm, nn.BatchNorm2d | nn.GroupNorm):
+            nn.init.uniform_(norm.weight, 0.5, 1.5)
+            nn.init.uniform_(norm.bias, -0.2, 0.2)
+    for name, parameter in model.named_parameters():
+        if name.endswith(small):
+            parameter.data *= 0.2
+    optim.swa_utils.update_bn([torch.randn(8, 3, pixels, pixels)], model)
+    return model
+
+
+def probe(folder: Path, mode: str, config: Config, given: Tensors | Path | None = None) -> Tensors:
     """See probe.cpp."""
-    inputs = [save(batches, folder / "batches.safetensors")] if batches else []
+    path = save(given, folder / "input.safetensors") if isinstance(given, dict) else given
     output = folder / "output.safetensors"
-    output_of(PROGRAMS / "parity_probe", mode, write_config(folder, config), output, *inputs)
+    output_of(PROGRAMS / "parity_probe", mode, write_config(folder, config), output, *filter(None, [path]))
     return {name: tensor.clone() for name, tensor in load_file(output).items()}

@@ -3,35 +3,61 @@
 import argparse
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import torch
 
-from parity import images, ranks, runs, steps, torchrun
+from parity import Finding, coco, detectors, exchange, images, ranks, runs, steps, torchrun, zoo
 
-CHECKS = {
-    "models": steps.check_models,
-    "optimizers": steps.check_optimizers,
-    "schedules": steps.check_schedules,
-    "run": runs.check_run,
-    "images": images.check_images,
-    "ranks": ranks.check_ranks,
-    "torchrun": torchrun.check_torchrun,
-}
+Check = Callable[[Path], Iterator[Finding]]
+
+
+def all_checks(image_folders: list[Path], coco_folders: list[Path]) -> dict[str, Check]:
+    return {
+        "models": steps.check_models,
+        "zoo": zoo.check_zoo,
+        "exchange": exchange.check_exchange,
+        "optimizers": steps.check_optimizers,
+        "schedules": steps.check_schedules,
+        "run": runs.check_run,
+        "images": partial(images.check_images, more=image_folders),
+        "ssd": detectors.check_ssd,
+        "mask_rcnn": detectors.check_mask_rcnn,
+        "coco": partial(coco.check_coco, more=coco_folders),
+        "ranks": ranks.check_ranks,
+        "torchrun": torchrun.check_torchrun,
+    }
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/dev parity", description=__doc__)
-    parser.add_argument("checks", nargs="*", metavar="CHECK", help=f"of {', '.join(CHECKS)}; by default, all")
-    names = parser.parse_args().checks or CHECKS
-    if unknown := set(names) - set(CHECKS):
-        parser.error(f"no check is named {', '.join(unknown)}; choose from {', '.join(CHECKS)}")
+    parser.add_argument(
+        "checks", nargs="*", metavar="CHECK", help=f"of {', '.join(all_checks([], []))}; by default, all"
+    )
+    parser.add_argument(
+        "--images", type=Path, action="append", default=[], metavar="DIR", help="more files to decode"
+    )
+    parser.add_argument(
+        "--coco",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="an annotation file, and *results.json",
+    )
+    arguments = parser.parse_args()
+    checks = all_checks(arguments.images, arguments.coco)
+    names = arguments.checks or checks
+    if unknown := set(names) - set(checks):
+        parser.error(f"no check is named {', '.join(unknown)}; choose from {', '.join(checks)}")
 
     passed = failed = 0
     for name in names:
         torch.manual_seed(0)
         with tempfile.TemporaryDirectory() as folder:
-            for finding in CHECKS[name](Path(folder)):
+            for finding in checks[name](Path(folder)):
                 holds = finding.error <= finding.limit
                 passed += holds
                 failed += not holds

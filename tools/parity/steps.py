@@ -13,7 +13,7 @@ import torch
 from torch import nn, optim
 from torch.optim import lr_scheduler as schedulers
 
-from parity import Finding, Tensors, probe, relative_error, resnet, save, worst_error
+from parity import EXACT, Finding, Tensors, enliven, probe, relative_error, resnet, save, worst_error
 from peer import Config
 from peer.models import basic_resnet
 
@@ -68,13 +68,7 @@ class Trial:
     """One model, one set of batches, and what PyTorch makes of them."""
 
     def __init__(self, folder: Path, depth: int, recipe: Recipe, steps: int, pixels: int) -> None:
-        model = resnet(depth, CLASSES)
-        for norm in model.modules():
-            if isinstance(norm, nn.BatchNorm2d):
-                nn.init.uniform_(norm.weight, 0.5, 1.5)
-                nn.init.uniform_(norm.bias, -0.2, 0.2)
-        # Running statistics that fit, or every ReLU is dead in evaluation and the logits are only the bias.
-        optim.swa_utils.update_bn([torch.randn(8, 3, pixels, pixels)], model)
+        model = enliven(resnet(depth, CLASSES), pixels)
         self.folder = folder
         self.batches = {
             "images": torch.randn(steps, 4, 3, pixels, pixels),
@@ -95,9 +89,7 @@ class Trial:
         self.theirs = step_pytorch(model, recipe, self.batches)
 
     def plain_float64(self) -> Tensors:
-        return probe(
-            self.folder, "steps", self.config | {"kernels": "aten", "precision": "fp64"}, self.batches
-        )
+        return probe(self.folder, "steps", self.config | EXACT, self.batches)
 
     def tuned_float32(self) -> Tensors:
         return probe(self.folder, "steps", self.config, self.batches)
@@ -137,6 +129,21 @@ def grouped_sgd(model: nn.Module) -> optim.Optimizer:
     return optim.SGD(groups, lr=0.01, momentum=0.9)
 
 
+def larc_sgd(model: nn.Module, clips: bool) -> optim.Optimizer:
+    """LARC by its definition, around an SGD without decay."""
+    optimizer = optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
+
+    def control(*_: object) -> None:
+        for parameter in model.parameters():
+            weight, gradient = parameter.detach(), parameter.grad
+            if gradient is not None and weight.norm() > 0 and gradient.norm() > 0:
+                rate = 0.002 * weight.norm() / (gradient.norm() + 0.01 * weight.norm() + 1e-8)
+                gradient.add_(weight, alpha=0.01).mul_((rate / 0.01).clamp_max(1) if clips else rate)
+
+    optimizer.register_step_pre_hook(control)
+    return optimizer
+
+
 def check_optimizers(folder: Path) -> Iterator[Finding]:
     grouped = {
         "decay_biases": False,
@@ -149,6 +156,12 @@ def check_optimizers(folder: Path) -> Iterator[Finding]:
         "SGD": SGD,
         "SGD, Nesterov": plain("sgd", optim.SGD, lr=0.01, momentum=0.9, nesterov=True),
         "SGD, groups, freezing, clipping": Recipe(SGD.optimizer | grouped, grouped_sgd),
+        **{
+            f"SGD, LARC, clip {clips}": Recipe(
+                SGD.optimizer | {"larc": {"trust": 0.002, "clip": clips}}, partial(larc_sgd, clips=clips)
+            )
+            for clips in (True, False)
+        },
         "Adam": plain("adam", optim.Adam, lr=1e-4, weight_decay=0.01),
         "AdamW": plain("adamw", optim.AdamW, lr=1e-4, betas=(0.8, 0.99)),
         "RMSprop": plain("rmsprop", optim.RMSprop, lr=1e-5, momentum=0.9, weight_decay=0.01),

@@ -1,0 +1,32 @@
+"""RepVGG-A0's latency with its branches and fused."""
+
+import json
+from functools import partial
+from pathlib import Path
+
+from bench import report_speeds
+from peer import PROGRAMS, output_of, write_config
+
+
+def compare_fusion(folder: Path, threads: int, rounds: int) -> None:
+    config = {
+        "device": "cpu",
+        "threads": threads,
+        "model": {"name": "repvgg", "variant": "a0"},
+        "blocks": ["repvgg"],
+        "data": {"batch_size": 1, "train": {"dataset": {"name": "synthetic", "size": 224, "classes": 1000}}},
+        "optimizer": "sgd",
+        "train": {"length": "1 step"},
+    }
+    command: list[str | Path] = [PROGRAMS / "dtengine", "bench", write_config(folder, config), "--mode=infer"]
+
+    def measure(*flags: str) -> float:
+        return float(
+            json.loads(output_of(*command, "--iterations=50", *flags))["metrics"]["1"]["1"][
+                "images_per_second"
+            ]
+        )
+
+    contenders = {"with branches": partial(measure, "--no-fuse"), "fused": partial(measure)}
+    speeds = report_speeds(f"RepVGG-A0, one image of 224 px, {threads} threads", contenders, rounds)
+    print(f"  {1000 / speeds[0]:.1f} ms with branches, {1000 / speeds[1]:.1f} ms fused")
