@@ -17,11 +17,10 @@ double images_per_second(const Experiment& experiment, const BenchmarkLength& le
 }
 
 Batch next_batch(const Experiment& experiment, Loader& loader) {
-  const Feed feed = experiment.train_feed();
   LoadedBatch loaded = loader.next().value_or(LoadedBatch());
-  require_tolerable(gather_bad_samples({}, loaded.bad_samples), {}, feed.source,
+  require_tolerable(gather_bad_samples({}, loaded.bad_samples), {}, experiment.train_feed().source,
                     experiment.config().data.skip_bad);
-  return feed.normalize(std::move(loaded.batch));
+  return std::move(loaded.batch);
 }
 
 RequestStream whole_batches(const Experiment& experiment) {
@@ -43,17 +42,14 @@ double measure_training(const Experiment& experiment, const BenchmarkLength& len
 
 double measure_loading(const Experiment& experiment, const BenchmarkLength& length) {
   Loader loader(experiment.train_feed().source, whole_batches(experiment), experiment.train_feed().loading);
-  return images_per_second(experiment, length, [&](bool is_last) {
-    const Batch batch = next_batch(experiment, loader);
-    if (is_last) batch.images.pixels[0][0][0][0].item();
-  });
+  return images_per_second(experiment, length, [&](bool /*is_last*/) { next_batch(experiment, loader); });
 }
 
 double measure_inference(const Experiment& experiment, const BenchmarkLength& length, bool fuses) {
   if (fuses) fuse_network(experiment.network(), experiment.card(), experiment.device());
   const Feed feed = experiment.train_feed();
   Loader loader(feed.source, whole_batches(experiment), {.size_divisor = feed.loading.size_divisor});
-  const Batch batch = next_batch(experiment, loader);
+  const Batch batch = feed.normalize(next_batch(experiment, loader));
   return images_per_second(experiment, length, [&](bool is_last) {
     const Predictions predictions = predict(experiment.network(), batch, experiment.device());
     if (is_last && predictions.logits.defined()) predictions.logits.cpu();

@@ -12,7 +12,7 @@ struct BenchmarkLength {
 
 /// Whole training steps, waiting for data included.
 double measure_training(const Experiment& experiment, const BenchmarkLength& length);
-/// The loader alone, up to normalised batches on the device.
+/// The loader alone, up to batches of bytes that are ready to go to the device.
 double measure_loading(const Experiment& experiment, const BenchmarkLength& length);
 /// Predictions for one batch that is already on the device, with blocks fused if `fuses`.
 double measure_inference(const Experiment& experiment, const BenchmarkLength& length, bool fuses);

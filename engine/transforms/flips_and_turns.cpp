@@ -1,3 +1,5 @@
+#include <cstring>
+
 #include "engine/transforms/builtins.h"
 #include "engine/transforms/common.h"
 #include "engine/transforms/warp.h"
@@ -5,14 +7,19 @@
 namespace dtengine {
 namespace {
 
-/// With the number of channels known, the loop is several times as fast.
-template <int kChannels>
 void mirror_rows(Image& image) {
-  const int channels = kChannels > 0 ? kChannels : image.channels();
+  const size_t channels = image.channels();
+  const size_t length = image.row_bytes();
+  std::vector<uint8_t> copy(length + sizeof(uint32_t));
   for (int y = 0; y < image.size().height; ++y) {
-    uint8_t* right = image.pixel(y, image.size().width - 1);
-    for (uint8_t* left = image.row(y); left < right; left += channels, right -= channels)
-      std::swap_ranges(left, left + channels, right);
+    uint8_t* row = image.row(y);
+    std::memcpy(copy.data(), row, length);
+    const uint8_t* last = copy.data() + length - channels;
+    size_t done = 0;
+    // An RGB pixel goes fastest as four bytes, of which the next pixel overwrites one.
+    for (; channels == 3 && done + sizeof(uint32_t) <= length; done += 3)
+      std::memcpy(row + done, last - done, sizeof(uint32_t));
+    for (; done < length; done += channels) std::copy_n(last - done, channels, row + done);
   }
 }
 
@@ -36,7 +43,7 @@ class Flip : public Transform {
         std::swap_ranges(image.row(y), image.row(y + 1), image.row(size.height - 1 - y));
       sample.move_annotations({.yy = -1, .y0 = static_cast<double>(size.height)}, size);
     } else {
-      image.channels() == 3 ? mirror_rows<3>(image) : mirror_rows<0>(image);
+      mirror_rows(image);
       sample.move_annotations({.xx = -1, .x0 = static_cast<double>(size.width)}, size);
     }
   }

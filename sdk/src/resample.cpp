@@ -43,9 +43,10 @@ Taps make_taps(double from, double to, int length, int outputs, Filter filter) {
     }
     // Rounding the partial sums, not the weights, keeps their total exact, so plain areas stay plain.
     const double unit = (1 << kernels::kWeightBits) / total;
+    constexpr int kOffset = 1 << 16;  // Above any negative sum, so that truncating is rounding down.
     int given = 0;
     for (int k = 0; k < count; ++k) {
-      const auto due = static_cast<int>(std::floor((partial_sums[k] * unit) + 0.5));
+      const auto due = static_cast<int>((partial_sums[k] * unit) + (kOffset + 0.5)) - kOffset;
       taps.weights[(static_cast<size_t>(i) * taps.count) + k] = static_cast<int16_t>(due - given);
       given = due;
     }
@@ -61,7 +62,8 @@ void resample(const Image& source, const Box& area, Filter filter, Image& output
   const Box part = area.within(Box::of({.size = size}));
   if (part.is_empty() || source.channels() != output.channels())
     throw Error("cannot resample an empty area, or into an image with other channels");
-  const Taps across = make_taps(part.left, part.right, size.width, output.size().width, filter);
+  Taps across = make_taps(part.left, part.right, size.width, output.size().width, filter);
+  kernels::prepare_across(source.channels(), across);
   const Taps down = make_taps(part.top, part.bottom, size.height, output.size().height, filter);
 
   // Only the rows that one output row needs are kept. Each is stored twice, so that they are never split by

@@ -24,13 +24,13 @@ BATCHES = 10
 
 
 def torchvision_loader(dataset: torchvision.datasets.ImageFolder) -> Callable[[], float]:
-    """As far as a batch of floats, which is as far as ours goes."""
+    """As far as a batch of bytes, which is as far as ours goes."""
     order = itertools.cycle(random.sample(range(len(dataset)), len(dataset)))
 
     def measure() -> float:
         start = time.perf_counter()
         for _ in range(BATCHES):
-            torch.stack([dataset[next(order)][0] for _ in range(BATCH)]).float().div_(255)
+            torch.stack([dataset[next(order)][0] for _ in range(BATCH)])
         return BATCH * BATCHES / (time.perf_counter() - start)
 
     return measure

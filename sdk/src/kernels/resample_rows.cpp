@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <span>
 
 // Highway includes this file again for each instruction set.
 #undef HWY_TARGET_INCLUDE
@@ -52,7 +53,68 @@ void resample_rgb(const uint8_t* input, const Taps& taps, uint8_t* output) {
 }
 #endif
 
+// Where any byte of a 64-byte vector can go anywhere, one load and one shuffle serve four outputs.
+#undef DTENGINE_SHUFFLES_BYTES
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3_DL
+#define DTENGINE_SHUFFLES_BYTES
+constexpr size_t kOutputs = 4;
+constexpr size_t kVectorBytes = 64;
+
+void resample_four_at_a_time(const uint8_t* input, const Taps& taps, uint8_t* output) {
+  const hn::ScalableTag<uint8_t> bytes;
+  const hn::ScalableTag<int16_t> shorts;
+  const hn::ScalableTag<int32_t> sums;
+  const hn::Rebind<uint8_t, decltype(sums)> pixels;
+  static constexpr std::array<uint8_t, 16> kCloseUp = {0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14};
+  const auto close_up = hn::LoadU(pixels, kCloseUp.data());
+  const uint8_t* shuffle = taps.shuffles.data();
+  const int32_t* weights = taps.weight_pairs.data();
+  const std::span<const int> first = taps.first;
+  const int count = taps.count;
+  for (size_t i = 0; i < first.size(); i += kOutputs, shuffle += kVectorBytes, output += 3 * kOutputs) {
+    const auto spread = hn::SetTableIndices(bytes, shuffle);
+    const uint8_t* from = input + (ptrdiff_t{3} * first[i]);
+    auto sum = hn::Set(sums, kHalf);
+    for (int k = 0; k < count; k += 2, from += 6, weights += hn::Lanes(sums)) {
+      const auto values = hn::And(hn::BitCast(shorts, hn::TableLookupLanes(hn::LoadU(bytes, from), spread)),
+                                  hn::Set(shorts, 0xFF));
+      sum =
+          hn::Add(sum, hn::WidenMulPairwiseAdd(sums, values, hn::BitCast(shorts, hn::LoadU(sums, weights))));
+    }
+    hn::StoreU(hn::TableLookupBytes(hn::DemoteTo(pixels, hn::ShiftRight<kWeightBits>(sum)), close_up), pixels,
+               output);
+  }
+}
+#endif
+
+void prepare_across([[maybe_unused]] int channels, [[maybe_unused]] Taps& taps) {
+#ifdef DTENGINE_SHUFFLES_BYTES
+  if (channels != 3) return;
+  const size_t groups = (taps.first.size() + kOutputs - 1) / kOutputs;
+  const size_t pairs = taps.count / 2;
+  std::vector<uint8_t> shuffles(groups * kVectorBytes);
+  std::vector<int32_t> weight_pairs(groups * pairs * kOutputs * 4);
+  for (size_t i = 0; i < taps.first.size(); ++i) {
+    const size_t offset = size_t{3} * (taps.first[i] - taps.first[i - (i % kOutputs)]);
+    if (offset + 6 > kVectorBytes) return;
+    for (size_t c = 0; c < 3; ++c) {
+      shuffles[(16 * i) + (4 * c)] = offset + c;
+      shuffles[(16 * i) + (4 * c) + 2] = offset + c + 3;
+      for (size_t pair = 0; pair < pairs; ++pair) {
+        std::memcpy(&weight_pairs[(((((i / kOutputs * pairs) + pair) * kOutputs) + (i % kOutputs)) * 4) + c],
+                    &taps.weights[2 * ((i * pairs) + pair)], sizeof(int32_t));
+      }
+    }
+  }
+  taps.shuffles = std::move(shuffles);
+  taps.weight_pairs = std::move(weight_pairs);
+#endif
+}
+
 void resample_across(const uint8_t* input, int channels, const Taps& taps, uint8_t* output) {
+#ifdef DTENGINE_SHUFFLES_BYTES
+  if (!taps.shuffles.empty()) return resample_four_at_a_time(input, taps, output);
+#endif
 #if HWY_TARGET != HWY_SCALAR
   if (channels == 3) {
     if (taps.count == 2) return resample_rgb<2>(input, taps, output);
@@ -90,8 +152,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace dtengine::kernels {
 
+HWY_EXPORT(prepare_across);
 HWY_EXPORT(resample_across);
 HWY_EXPORT(resample_down);
+
+void prepare_across(int channels, Taps& taps) {
+  HWY_DYNAMIC_DISPATCH(prepare_across)(channels, taps);
+}
 
 void resample_across(const uint8_t* input, int channels, const Taps& taps, uint8_t* output) {
   HWY_DYNAMIC_DISPATCH(resample_across)(input, channels, taps, output);
