@@ -33,3 +33,6 @@ if(TARGET torch_cuda)
 endif()
 target_precompile_headers(dtengine_sdk REUSE_FROM dtengine_precompiled)
 set_source_files_properties(${sources_without_tensors} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+# Highway compiles each of these once for every instruction set, by including it again.
+file(GLOB kernel_sources CONFIGURE_DEPENDS src/kernels/*.cpp)
+set_source_files_properties(${kernel_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -5,8 +5,11 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
+import tempfile
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -42,18 +45,30 @@ def with_includes(file: Path, found: set[Path]) -> set[Path]:
     return found
 
 
-def tidy(file: Path, commands: str) -> bool:
-    """A pass is remembered by the content of all that could change it. The commands name the environment."""
-    inputs = sorted(with_includes(file, set())) + project_files("*.clang-tidy")
-    digest = hashlib.sha256(commands.replace(str(ROOT), "").encode())
-    for path in inputs:
+def tidy(files: list[Path], command: list[str]) -> bool:
+    """Checks sources as one unit, since reading LibTorch's headers costs more than checking a file does.
+
+    A pass is remembered by the content of all that could change it. The command names the environment.
+    """
+    inputs: set[Path] = set()
+    for file in files:
+        with_includes(file, inputs)
+    digest = hashlib.sha256(" ".join(command).replace(str(ROOT), "").encode())
+    for path in [*sorted(inputs), ROOT / ".clang-tidy"]:
         digest.update(hashlib.sha256(path.read_bytes()).digest())
     passed = TIDY_CACHE / digest.hexdigest()
     if passed.exists():
         return True
-    done = subprocess.run(
-        ["clang-tidy", "--quiet", "-p", ROOT / "build", file], capture_output=True, text=True, check=False
-    )
+    with tempfile.TemporaryDirectory(dir=ROOT / "build") as folder:
+        unit = files[0]
+        if len(files) > 1:
+            unit = Path(folder) / "unit.cpp"
+            unit.write_text("".join(f'#include "{file}"  // NOLINT\n' for file in files))
+        entry = {"directory": str(ROOT / "build"), "file": str(unit), "arguments": [*command, str(unit)]}
+        (Path(folder) / "compile_commands.json").write_text(json.dumps([entry]))
+        done = subprocess.run(
+            ["clang-tidy", "--quiet", "-p", folder, unit], capture_output=True, text=True, check=False
+        )
     if done.returncode != 0:
         print(done.stdout or done.stderr, flush=True)
         return False
@@ -62,17 +77,23 @@ def tidy(file: Path, commands: str) -> bool:
 
 
 def tidy_all() -> bool:
-    commands = dict.fromkeys(project_files("*.cpp"), "")
+    unchecked = set(project_files("*.cpp"))
+    sources = unchecked.copy()
+    units: dict[tuple[str, ...], list[Path]] = defaultdict(list)
     for entry in json.loads((ROOT / "build" / "compile_commands.json").read_text()):
-        if Path(entry["file"]) in commands:
-            commands[Path(entry["file"])] += entry["command"]
-    TIDY_CACHE.mkdir(parents=True, exist_ok=True)
-    built = {file: command for file, command in commands.items() if command}
-    unchecked = commands.keys() - built.keys() - NEEDS_CUDA
+        if (file := Path(entry["file"])) in sources:
+            unchecked.discard(file)
+            command = shlex.split(entry["command"])
+            # Highway's kernels include themselves, so each must be a unit of its own.
+            owner = file if "HWY_TARGET_INCLUDE" in file.read_text() else entry["output"].partition(".dir/")[0]
+            units[str(owner), *command[: command.index("-o")]].append(file)
+    unchecked -= NEEDS_CUDA
     for file in unchecked:
         print(f"{file.relative_to(ROOT)} is in no target, so it cannot be checked")
+    TIDY_CACHE.mkdir(parents=True, exist_ok=True)
+    largest_first = sorted(units, key=lambda key: -len(units[key]))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(tidy, built, built.values()))
+        results = list(pool.map(lambda key: tidy(units[key], list(key[1:])), largest_first))
     return all(results) and not unchecked
 
 

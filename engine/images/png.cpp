@@ -80,7 +80,7 @@ class PngReader {
 
 /// By a walk of its own: the chunk may follow the pixels, and libpng would refuse a file that ends after
 /// them.
-int orientation_in(Bytes file) {
+int png_orientation(Bytes file) {
   for (uint64_t at = 8; at + 8 <= file.size();) {
     const uint64_t length = number_at(file, at, 4, /*is_big_endian=*/true);
     if (as_text(file).substr(at + 4, 4) == "eXIf") return exif_orientation(file.subspan(at + 8));
@@ -92,7 +92,7 @@ int orientation_in(Bytes file) {
 }  // namespace
 
 StoredImage decode_png(Bytes file) {
-  return {.pixels = PngReader(file).read(), .orientation = orientation_in(file)};
+  return {.pixels = PngReader(file).read(), .orientation = png_orientation(file)};
 }
 
 std::string encode_png(const Image& image) {

@@ -10,7 +10,7 @@
 namespace dtengine {
 namespace {
 
-int orientation_in(const WebPData& data) {
+int webp_orientation(const WebPData& data) {
   const std::unique_ptr<WebPDemuxer, void (*)(WebPDemuxer*)> chunks(WebPDemux(&data), &WebPDemuxDelete);
   WebPChunkIterator exif{};
   if (!chunks || WebPDemuxGetChunk(chunks.get(), "EXIF", 1, &exif) == 0) return 1;
@@ -41,7 +41,7 @@ StoredImage decode_webp(Bytes file) {
                                static_cast<int>(image.row_bytes())) == nullptr) {
     throw_damaged("WebP", "it is cut short, or its data is corrupt");
   }
-  return {.pixels = std::move(image), .orientation = orientation_in(data)};
+  return {.pixels = std::move(image), .orientation = webp_orientation(data)};
 }
 
 }  // namespace dtengine

@@ -11,7 +11,7 @@ at::Tensor activate(const at::Tensor& x, Activation activation) {
   return activation == Activation::kRelu ? at::relu(x) : at::relu6(x);
 }
 
-void check_against_float64(Rng rng) {
+void check_batch_norm(Rng rng) {
   torch::manual_seed(rng.bits());
   const int64_t channels = rng.chance(0.5) ? rng.integer(1, 40) : rng.integer(100, 300);
   const std::vector<int64_t> shape = {rng.integer(2, 5), channels, rng.integer(2, 17), rng.integer(1, 17)};
@@ -65,7 +65,7 @@ TEST(FusedBatchNorm, AgreesWithFloat64OnEveryInstructionSet) {
   int sets = 0;
   for_each_instruction_set([&] {
     ++sets;
-    for (int seed = 0; seed < 40; ++seed) check_against_float64(Rng(seed));
+    for (int seed = 0; seed < 40; ++seed) check_batch_norm(Rng(seed));
   });
   EXPECT_GE(sets, 1);
 }

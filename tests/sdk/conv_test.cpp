@@ -15,7 +15,7 @@ bool used_winograd(const at::Tensor& output) {
 }
 
 /// Returns the output.
-at::Tensor check_against_float64(const ConvShape& shape, int64_t batch, int64_t height, int64_t width) {
+at::Tensor check_conv(const ConvShape& shape, int64_t batch, int64_t height, int64_t width) {
   SCOPED_TRACE(concat(batch, 'x', shape.in_channels, 'x', height, 'x', width, " to ", shape.out_channels));
   const Conv conv(shape);
   if (shape.bias) conv.bias.detach().normal_();
@@ -47,8 +47,8 @@ TEST(Winograd, AgreesWithFloat64OnEveryInstructionSet) {
       const ConvShape shape{.in_channels = 16 * rng.integer(1, most),
                             .out_channels = 16 * rng.integer(1, most),
                             .bias = rng.chance(0.3)};
-      EXPECT_TRUE(used_winograd(
-          check_against_float64(shape, rng.integer(8, 11), rng.integer(6, 21), rng.integer(6, 21))));
+      EXPECT_TRUE(
+          used_winograd(check_conv(shape, rng.integer(8, 11), rng.integer(6, 21), rng.integer(6, 21))));
     }
   });
 }
@@ -75,18 +75,17 @@ TEST(Conv, OtherShapesAndTheSwitchFallBackToATen) {
                               {.in_channels = 16, .out_channels = 16, .dilation = 2},
                               {.in_channels = 32, .out_channels = 32, .groups = 2},
                               {.in_channels = 16, .out_channels = 16, .kernel = {1, 3}}}) {
-    EXPECT_FALSE(used_winograd(check_against_float64(shape, 8, 12, 12)));
+    EXPECT_FALSE(used_winograd(check_conv(shape, 8, 12, 12)));
   }
   enable_tuned_kernels(false);
-  EXPECT_FALSE(used_winograd(check_against_float64({.in_channels = 16, .out_channels = 16}, 8, 12, 12)));
+  EXPECT_FALSE(used_winograd(check_conv({.in_channels = 16, .out_channels = 16}, 8, 12, 12)));
   enable_tuned_kernels(true);
 }
 
 TEST(Conv, StridedOneByOneSurvivesTheShapeThatCrashesOneDnn) {
-  check_against_float64({.in_channels = 3, .out_channels = 48, .kernel = 1, .stride = 2}, 8, 224, 224);
-  check_against_float64(
-      {.in_channels = 8, .out_channels = 4, .kernel = 1, .stride = {2, 3}, .padding = 1, .groups = 2}, 2, 9,
-      11);
+  check_conv({.in_channels = 3, .out_channels = 48, .kernel = 1, .stride = 2}, 8, 224, 224);
+  check_conv({.in_channels = 8, .out_channels = 4, .kernel = 1, .stride = {2, 3}, .padding = 1, .groups = 2},
+             2, 9, 11);
 }
 
 class Doubling : public Block {

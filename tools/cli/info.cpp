@@ -17,7 +17,7 @@ std::string grouped(int64_t number) {
   return text;
 }
 
-void print_table(const ModelCost& cost, const ModelCost& fused, const std::string& title) {
+void print_costs(const ModelCost& cost, const ModelCost& fused, const std::string& title) {
   size_t width = 0;
   for (const LayerCost& layer : cost.layers) width = std::max(width, layer.name.size());
   const auto line = [&](const std::string& name, const std::string& output, const std::string& parameters,
@@ -57,7 +57,7 @@ int info(const InfoArguments& arguments) {
   const ModelCost fused = predictor.fuse() ? measure() : cost;
 
   if (!arguments.json) {
-    print_table(
+    print_costs(
         cost, fused,
         concat(network.model.label(), ", ", card.class_names.size(), " classes, one image of ", size.text()));
     return 0;

@@ -61,7 +61,7 @@ void print_details(const Registry::Entry& entry) {
   });
 }
 
-void print_table(const std::vector<Registry::Entry>& entries) {
+void print_entries(const std::vector<Registry::Entry>& entries) {
   std::vector<std::array<std::string, 4>> rows = {{"KIND", "NAME", "LIBRARY", "SUMMARY"}};
   for (const Registry::Entry& entry : entries) {
     const std::string library =
@@ -100,7 +100,7 @@ int list_plugins(const ListPluginsArguments& arguments) {
   if (is_named) {
     std::ranges::for_each(entries, print_details);
   } else {
-    print_table(entries);
+    print_entries(entries);
   }
   for (const auto& [library, reason] : registry.rejections())
     std::cout << "\nrejected " << library << ": " << reason << '\n';

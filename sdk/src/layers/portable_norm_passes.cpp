@@ -5,6 +5,7 @@
 
 namespace dtengine {
 namespace {
+namespace portable {
 
 /// To broadcast over [N, C, H, W]. Arithmetic with it is in float32 even if x has 16 bits.
 at::Tensor by_channel(const at::Tensor& numbers, const at::Tensor& x) {
@@ -43,8 +44,10 @@ at::Tensor input_gradient(const Normalization& function, const at::Tensor& x, co
   return dx.mul_(by_channel(function.scale, x)).to(x.scalar_type());
 }
 
+}  // namespace portable
 }  // namespace
 
-const NormPasses kPortablePasses = {sum_powers, normalize, sum_gradients, input_gradient};
+const NormPasses kPortablePasses = {portable::sum_powers, portable::normalize, portable::sum_gradients,
+                                    portable::input_gradient};
 
 }  // namespace dtengine
