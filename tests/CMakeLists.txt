@@ -40,6 +40,8 @@ if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
   if(DTENGINE_SANITIZE)
     foreach(parsers IN ITEMS util images datasets checkpoint plugins)
       target_compile_options(engine_${parsers} PRIVATE -fsanitize=fuzzer-no-link)
+      # The shared one was compiled without that flag.
+      set_target_properties(engine_${parsers} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
     endforeach()
   endif()
 endif()
