@@ -12,7 +12,7 @@ add_custom_command(
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 set(sources_without_tensors ${sources})
-list(FILTER sources_without_tensors EXCLUDE REGEX "/src/(blocks|detection|layers)/|/(backbone|classifier|tuning)[.]cpp$")
+list(FILTER sources_without_tensors EXCLUDE REGEX "/src/(blocks|detection|layers|tuned)/|/(backbone|classifier|tuning)[.]cpp$")
 
 add_library(dtengine_sdk SHARED "${abi_header}" ${sources})
 add_library(dtengine::sdk ALIAS dtengine_sdk)
@@ -21,8 +21,6 @@ target_include_directories(dtengine_sdk PUBLIC include "${CMAKE_CURRENT_BINARY_D
 target_compile_features(dtengine_sdk PUBLIC cxx_std_20)
 # at::parallel_for is a template: compiled without OpenMP, it quietly runs on one thread.
 target_link_libraries(dtengine_sdk PUBLIC torch OpenMP::OpenMP_CXX PRIVATE hwy::hwy)
-# The kernels keep vectors in arrays, which SVE's sizeless types cannot be; Arm processors use NEON.
-target_compile_definitions(dtengine_sdk PRIVATE "HWY_DISABLED_TARGETS=HWY_ALL_SVE")
 if(TARGET torch_cuda)
   add_library(dtengine_gpu_kernels OBJECT src/detection/gpu_kernels.cu)
   target_include_directories(dtengine_gpu_kernels PRIVATE src)
@@ -35,4 +33,8 @@ target_precompile_headers(dtengine_sdk REUSE_FROM dtengine_precompiled)
 set_source_files_properties(${sources_without_tensors} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 # Highway compiles each of these once for every instruction set, by including it again.
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/kernels/*.cpp)
-set_source_files_properties(${kernel_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# They keep vectors in arrays, which SVE's sizeless types cannot be; Arm processors use NEON. The other sets
+# that are left out add nothing that the kernels use.
+set_source_files_properties(${kernel_sources} PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON
+  COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(HWY_ALL_SVE|HWY_SSSE3|HWY_SSE4|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2)")

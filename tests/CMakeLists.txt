@@ -24,6 +24,8 @@ endfunction()
 
 test_program(unit_tests sdk/*.cpp engine/*.cpp plugins/*.cpp fuzz/replay_test.cpp)
 test_program(cli_tests cli/*.cpp device/*.cpp)
+# It asks which algorithm a shape gets.
+set_source_files_properties(sdk/conv_test.cpp PROPERTIES INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/sdk/src")
 if(TARGET CURL::libcurl)
   set_source_files_properties(cli/download_test.cpp PROPERTIES COMPILE_DEFINITIONS DTENGINE_HAS_LIBCURL)
 endif()

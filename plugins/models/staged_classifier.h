@@ -12,6 +12,7 @@
 
 #include "dtengine/classifier.h"
 #include "dtengine/layers/conv_layer.h"
+#include "dtengine/layers/functional.h"
 
 namespace zoo {
 
@@ -106,7 +107,7 @@ class StagedClassifier : public dtengine::Classifier {
 
   void add_max_pool() {
     add_step(
-        [](const at::Tensor& x) { return at::max_pool2d(x, /*kernel_size=*/3, /*stride=*/2, /*padding=*/1); },
+        [](const at::Tensor& x) { return dtengine::max_pool(x, /*kernel=*/3, /*stride=*/2, /*padding=*/1); },
         {.channels = channels_, .stride = 2});
   }
 

@@ -41,7 +41,7 @@ void check_batch_norm(Rng rng) {
 
   const at::Tensor y =
       norm.forward(x, {.residual = has_residual ? residual : at::Tensor(), .activation = activation});
-  ASSERT_THAT(y.grad_fn()->name(), testing::HasSubstr("FusedBatchNorm"));
+  ASSERT_THAT(y.grad_fn()->name(), testing::HasSubstr("FusedLayer"));
   const at::Tensor sum = has_residual ? reference(exact_x) + exact_residual : reference(exact_x);
   // Where the sum is within rounding of a kink, either gradient is right.
   const at::Tensor upstream = at::randn(shape) * (at::min(sum.abs(), (sum - 6).abs()) > 1e-4);

@@ -3,19 +3,13 @@
 #include "dtengine/layers/conv_layer.h"
 #include "dtengine/tuning.h"
 #include "tests/support/helpers.h"
+#include "tuned/convolution.h"
 
 namespace dtengine::test {
 namespace {
 
-bool used_winograd(const at::Tensor& output) {
-  const auto is_winograd = [](const auto& node) {
-    return node->name().find("Winograd") != std::string::npos;
-  };
-  return is_winograd(output.grad_fn()) || is_winograd(output.grad_fn()->next_edge(0).function);
-}
-
-/// Returns the output.
-at::Tensor check_conv(const ConvShape& shape, int64_t batch, int64_t height, int64_t width) {
+/// Returns the algorithm that ran, or null for ATen's.
+const tuned::ConvAlgorithm* check_conv(const ConvShape& shape, int64_t batch, int64_t height, int64_t width) {
   SCOPED_TRACE(concat(batch, 'x', shape.in_channels, 'x', height, 'x', width, " to ", shape.out_channels));
   const Conv conv(shape);
   if (shape.bias) conv.bias.detach().normal_();
@@ -25,17 +19,31 @@ at::Tensor check_conv(const ConvShape& shape, int64_t batch, int64_t height, int
   const at::Tensor exact_x = x.detach().to(at::kDouble).contiguous().requires_grad_();
   const at::Tensor exact_weight = conv.weight.detach().to(at::kDouble).requires_grad_();
 
-  at::Tensor y = conv.forward(x);
-  const at::Tensor exact_y =
-      at::conv2d(exact_x, exact_weight, shape.bias ? conv.bias.detach().to(at::kDouble) : at::Tensor(),
-                 *shape.stride, *shape.effective_padding(), *shape.dilation, shape.groups);
+  const at::Tensor y = conv.forward(x);
+  const auto [rows, columns] = *shape.effective_padding();
+  const at::Tensor exact_y = at::conv2d(at::pad(exact_x, {columns, columns, rows, rows}), exact_weight,
+                                        shape.bias ? conv.bias.detach().to(at::kDouble) : at::Tensor(),
+                                        *shape.stride, *Extent(0), *shape.dilation, shape.groups);
   const at::Tensor upstream = at::randn(exact_y.sizes());
   y.backward(upstream);
   exact_y.backward(upstream.to(at::kDouble));
   EXPECT_LT(relative_error(y, exact_y), 2e-5);
   EXPECT_LT(relative_error(x.grad(), exact_x.grad()), 2e-5);
   EXPECT_LT(relative_error(conv.weight.grad(), exact_weight.grad()), 2e-5);
-  return y;
+  const bool is_tuned = y.grad_fn()->name().find("FusedLayer") != std::string::npos;
+  return is_tuned ? tuned::choose_algorithm(shape, x.sizes(), /*trains=*/true) : nullptr;
+}
+
+/// Any kernel, stride, dilation and padding that fit in 13 pixels.
+ConvShape random_geometry(Rng& rng) {
+  const auto pair = [&](int64_t least, int64_t most) {
+    return Extent({rng.integer(least, most), rng.integer(least, most)});
+  };
+  ConvShape shape{.kernel = rng.chance(0.3) ? Extent(1) : pair(1, 5), .bias = rng.chance(0.3)};
+  if (rng.chance(0.5)) shape.stride = pair(1, 3);
+  if (rng.chance(0.3)) shape.dilation = pair(1, 2);
+  if (rng.chance(0.3)) shape.padding = pair(-1, 3);
+  return shape;
 }
 
 TEST(Winograd, AgreesWithFloat64OnEveryInstructionSet) {
@@ -43,47 +51,81 @@ TEST(Winograd, AgreesWithFloat64OnEveryInstructionSet) {
     for (int seed = 0; seed < 10; ++seed) {
       Rng rng(seed);
       torch::manual_seed(seed);
-      const int64_t most = seed % 2 == 0 ? 4 : 10;  // Each of the two ways of sharing the work.
-      const ConvShape shape{.in_channels = 16 * rng.integer(1, most),
-                            .out_channels = 16 * rng.integer(1, most),
+      const int64_t most = seed % 2 == 0 ? 64 : 300;  // Each of the two ways of sharing the work.
+      const ConvShape shape{.in_channels = rng.integer(16, most),
+                            .out_channels = rng.integer(16, most),
                             .bias = rng.chance(0.3)};
-      EXPECT_TRUE(
-          used_winograd(check_conv(shape, rng.integer(8, 11), rng.integer(6, 21), rng.integer(6, 21))));
+      EXPECT_EQ(
+          check_conv(shape, rng.integer(8, 11), rng.integer(6, most == 64 ? 37 : 13), rng.integer(6, 21)),
+          &tuned::kWinograd);
     }
   });
 }
 
-TEST(Winograd, GivesTheSameBitsOnAnyNumberOfThreads) {
-  for (const int64_t channels : {16, 96}) {
-    const Conv conv({.in_channels = channels, .out_channels = channels});
-    const at::Tensor x = at::randn({9, channels, 22, 22}).requires_grad_();
+TEST(DirectConv, AgreesWithFloat64OnEveryInstructionSet) {
+  for_each_instruction_set([] {
+    for (int seed = 0; seed < 60; ++seed) {
+      Rng rng(seed);
+      torch::manual_seed(seed);
+      ConvShape shape = random_geometry(rng);
+      shape.in_channels = seed % 5 == 0 ? 32 * rng.integer(1, 4) : rng.integer(1, 50);
+      shape.out_channels = seed % 7 == 0 ? 128 : rng.integer(1, 90);
+      EXPECT_NE(check_conv(shape, rng.integer(1, 3), rng.integer(13, 16), rng.integer(13, 16)), nullptr)
+          << seed;
+    }
+    EXPECT_EQ(check_conv({.in_channels = 512, .out_channels = 330, .kernel = 1}, 2, 9, 11), &tuned::kDirect);
+    EXPECT_EQ(check_conv({.in_channels = 3, .out_channels = 21, .kernel = 7, .stride = 2}, 5, 61, 70),
+              &tuned::kDirect);
+    EXPECT_EQ(check_conv({.in_channels = 17, .out_channels = 5}, 1, 1, 1), &tuned::kDirect);
+  });
+}
+
+TEST(DepthwiseConv, AgreesWithFloat64OnEveryInstructionSet) {
+  for_each_instruction_set([] {
+    for (int seed = 0; seed < 40; ++seed) {
+      Rng rng(seed);
+      torch::manual_seed(seed);
+      ConvShape shape = random_geometry(rng);
+      shape.in_channels = shape.out_channels = shape.groups = rng.integer(2, 70);
+      EXPECT_EQ(check_conv(shape, rng.integer(1, 5), rng.integer(13, 30), rng.integer(13, 30)),
+                &tuned::kDepthwise)
+          << seed;
+    }
+  });
+}
+
+TEST(Conv, GivesTheSameBitsOnAnyNumberOfThreads) {
+  for (const ConvShape& shape : {ConvShape{.in_channels = 16, .out_channels = 16},
+                                 {.in_channels = 96, .out_channels = 96},
+                                 {.in_channels = 300, .out_channels = 290, .kernel = 1},
+                                 {.in_channels = 40, .out_channels = 150, .stride = 2}}) {
+    const Conv conv(shape);
+    const at::Tensor x = at::randn({9, shape.in_channels, 22, 22}).requires_grad_();
     const auto gradients_with = [&](int threads) {
       at::set_num_threads(threads);
       return torch::autograd::grad({conv.forward(x).square().sum()}, {x, conv.weight});
     };
     const auto alone = gradients_with(1);
-    const auto shared = gradients_with(3);
-    EXPECT_TRUE(at::equal(alone[0], shared[0]) && at::equal(alone[1], shared[1]));
+    for (const int threads : {3, 9}) {
+      const auto shared = gradients_with(threads);
+      EXPECT_TRUE(at::equal(alone[0], shared[0]) && at::equal(alone[1], shared[1])) << shape.in_channels;
+    }
   }
+  at::set_num_threads(1);
 }
 
-TEST(Conv, OtherShapesAndTheSwitchFallBackToATen) {
-  for (const ConvShape& shape :
-       std::vector<ConvShape>{{.in_channels = 16, .out_channels = 24},
-                              {.in_channels = 16, .out_channels = 16, .stride = 2},
-                              {.in_channels = 16, .out_channels = 16, .padding = 0},
-                              {.in_channels = 16, .out_channels = 16, .dilation = 2},
-                              {.in_channels = 32, .out_channels = 32, .groups = 2},
-                              {.in_channels = 16, .out_channels = 16, .kernel = {1, 3}}}) {
-    EXPECT_FALSE(used_winograd(check_conv(shape, 8, 12, 12)));
-  }
+TEST(Conv, GroupsAndTheSwitchFallBackToATen) {
+  EXPECT_EQ(check_conv({.in_channels = 32, .out_channels = 32, .groups = 2}, 8, 12, 12), nullptr);
+  EXPECT_EQ(check_conv({.in_channels = 8, .out_channels = 16, .groups = 8}, 8, 12, 12), nullptr);
   enable_tuned_kernels(false);
-  EXPECT_FALSE(used_winograd(check_conv({.in_channels = 16, .out_channels = 16}, 8, 12, 12)));
+  EXPECT_EQ(check_conv({.in_channels = 16, .out_channels = 16}, 8, 12, 12), nullptr);
   enable_tuned_kernels(true);
 }
 
 TEST(Conv, StridedOneByOneSurvivesTheShapeThatCrashesOneDnn) {
+  enable_tuned_kernels(false);
   check_conv({.in_channels = 3, .out_channels = 48, .kernel = 1, .stride = 2}, 8, 224, 224);
+  enable_tuned_kernels(true);
   check_conv({.in_channels = 8, .out_channels = 4, .kernel = 1, .stride = {2, 3}, .padding = 1, .groups = 2},
              2, 9, 11);
 }

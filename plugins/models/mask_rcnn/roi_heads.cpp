@@ -4,6 +4,7 @@
 
 #include "dtengine/detection/boxes.h"
 #include "dtengine/detection/roi_align.h"
+#include "dtengine/layers/functional.h"
 #include "sampling.h"
 
 namespace rcnn {
@@ -92,8 +93,9 @@ RoiHeads::RoiHeads(const RoiOptions& options, int64_t width, int64_t classes) : 
 
 std::pair<at::Tensor, at::Tensor> RoiHeads::judge_boxes(const RoiSource& source,
                                                         const std::vector<at::Tensor>& boxes) {
-  const at::Tensor hidden =
-      at::relu(second_->forward(at::relu(first_->forward(source.pool(boxes, kBoxCells).flatten(1)))));
+  at::Tensor hidden = source.pool(boxes, kBoxCells).flatten(1);
+  for (const auto& layer : {first_, second_})
+    hidden = dtengine::fully_connected(hidden, layer->weight, layer->bias, dtengine::Activation::kRelu);
   return {dtengine::at_least_float(logits_->forward(hidden)),
           dtengine::at_least_float(offsets_->forward(hidden)).unflatten(1, {-1, 4})};
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 
 namespace dtengine {
@@ -10,5 +11,21 @@ void enable_tuned_kernels(bool enabled);
 
 /// The instruction set that those kernels use on this processor, such as "AVX2".
 std::string kernel_instruction_set();
+
+/// A promise that no weight or running statistic changes while it lives. Layers that this thread runs without
+/// gradients then fold their norms and rearrange their weights once, and not on every call. Results are the
+/// same with and without it.
+class FixedWeights {
+ public:
+  FixedWeights();
+  ~FixedWeights();
+  FixedWeights(const FixedWeights&) = delete;
+  FixedWeights& operator=(const FixedWeights&) = delete;
+
+  struct Store;
+
+ private:
+  std::unique_ptr<Store> store_;
+};
 
 }  // namespace dtengine

@@ -1,5 +1,7 @@
 #include "dtengine/branched_block.h"
 
+#include "tuned/fused_layer.h"
+
 namespace dtengine {
 namespace {
 
@@ -12,6 +14,7 @@ class ConvBranch : public Block {
     return layer_->forward_with(input, epilogue);
   }
   FusedConv fuse() const override { return layer_->folded(); }
+  const ConvLayer& layer() const { return *layer_; }
 
  private:
   std::shared_ptr<ConvLayer> layer_;
@@ -28,11 +31,36 @@ class IdentityBranch : public Block {
   FusedConv fuse() const override {
     return FusedConv::identity(norm_->weight.numel(), groups_, norm_->weight.device()).then(*norm_);
   }
+  const BatchNorm& norm() const { return *norm_; }
 
  private:
   std::shared_ptr<BatchNorm> norm_;
   int64_t groups_;
 };
+
+/// Nothing unless it is a plain convolution and norm, or a norm alone.
+std::optional<tuned::Branch> as_fusable(const Block& branch) {
+  const Conv* conv = nullptr;
+  const Norm* norm = nullptr;
+  if (const auto* identity = branch.as<IdentityBranch>()) norm = &identity->norm();
+  if (const auto* plain = branch.as<ConvBranch>()) {
+    conv = plain->layer().conv().get();
+    norm = plain->layer().norm().get();
+  }
+  const BatchNorm* batch_norm = norm != nullptr ? tuned::fusable(*norm) : nullptr;
+  return batch_norm != nullptr ? std::optional(tuned::Branch::of(conv, batch_norm)) : std::nullopt;
+}
+
+/// Each adds the sum so far as its residual, which costs no pass of its own.
+at::Tensor add_in_turn(std::span<Block* const> branches, const at::Tensor& input, const Epilogue& epilogue) {
+  at::Tensor sum = epilogue.residual;
+  for (size_t i = 0; i < branches.size(); ++i) {
+    const bool is_last = i + 1 == branches.size();
+    sum = branches[i]->forward(
+        input, {.residual = sum, .activation = is_last ? epilogue.activation : Activation::kNone});
+  }
+  return sum;
+}
 
 /// With the padding that keeps the centre of `kernel` on that of the site's.
 ConvShape with_kernel(ConvShape shape, Extent kernel) {
@@ -107,14 +135,19 @@ std::shared_ptr<BatchNorm> BranchedBlock::new_last_norm() const {
 }
 
 at::Tensor BranchedBlock::forward(const at::Tensor& input, const Epilogue& epilogue) {
-  // Each branch adds the sum so far as its residual, which costs no pass of its own.
-  at::Tensor sum = epilogue.residual;
+  std::vector<tuned::Branch> fusable;
+  std::vector<Block*> plain;
+  std::vector<Block*> others;
   for (const auto& branch : branches_) {
-    const bool is_last = branch == branches_.back();
-    sum = branch->forward(input,
-                          {.residual = sum, .activation = is_last ? epilogue.activation : Activation::kNone});
+    const std::optional<tuned::Branch> parts = as_fusable(*branch);
+    (parts ? plain : others).push_back(branch.get());
+    if (parts) fusable.insert(parts->shape == nullptr ? fusable.begin() : fusable.end(), *parts);
   }
-  return sum;
+  if (plain.empty()) return add_in_turn(others, input, epilogue);
+  const Epilogue ending{.residual = add_in_turn(others, input, {.residual = epilogue.residual}),
+                        .activation = epilogue.activation};
+  if (const auto output = tuned::fused_layer(input, fusable, ending)) return *output;
+  return add_in_turn(plain, input, ending);
 }
 
 FusedConv BranchedBlock::fuse() const {

@@ -119,6 +119,7 @@ at::Tensor roi_align(const at::Tensor& features, const at::Tensor& boxes, const 
   TORCH_CHECK(!images.is_cpu() || (images.ge(0) & images.lt(features.size(0))).all().item<bool>(),
               "roi_align was given a box in none of the ", features.size(0), " images");
   const at::Tensor wide = at_least_float(features);
+  RECORD_USER_SCOPE("roi_align");
   return RoiAlign::apply(wide, boxes.detach().to(wide.device(), wide.scalar_type()).contiguous(),
                          images.to(wide.device(), at::kLong).contiguous(), settings);
 }

@@ -8,35 +8,18 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "kernels/vectors-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace dtengine::kernels::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-using Floats = hn::ScalableTag<float>;
-using Vector = hn::Vec<Floats>;
-
-struct WholeVector {
-  static Vector load(const float* from) { return hn::LoadU(Floats(), from); }
-  static void store(Vector vector, float* to) { hn::StoreU(vector, Floats(), to); }
-};
-
-struct PartVector {
-  size_t lanes;
-  Vector load(const float* from) const { return hn::LoadN(Floats(), from, lanes); }
-  void store(Vector vector, float* to) const { hn::StoreN(vector, Floats(), to, lanes); }
-};
-
 /// Calls body(io, i, c) for each vector, where i indexes the data and c the per-channel arrays.
 template <class Body>
-HWY_INLINE void for_each_vector(size_t count, size_t period, const Body& body) {
-  const size_t lanes = hn::Lanes(Floats());
-  for (size_t start = 0; start < count; start += period) {
-    const size_t width = std::min(period, count - start);
-    size_t c = 0;
-    for (; c + lanes <= width; c += lanes) body(WholeVector{}, start + c, c);
-    if (c < width) body(PartVector{width - c}, start + c, c);
-  }
+HWY_INLINE void for_each_value(int64_t count, int64_t period, const Body& body) {
+  for (int64_t start = 0; start < count; start += period)
+    for_each_vector(std::min(period, count - start),
+                    [&](auto io, int64_t c) HWY_ATTR { body(io, start + c, c); });
 }
 
 /// The clamp passes no gradient where it was at a bound.
@@ -46,16 +29,16 @@ HWY_INLINE Vector through_clamp(const ChannelAffine& affine, Vector y, Vector dy
   return hn::IfThenZeroElse(at_bound, dy);
 }
 
-void sum_deviations(const float* x, size_t count, size_t period, const float* pivot, ChannelTotals totals) {
-  for_each_vector(count, period, [=](auto io, size_t i, size_t c) HWY_ATTR {
+void sum_deviations(const float* x, int64_t count, int64_t period, const float* pivot, ChannelTotals totals) {
+  for_each_value(count, period, [=](auto io, int64_t i, int64_t c) HWY_ATTR {
     const Vector deviation = hn::Sub(io.load(x + i), io.load(pivot + c));
     io.store(hn::Add(deviation, io.load(totals.first + c)), totals.first + c);
     io.store(hn::MulAdd(deviation, deviation, io.load(totals.second + c)), totals.second + c);
   });
 }
 
-void normalize(const ChannelAffine& affine, const float* x, const float* residual, size_t count, float* y) {
-  for_each_vector(count, affine.period, [=](auto io, size_t i, size_t c) HWY_ATTR {
+void normalize(const ChannelAffine& affine, const float* x, const float* residual, int64_t count, float* y) {
+  for_each_value(count, affine.period, [=](auto io, int64_t i, int64_t c) HWY_ATTR {
     const Vector centred = hn::Sub(io.load(x + i), io.load(affine.mean + c));
     Vector value = hn::MulAdd(centred, io.load(affine.scale + c), io.load(affine.bias + c));
     if (residual != nullptr) value = hn::Add(value, io.load(residual + i));
@@ -67,9 +50,9 @@ void normalize(const ChannelAffine& affine, const float* x, const float* residua
   });
 }
 
-void sum_gradients(const ChannelAffine& affine, const float* x, const float* dy, const float* y, size_t count,
-                   float* dresidual, ChannelTotals totals) {
-  for_each_vector(count, affine.period, [=](auto io, size_t i, size_t c) HWY_ATTR {
+void sum_gradients(const ChannelAffine& affine, const float* x, const float* dy, const float* y,
+                   int64_t count, float* dresidual, ChannelTotals totals) {
+  for_each_value(count, affine.period, [=](auto io, int64_t i, int64_t c) HWY_ATTR {
     const Vector centred = hn::Sub(io.load(x + i), io.load(affine.mean + c));
     const Vector output = y != nullptr
                               ? io.load(y + i)
@@ -82,8 +65,13 @@ void sum_gradients(const ChannelAffine& affine, const float* x, const float* dy,
 }
 
 void input_gradient(const ChannelAffine& affine, const float* x, const float* dy, bool dy_is_before_clamp,
-                    const float* offset, const float* slope, size_t count, float* dx) {
-  for_each_vector(count, affine.period, [=](auto io, size_t i, size_t c) HWY_ATTR {
+                    const float* offset, const float* slope, int64_t count, float* dx) {
+  if (x == nullptr) {
+    return for_each_value(count, affine.period, [=](auto io, int64_t i, int64_t c) HWY_ATTR {
+      io.store(hn::Mul(io.load(dy + i), io.load(affine.scale + c)), dx + i);
+    });
+  }
+  for_each_value(count, affine.period, [=](auto io, int64_t i, int64_t c) HWY_ATTR {
     const Vector centred = hn::Sub(io.load(x + i), io.load(affine.mean + c));
     const Vector scale = io.load(affine.scale + c);
     Vector g = io.load(dy + i);
@@ -111,21 +99,21 @@ HWY_EXPORT(sum_gradients);
 HWY_EXPORT(input_gradient);
 HWY_EXPORT(instruction_set);
 
-void sum_deviations(const float* x, size_t count, size_t period, const float* pivot, ChannelTotals totals) {
+void sum_deviations(const float* x, int64_t count, int64_t period, const float* pivot, ChannelTotals totals) {
   HWY_DYNAMIC_DISPATCH(sum_deviations)(x, count, period, pivot, totals);
 }
 
-void normalize(const ChannelAffine& affine, const float* x, const float* residual, size_t count, float* y) {
+void normalize(const ChannelAffine& affine, const float* x, const float* residual, int64_t count, float* y) {
   HWY_DYNAMIC_DISPATCH(normalize)(affine, x, residual, count, y);
 }
 
-void sum_gradients(const ChannelAffine& affine, const float* x, const float* dy, const float* y, size_t count,
-                   float* dresidual, ChannelTotals totals) {
+void sum_gradients(const ChannelAffine& affine, const float* x, const float* dy, const float* y,
+                   int64_t count, float* dresidual, ChannelTotals totals) {
   HWY_DYNAMIC_DISPATCH(sum_gradients)(affine, x, dy, y, count, dresidual, totals);
 }
 
 void input_gradient(const ChannelAffine& affine, const float* x, const float* dy, bool dy_is_before_clamp,
-                    const float* offset, const float* slope, size_t count, float* dx) {
+                    const float* offset, const float* slope, int64_t count, float* dx) {
   HWY_DYNAMIC_DISPATCH(input_gradient)(affine, x, dy, dy_is_before_clamp, offset, slope, count, dx);
 }
 

@@ -5,13 +5,13 @@
 // keeps vectors full when there are few of them.
 #pragma once
 
-#include <cstddef>
+#include <cstdint>
 
 namespace dtengine::kernels {
 
 /// One layer's function: y = clamp((x - mean) * scale + bias + residual, lowest, highest).
 struct ChannelAffine {
-  size_t period = 0;
+  int64_t period = 0;
   const float* mean = nullptr;
   const float* scale = nullptr;
   const float* bias = nullptr;
@@ -26,20 +26,21 @@ struct ChannelTotals {
 };
 
 /// Adds (x - pivot) to the first total and its square to the second.
-void sum_deviations(const float* x, size_t count, size_t period, const float* pivot, ChannelTotals totals);
+void sum_deviations(const float* x, int64_t count, int64_t period, const float* pivot, ChannelTotals totals);
 
 /// Computes y. `residual` may be null. A NaN stays a NaN.
-void normalize(const ChannelAffine& affine, const float* x, const float* residual, size_t count, float* y);
+void normalize(const ChannelAffine& affine, const float* x, const float* residual, int64_t count, float* y);
 
 /// With g the gradient before the clamp, adds g to the first total and g * (x - mean) to the second.
 /// A layer with a residual passes its output `y` and gets g, the residual's gradient, in `dresidual`. Any
 /// other passes null for both, and y is worked out again from x, which costs less than reading it.
-void sum_gradients(const ChannelAffine& affine, const float* x, const float* dy, const float* y, size_t count,
-                   float* dresidual, ChannelTotals totals);
+void sum_gradients(const ChannelAffine& affine, const float* x, const float* dy, const float* y,
+                   int64_t count, float* dresidual, ChannelTotals totals);
 
 /// dx = (g - offset - (x - mean) * slope) * scale, where g is `dy` if `dy_is_before_clamp`.
+/// If x is null, dx = dy * scale.
 void input_gradient(const ChannelAffine& affine, const float* x, const float* dy, bool dy_is_before_clamp,
-                    const float* offset, const float* slope, size_t count, float* dx);
+                    const float* offset, const float* slope, int64_t count, float* dx);
 
 /// The name of the instruction set that these passes run with.
 const char* instruction_set();

@@ -4,8 +4,7 @@
 #include <array>
 #include <vector>
 
-#include "kernels/prefetch.h"
-#include "kernels/small_gemm.h"
+#include "kernels/window.h"
 
 // Highway includes this file again for each instruction set.
 #undef HWY_TARGET_INCLUDE
@@ -13,13 +12,12 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "kernels/vectors-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace dtengine::kernels::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-using Floats = hn::CappedTag<float, kChannelMultiple>;
-using Vector = hn::Vec<Floats>;
 template <size_t kSize>
 using Line = std::array<Vector, kSize>;
 
@@ -80,90 +78,97 @@ HWY_INLINE Line<3> g_transposed(const Line<6>& m) {
 
 /// Applies `kMatrix` down the columns and then along the rows of a square, for every channel. `from(i)` and
 /// `to(i)` give the channels of its i-th cell, row by row.
-template <size_t kIn, size_t kOut, Line<kOut> (*kMatrix)(const Line<kIn>&), class From, class To>
-HWY_INLINE void transform_square(size_t channels, const From& from, const To& to) {
-  for (size_t c = 0; c < channels; c += hn::Lanes(Floats())) {
+template <size_t kIn, size_t kOut, Line<kOut> (*kMatrix)(const Line<kIn>&), bool kAdds = false, class From,
+          class To>
+HWY_INLINE void transform_square(int64_t channels, const From& from, const To& to) {
+  for (int64_t next = 0; next < channels; next += kLanes) {
+    // The last vector may overlap the one before it.
+    const int64_t c = std::min(next, channels - kLanes);
     std::array<Line<kIn>, kOut> half_done;
     HWY_UNROLL(6)
     for (size_t x = 0; x < kIn; ++x) {
       Line<kIn> column;
-      for (size_t y = 0; y < kIn; ++y) column[y] = hn::LoadU(Floats(), from((y * kIn) + x) + c);
+      for (size_t y = 0; y < kIn; ++y) column[y] = WholeVector::load(from((y * kIn) + x) + c);
       const Line<kOut> result = kMatrix(column);
       for (size_t y = 0; y < kOut; ++y) half_done[y][x] = result[y];
     }
     HWY_UNROLL(6)
     for (size_t y = 0; y < kOut; ++y) {
-      const Line<kOut> result = kMatrix(half_done[y]);
-      for (size_t x = 0; x < kOut; ++x) hn::StoreU(result[x], Floats(), to((y * kOut) + x) + c);
+      Line<kOut> result = kMatrix(half_done[y]);
+      for (size_t x = 0; x < kOut; ++x) {
+        float* const cell = to((y * kOut) + x) + c;
+        if constexpr (kAdds)
+          result[x] = WholeVector::load(cell) + hn::IfThenZeroElse(hn::FirstN(Floats(), next - c), result[x]);
+        WholeVector::store(result[x], cell);
+      }
     }
   }
 }
 
 /// Calls visit(pixel, position) for each tile: two functions from a cell's number to its channels, in the
 /// images and in the planes. Cells outside the image share a spare pixel of zeros.
-template <int kSide, class Visit>
-HWY_INLINE void for_each_tile(const TiledImages& images, size_t first, size_t count, const Planes& planes,
+template <int64_t kSide, class Visit>
+HWY_INLINE void for_each_tile(const Images images, int64_t first, int64_t count, const Planes& planes,
                               const Visit& visit) {
   std::vector<float> spare(images.channels);
-  constexpr int kBorder = (kSide - kTileSide) / 2;
-  const auto channels = static_cast<ptrdiff_t>(images.channels);
-  const ptrdiff_t row_stride = channels * images.width;
-
-  for (size_t tile = first; tile < first + count; ++tile) {
-    const size_t tile_row = tile / images.tiles_across();
-    const int top = (static_cast<int>(tile_row % images.tiles_down()) * kTileSide) - kBorder;
-    const int left = (static_cast<int>(tile % images.tiles_across()) * kTileSide) - kBorder;
-    float* const image = images.data + (tile_row / images.tiles_down() * images.height * row_stride);
-
-    std::array<float*, static_cast<size_t>(kSide) * kSide> pixels;
-    for (int y = 0; y < kSide; ++y) {
-      const bool row_is_inside = top + y >= 0 && top + y < images.height;
-      for (int x = 0; x < kSide; ++x) {
-        const bool is_inside = row_is_inside && left + x >= 0 && left + x < images.width;
-        pixels[(y * kSide) + x] =
-            is_inside ? image + ((top + y) * row_stride) + ((left + x) * channels) : spare.data();
+  constexpr int64_t kBorder = (kSide - kTileSide) / 2;
+  const auto axis = [&](int64_t pixels) {
+    return WindowAxis{
+        .positions = tiles_along(pixels), .taps = kSide, .stride = kTileSide, .origin = -kBorder};
+  };
+  const int64_t row_stride = images.channels * images.width;
+  WindowCursor cursor({axis(images.height), axis(images.width)}, first);
+  for (int64_t tile = 0; tile < count; ++tile, cursor.advance()) {
+    std::array<float*, kSide * kSide> pixels;
+    if (cursor.is_within(images)) {
+      float* const corner = images.pixel(cursor.image(), cursor.top(), cursor.left());
+      for (int64_t y = 0; y < kSide; ++y) {
+        for (int64_t x = 0; x < kSide; ++x)
+          pixels[(y * kSide) + x] = corner + (y * row_stride) + (x * images.channels);
       }
+    } else {
+      float** next = pixels.data();
+      cursor.for_each_tap(images, spare.data(), [&](float* pixel) { *next++ = pixel; });
     }
-    // A tile reads several rows a little at a time, which processors do not foresee. So each tile fetches
-    // its share of the rows that the next row of tiles adds, which lie one after the other.
-    const ptrdiff_t share = channels * kTileSide * kTileSide;
-    const ptrdiff_t ahead =
-        (std::min(top + kSide, images.height) * row_stride) + ((left + kBorder) / kTileSide * share);
-    for (ptrdiff_t i = ahead; i < ahead + share; i += kChannelMultiple) prefetch(image, i);
-
-    const Planes row = planes.from_row(tile - first);
-    visit([&](size_t cell) { return pixels[cell]; }, [row](size_t cell) { return row.plane(cell); });
+    const Planes row = planes.from_row(tile);
+    visit([&](int64_t cell) { return pixels[cell]; }, [row](int64_t cell) { return row.plane(cell); });
   }
 }
 
-void transform_input(const TiledImages& images, size_t first, size_t count, const Planes& planes) {
+void transform_input(const Images& images, int64_t first, int64_t count, const Planes& planes) {
   for_each_tile<6>(images, first, count, planes, [&](auto pixel, auto position) HWY_ATTR {
     transform_square<6, 6, b_transposed>(images.channels, pixel, position);
   });
 }
 
-void transform_output_gradient(const TiledImages& images, size_t first, size_t count, const Planes& planes) {
+void transform_output_gradient(const Images& images, int64_t first, int64_t count, const Planes& planes) {
   for_each_tile<4>(images, first, count, planes, [&](auto pixel, auto position) HWY_ATTR {
     transform_square<4, 6, a_itself>(images.channels, pixel, position);
   });
 }
 
-void restore_output(const TiledImages& images, size_t first, size_t count, const Planes& planes) {
+void restore_output(const Images& images, int64_t first, int64_t count, const Planes& planes) {
   for_each_tile<4>(images, first, count, planes, [&](auto pixel, auto position) HWY_ATTR {
     transform_square<6, 4, a_transposed>(images.channels, position, pixel);
   });
 }
 
-void transform_kernel(const float* kernel, size_t channels, bool turned, const Planes& planes) {
-  transform_square<3, 6, g_itself>(
-      channels, [=](size_t tap) { return kernel + ((turned ? 8 - tap : tap) * channels); },
-      [planes](size_t cell) { return planes.plane(cell); });
+void add_restored_output(const Images& images, int64_t first, int64_t count, const Planes& planes) {
+  for_each_tile<4>(images, first, count, planes, [&](auto pixel, auto position) HWY_ATTR {
+    transform_square<6, 4, a_transposed, true>(images.channels, position, pixel);
+  });
 }
 
-void restore_kernel_gradient(const Planes& planes, size_t channels, float* kernel) {
+void transform_kernel(const float* kernel, int64_t channels, const Planes& planes) {
+  transform_square<3, 6, g_itself>(
+      channels, [=](int64_t tap) { return kernel + (tap * channels); },
+      [planes](int64_t cell) { return planes.plane(cell); });
+}
+
+void restore_kernel_gradient(const Planes& planes, int64_t channels, float* kernel) {
   transform_square<6, 3, g_transposed>(
-      channels, [planes](size_t cell) { return planes.plane(cell); },
-      [=](size_t tap) { return kernel + (tap * channels); });
+      channels, [planes](int64_t cell) { return planes.plane(cell); },
+      [=](int64_t tap) { return kernel + (tap * channels); });
 }
 
 }  // namespace
@@ -176,26 +181,31 @@ namespace dtengine::kernels {
 HWY_EXPORT(transform_input);
 HWY_EXPORT(transform_output_gradient);
 HWY_EXPORT(restore_output);
+HWY_EXPORT(add_restored_output);
 HWY_EXPORT(transform_kernel);
 HWY_EXPORT(restore_kernel_gradient);
 
-void transform_input(const TiledImages& images, size_t first, size_t count, const Planes& planes) {
+void transform_input(const Images& images, int64_t first, int64_t count, const Planes& planes) {
   HWY_DYNAMIC_DISPATCH(transform_input)(images, first, count, planes);
 }
 
-void transform_output_gradient(const TiledImages& images, size_t first, size_t count, const Planes& planes) {
+void transform_output_gradient(const Images& images, int64_t first, int64_t count, const Planes& planes) {
   HWY_DYNAMIC_DISPATCH(transform_output_gradient)(images, first, count, planes);
 }
 
-void restore_output(const TiledImages& images, size_t first, size_t count, const Planes& planes) {
+void restore_output(const Images& images, int64_t first, int64_t count, const Planes& planes) {
   HWY_DYNAMIC_DISPATCH(restore_output)(images, first, count, planes);
 }
 
-void transform_kernel(const float* kernel, size_t channels, bool turned, const Planes& planes) {
-  HWY_DYNAMIC_DISPATCH(transform_kernel)(kernel, channels, turned, planes);
+void add_restored_output(const Images& images, int64_t first, int64_t count, const Planes& planes) {
+  HWY_DYNAMIC_DISPATCH(add_restored_output)(images, first, count, planes);
 }
 
-void restore_kernel_gradient(const Planes& planes, size_t channels, float* kernel) {
+void transform_kernel(const float* kernel, int64_t channels, const Planes& planes) {
+  HWY_DYNAMIC_DISPATCH(transform_kernel)(kernel, channels, planes);
+}
+
+void restore_kernel_gradient(const Planes& planes, int64_t channels, float* kernel) {
   HWY_DYNAMIC_DISPATCH(restore_kernel_gradient)(planes, channels, kernel);
 }
 

@@ -10,10 +10,12 @@
 //
 //   dg = G' [(A dy A') . (B' d B)] G
 //
-// Channels are innermost everywhere, and their counts are multiples of kChannelMultiple.
+// Channels are innermost everywhere, and there are at least kLine of them.
 #pragma once
 
-#include <cstddef>
+#include <cstdint>
+
+#include "kernels/images.h"
 
 namespace dtengine::kernels {
 
@@ -23,36 +25,32 @@ inline constexpr int kTilePositions = 36;
 /// One matrix for each position.
 struct Planes {
   float* data = nullptr;
-  size_t row_stride = 0;
-  size_t plane_stride = 0;
+  int64_t row_stride = 0;
+  int64_t plane_stride = 0;
 
-  float* plane(size_t position) const { return data + (position * plane_stride); }
-  Planes from_row(size_t row) const { return {data + (row * row_stride), row_stride, plane_stride}; }
+  float* plane(int64_t position) const { return data + (position * plane_stride); }
+  Planes from_row(int64_t row) const { return {data + (row * row_stride), row_stride, plane_stride}; }
 };
 
-/// [N, H, W, C]. Tiles are numbered by image, then row, then column.
-struct TiledImages {
-  float* data = nullptr;
-  int height = 0;
-  int width = 0;
-  size_t channels = 0;
-
-  size_t tiles_down() const { return (height + kTileSide - 1) / kTileSide; }
-  size_t tiles_across() const { return (width + kTileSide - 1) / kTileSide; }
-};
+/// Tiles are numbered by image, then row, then column.
+constexpr int64_t tiles_along(int64_t pixels) {
+  return (pixels + kTileSide - 1) / kTileSide;
+}
 
 /// Each moves `count` tiles from `first` on between the images and rows 0, 1, ... of the planes.
 /// B' d B, with a border of zeros.
-void transform_input(const TiledImages& images, size_t first, size_t count, const Planes& planes);
+void transform_input(const Images& images, int64_t first, int64_t count, const Planes& planes);
 /// A dy A'
-void transform_output_gradient(const TiledImages& images, size_t first, size_t count, const Planes& planes);
+void transform_output_gradient(const Images& images, int64_t first, int64_t count, const Planes& planes);
 /// A' m A
-void restore_output(const TiledImages& images, size_t first, size_t count, const Planes& planes);
+void restore_output(const Images& images, int64_t first, int64_t count, const Planes& planes);
+/// The same, added to what the images hold.
+void add_restored_output(const Images& images, int64_t first, int64_t count, const Planes& planes);
 
 /// Each moves one kernel, [3, 3, channels], to or from row 0 of the planes.
-/// G g G', after turning g half a turn if `turned`.
-void transform_kernel(const float* kernel, size_t channels, bool turned, const Planes& planes);
+/// G g G'
+void transform_kernel(const float* kernel, int64_t channels, const Planes& planes);
 /// G' m G
-void restore_kernel_gradient(const Planes& planes, size_t channels, float* kernel);
+void restore_kernel_gradient(const Planes& planes, int64_t channels, float* kernel);
 
 }  // namespace dtengine::kernels

@@ -4,9 +4,9 @@
 
 #include "dtengine/error.h"
 #include "dtengine/text.h"
-#include "dtengine/tuning.h"
+
 #include "layers/tensor_traits.h"
-#include "layers/winograd_conv.h"
+#include "tuned/fused_layer.h"
 
 namespace dtengine {
 
@@ -27,11 +27,9 @@ Conv::Conv(const ConvShape& shape) : shape_(shape) {
   if (shape.bias) bias = register_parameter("bias", torch::zeros({shape.out_channels}));
 }
 
-at::Tensor Conv::forward(const at::Tensor& input) const {
-  if (tuned_kernels_enabled() && suits_winograd(input, *this)) {
-    const at::Tensor output = winograd_conv(input, weight);
-    return bias.defined() ? output + bias.view({-1, 1, 1}) : output;
-  }
+at::Tensor Conv::forward(const at::Tensor& input, const Epilogue& epilogue) const {
+  if (const auto output = tuned::fused_layer(input, tuned::Branch::of(this, nullptr), epilogue))
+    return *output;
   Extent padding = shape_.effective_padding();
   at::Tensor x = input;
   for (const int axis : {0, 1}) {
@@ -45,9 +43,11 @@ at::Tensor Conv::forward(const at::Tensor& input) const {
     const auto [rows, columns] = *padding;
     if (!both_are(padding, 0)) x = at::pad(x, {columns, columns, rows, rows});
     x = at::avg_pool2d(x, {1, 1}, *shape_.stride);
-    return at::conv2d(x, weight, bias, /*stride=*/1, *Extent(0), /*dilation=*/1, shape_.groups);
+    return epilogue.apply(
+        at::conv2d(x, weight, bias, /*stride=*/1, *Extent(0), /*dilation=*/1, shape_.groups));
   }
-  return at::conv2d(x, weight, bias, *shape_.stride, *padding, *shape_.dilation, shape_.groups);
+  return epilogue.apply(
+      at::conv2d(x, weight, bias, *shape_.stride, *padding, *shape_.dilation, shape_.groups));
 }
 
 }  // namespace dtengine

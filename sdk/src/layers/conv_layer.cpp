@@ -1,6 +1,9 @@
 #include "dtengine/layers/conv_layer.h"
 
+#include <ATen/record_function.h>
+
 #include "dtengine/error.h"
+#include "tuned/fused_layer.h"
 
 namespace dtengine {
 
@@ -34,9 +37,14 @@ ConvLayer::Slot ConvLayer::make_slot(torch::nn::Module& owner, const std::string
 }
 
 at::Tensor ConvLayer::forward_with(const at::Tensor& input, const Epilogue& epilogue) {
+  RECORD_USER_SCOPE(label_);
   if (block_) return block_->forward(input, epilogue);
-  const at::Tensor convolved = conv_->forward(input);
-  return norm_ ? norm_->forward(convolved, epilogue) : epilogue.apply(convolved);
+  if (!norm_) return conv_->forward(input, epilogue);
+  if (const BatchNorm* norm = tuned::fusable(*norm_)) {
+    if (const auto output = tuned::fused_layer(input, tuned::Branch::of(conv_.get(), norm), epilogue))
+      return *output;
+  }
+  return norm_->forward(conv_->forward(input), epilogue);
 }
 
 FusedConv ConvLayer::folded() const {

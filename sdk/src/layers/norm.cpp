@@ -2,7 +2,9 @@
 
 #include "dtengine/error.h"
 #include "dtengine/text.h"
-#include "layers/fused_batch_norm.h"
+#include "layers/norm_arithmetic.h"
+#include "layers/shared_batch_norm.h"
+#include "tuned/fused_layer.h"
 
 namespace dtengine {
 
@@ -34,21 +36,12 @@ at::Tensor BatchNorm::forward(const at::Tensor& input, const Epilogue& epilogue)
     throw Error(
         concat("a batch norm of ", weight.numel(), " channels was given a tensor of shape ", input.sizes()));
   }
-  // The fused passes know only the activations that clamp.
-  if (epilogue.activation == Activation::kHardSwish)
-    return Epilogue{.activation = epilogue.activation}.apply(forward(input, {.residual = epilogue.residual}));
-
   if (watcher_) watcher_(input);
+  if (const auto output = tuned::fused_layer(input, tuned::Branch::of(nullptr, this), epilogue))
+    return *output;
   if (uses_batch_statistics()) {
-    if (input.numel() == weight.numel() && !sum_over_ranks_) {
-      throw InputError(
-          "batch norm cannot train on one value for each channel; raise data.batch_size, lower "
-          "train.accumulate, or use larger images");
-    }
-    num_batches_tracked.add_(1);
-  }
-  if ((uses_batch_statistics() && sum_over_ranks_) || suits_tuned_passes(input, *this, epilogue)) {
-    return fused_batch_norm(input, *this, epilogue);
+    if (sum_over_ranks_) return epilogue.apply(shared_batch_norm(input, *this));
+    count_batch(*this, input.numel() / input.size(1));
   }
   return epilogue.apply(at::batch_norm(input, weight, bias, running_mean, running_var,
                                        uses_batch_statistics(), settings_.momentum, settings_.eps,

@@ -5,6 +5,8 @@
 
 #include <optional>
 
+#include "dtengine/layers/activation.h"
+
 namespace dtengine {
 
 /// One number for both directions, or {vertical, horizontal}.
@@ -28,7 +30,7 @@ class Conv : public torch::nn::Module {
  public:
   explicit Conv(const ConvShape& shape);
 
-  at::Tensor forward(const at::Tensor& input) const;
+  at::Tensor forward(const at::Tensor& input, const Epilogue& epilogue = {}) const;
   const ConvShape& shape() const { return shape_; }
 
   at::Tensor weight;

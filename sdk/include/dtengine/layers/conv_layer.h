@@ -62,6 +62,9 @@ class ConvLayer : public torch::nn::Module {
   /// Gives the convolution another stride or a bias, and keeps its weights. Not while there is a block.
   void reshape(const ConvShape& shape);
 
+  /// What profiles call it. The engine gives each layer its full name.
+  void set_label(std::string label) { label_ = std::move(label); }
+
   /// Both are null while a block stands in for them.
   const std::shared_ptr<Conv>& conv() const { return conv_; }
   const std::shared_ptr<Norm>& norm() const { return norm_; }
@@ -85,6 +88,7 @@ class ConvLayer : public torch::nn::Module {
   std::shared_ptr<Block> block_;
   std::shared_ptr<BatchNorm> displaced_norm_;
   Activation activation_ = Activation::kNone;
+  std::string label_ = "convolution";
 };
 
 /// Every ConvLayer within `root`, those inside blocks too, under the full name of its convolution.

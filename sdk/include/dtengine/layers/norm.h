@@ -50,6 +50,7 @@ class BatchNorm : public Norm {
   const SumOverRanks& sum_over_ranks() const { return sum_over_ranks_; }
   /// Shows every input to `watcher`, until that is replaced with null.
   void watch(Watcher watcher) { watcher_ = std::move(watcher); }
+  bool is_watched() const { return watcher_ != nullptr; }
 
   at::Tensor weight;
   at::Tensor bias;

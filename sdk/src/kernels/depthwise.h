@@ -1,0 +1,16 @@
+// Convolution in which each channel has a kernel of its own. Kernels are [taps, channels].
+#pragma once
+
+#include "kernels/window.h"
+
+namespace dtengine::kernels {
+
+/// For `count` positions from `first` on, writes or adds the sum over taps of source times kernel.
+void convolve_depthwise(const Images& source, const Window& window, const float* kernel, int64_t first,
+                        int64_t count, const Images& destination, bool adds);
+
+/// Adds to `sums`, for each tap, the sum over those positions of source times `gradient`'s pixel.
+void sum_depthwise_products(const Images& source, const Window& window, const Images& gradient, int64_t first,
+                            int64_t count, float* sums);
+
+}  // namespace dtengine::kernels

@@ -1,0 +1,95 @@
+#include "tuned/channel_work.h"
+
+#include <limits>
+
+namespace dtengine::tuned {
+namespace {
+
+/// Few enough terms to add up in float32.
+constexpr int64_t kMostPeriodsInRun = 512;
+
+int64_t period_of(int64_t channels) {
+  return channels * at::divup(128, channels);
+}
+
+}  // namespace
+
+std::vector<float> repeat_channels(const at::Tensor& numbers, int64_t channels, float otherwise) {
+  std::vector<float> repeated(period_of(channels), otherwise);
+  if (!numbers.defined()) return repeated;
+  const at::Tensor source = numbers.to(at::kFloat).contiguous();
+  for (auto to = repeated.begin(); to != repeated.end();)
+    to = std::copy_n(source.const_data_ptr<float>(), channels, to);
+  return repeated;
+}
+
+ChannelFunction::ChannelFunction(NormStep step, int64_t channels)
+    : step_(std::move(step)),
+      mean_(repeat_channels(step_.mean, channels, 0)),
+      scale_(repeat_channels(step_.scale, channels, 1)),
+      bias_(repeat_channels(step_.bias, channels, 0)) {}
+
+kernels::ChannelAffine ChannelFunction::with(Activation activation) const {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  return {.period = std::ssize(mean_),
+          .mean = mean_.data(),
+          .scale = scale_.data(),
+          .bias = bias_.data(),
+          .lowest = activation == Activation::kNone ? -kInfinity : 0,
+          .highest = activation == Activation::kRelu6 ? 6 : kInfinity};
+}
+
+ChannelSums::ChannelSums(int64_t channels) : channels_(channels), period_(period_of(channels)) {}
+
+void ChannelSums::add_powers(int64_t part, const float* values, int64_t pixels) {
+  for (int64_t start = 0; start < pixels * channels_; start += kMostPeriodsInRun * period_) {
+    const int64_t count = std::min(kMostPeriodsInRun * period_, (pixels * channels_) - start);
+    // Deviations from nearby values keep float32 sums accurate when the mean is large beside the spread.
+    const float* pivots = values + start;
+    kernels::sum_deviations(values + start, count, period_, pivots, start_run(part));
+    end_run(part, pivots, count);
+  }
+}
+
+kernels::ChannelTotals ChannelSums::start_run(int64_t part) {
+  std::vector<float>& run = parts_[part].run;
+  run.assign(2 * period_, 0);
+  return {run.data(), run.data() + period_};
+}
+
+void ChannelSums::end_run(int64_t part, const float* pivots, int64_t values) {
+  const float* run = parts_[part].run.data();
+  parts_[part].sums.resize(2 * channels_);
+  double* sums = parts_[part].sums.data();
+  for (int64_t row = 0; row < period_; row += channels_) {
+    const float* first = run + row;
+    const float* second = first + period_;
+    for (int64_t c = 0; c < channels_; ++c) sums[c] += first[c];
+    for (int64_t c = 0; c < channels_; ++c) sums[channels_ + c] += second[c];
+    if (row >= values) continue;
+    const auto terms = static_cast<double>(at::divup(values - row, period_));
+    for (int64_t c = 0; c < channels_; ++c) {
+      const double pivot = pivots[row + c];
+      sums[c] += terms * pivot;
+      sums[channels_ + c] += pivot * ((2.0 * first[c]) + (terms * pivot));
+    }
+  }
+}
+
+at::Tensor ChannelSums::totals() const {
+  at::Tensor result = at::zeros({2, channels_}, at::kDouble);
+  auto* totals = result.data_ptr<double>();
+  for (const Part& part : parts_) {
+    for (size_t i = 0; i < part.sums.size(); ++i) totals[i] += part.sums[i];
+  }
+  return result;
+}
+
+Partition channel_blocks(const at::Tensor& images) {
+  const int64_t channels = images.size(1);
+  const int64_t period = period_of(channels);
+  const int64_t periods = std::clamp<int64_t>(int64_t{32} * 1024 / period, 32, kMostPeriodsInRun);
+  return {pixels_of(images), periods * (period / channels)};
+}
+
+}  // namespace dtengine::tuned

@@ -1,0 +1,42 @@
+// activation(sum over branches of norm(conv(input)) + residual), as one autograd node on the CPU.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <typeinfo>
+
+#include "dtengine/layers/conv.h"
+#include "dtengine/layers/norm.h"
+
+namespace dtengine::tuned {
+
+/// A convolution, a batch norm, or one after the other.
+struct Branch {
+  const ConvShape* shape = nullptr;
+  at::Tensor weight;
+  at::Tensor bias;
+  bool weight_is_temporary = false;
+  const BatchNorm* norm = nullptr;
+
+  static Branch of(const Conv* conv, const BatchNorm* norm) {
+    if (conv == nullptr) return {.norm = norm};
+    return {.shape = &conv->shape(), .weight = conv->weight, .bias = conv->bias, .norm = norm};
+  }
+};
+
+/// Null unless it is a batch norm whose `forward` need not be called: no subclass, and with no watcher.
+inline const BatchNorm* fusable(const Norm& norm) {
+  const auto* batch_norm = typeid(norm) == typeid(BatchNorm) ? static_cast<const BatchNorm*>(&norm) : nullptr;
+  return batch_norm != nullptr && !batch_norm->is_watched() ? batch_norm : nullptr;
+}
+
+/// Nothing, if the tuned kernels are off or do not apply. Only the first branch may lack a convolution.
+std::optional<at::Tensor> fused_layer(const at::Tensor& input, std::span<const Branch> branches,
+                                      const Epilogue& epilogue);
+
+inline std::optional<at::Tensor> fused_layer(const at::Tensor& input, const Branch& branch,
+                                             const Epilogue& epilogue) {
+  return fused_layer(input, {&branch, 1}, epilogue);
+}
+
+}  // namespace dtengine::tuned

@@ -1,0 +1,102 @@
+// A norm that needs the batch's statistics takes them from each run of the convolution's output while that is
+// in cache, and one more pass normalises and adds all branches. Any other norm, and a bias, is applied to
+// each run there and then, with the residual and the activation.
+#include "tuned/fixed_weights.h"
+#include "tuned/layer_plan.h"
+
+namespace dtengine::tuned {
+namespace {
+
+void convolve(const Branch& branch, const BranchPlan& plan, const at::Tensor& input, const at::Tensor& output,
+              const Finish& finish) {
+  const auto prepare = [&] { return plan.algorithm->prepare(branch.weight); };
+  const at::Tensor prepared = branch.weight_is_temporary
+                                  ? prepare()
+                                  : *derived_from<at::Tensor>(branch.weight, plan.algorithm, prepare);
+  plan.algorithm->forward(plan.shape, input, prepared, output, finish);
+}
+
+std::shared_ptr<const ChannelFunction> fixed_function(const Branch& branch, int64_t channels) {
+  if (branch.norm == nullptr) {
+    const at::Tensor bias = branch.bias.defined() ? branch.bias.detach() : branch.bias;
+    return std::make_shared<ChannelFunction>(NormStep{.bias = bias}, channels);
+  }
+  return derived_from<ChannelFunction>(branch.norm->running_mean, branch.norm, [&] {
+    return ChannelFunction(step_from_running_statistics(*branch.norm), channels);
+  });
+}
+
+bool uses_batch(const Branch& branch) {
+  return branch.norm != nullptr && branch.norm->uses_batch_statistics();
+}
+
+void convolve_and_finish(const Branch& branch, BranchPlan& plan, const at::Tensor& input,
+                         const Epilogue& epilogue, const at::Tensor& output) {
+  const int64_t channels = output.size(1);
+  plan.function = fixed_function(branch, channels);
+  const kernels::ChannelAffine affine = plan.function->with(epilogue.activation);
+  const Finish finish = [&](int64_t /*part*/, int64_t first, int64_t count) {
+    float* const values = from_pixel(output, first);
+    kernels::normalize(affine, values, from_pixel(epilogue.residual, first), count * channels, values);
+  };
+  const bool does_nothing = !plan.function->step().bias.defined() && !epilogue.residual.defined() &&
+                            epilogue.activation == Activation::kNone;
+  convolve(branch, plan, input, output, does_nothing ? nullptr : finish);
+}
+
+/// Gives what the branch's function applies to, and sets that function.
+at::Tensor convolve_and_measure(const Branch& branch, BranchPlan& plan, const at::Tensor& input,
+                                at::IntArrayRef output_sizes) {
+  const int64_t channels = output_sizes[1];
+  at::Tensor convolved = plan.algorithm != nullptr ? new_images(output_sizes) : input;
+  ChannelSums sums(channels);
+  const Finish measure = [&](int64_t part, int64_t first, int64_t count) {
+    sums.add_powers(part, from_pixel(convolved, first), count);
+  };
+  if (plan.algorithm != nullptr) {
+    convolve(branch, plan, input, convolved, uses_batch(branch) ? measure : nullptr);
+  } else if (uses_batch(branch)) {
+    channel_blocks(input).for_each_block(measure);
+  }
+  plan.function = uses_batch(branch)
+                      ? std::make_shared<ChannelFunction>(
+                            step_from_batch(*branch.norm, sums.totals(), pixels_of(convolved)), channels)
+                      : fixed_function(branch, channels);
+  return convolved;
+}
+
+void add_branches(const LayerPlan& plan, std::span<const at::Tensor> convolved, const at::Tensor& residual,
+                  const at::Tensor& output) {
+  channel_blocks(output).for_each_block([&](int64_t /*part*/, int64_t first, int64_t count) {
+    for (size_t i = 0; i < convolved.size(); ++i) {
+      const Activation activation = i + 1 == convolved.size() ? plan.activation : Activation::kNone;
+      kernels::normalize(plan.branches[i].function->with(activation), from_pixel(convolved[i], first),
+                         from_pixel(i == 0 ? residual : output, first), count * output.size(1),
+                         from_pixel(output, first));
+    }
+  });
+}
+
+}  // namespace
+
+LayerTensors layer_forward(LayerPlan& plan, std::span<const Branch> branches, const at::Tensor& input,
+                           const at::Tensor& residual, const at::Tensor& output) {
+  LayerTensors saved{.input = input};
+  for (const Branch& branch : branches) saved.weights.push_back(branch.weight);
+  const Branch& first = branches.front();
+  const bool is_one_pass = branches.size() == 1 && first.shape != nullptr && !uses_batch(first) &&
+                           !(first.norm != nullptr && plan.branches.front().trains_function);
+  if (is_one_pass) {
+    convolve_and_finish(first, plan.branches.front(), input, {residual, plan.activation}, output);
+    saved.convolved.emplace_back();
+  } else {
+    for (size_t i = 0; i < branches.size(); ++i)
+      saved.convolved.push_back(convolve_and_measure(branches[i], plan.branches[i], input, output.sizes()));
+    add_branches(plan, saved.convolved, residual, output);
+  }
+  if (plan.activation != Activation::kNone && (is_one_pass || plan.has_residual || branches.size() > 1))
+    saved.output = output;
+  return saved;
+}
+
+}  // namespace dtengine::tuned

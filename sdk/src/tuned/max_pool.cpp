@@ -1,0 +1,73 @@
+#include "tuned/max_pool.h"
+
+#include <torch/csrc/autograd/custom_function.h>
+
+#include "dtengine/tuning.h"
+#include "kernels/maxima.h"
+#include "layers/tensor_traits.h"
+#include "tuned/sweeps.h"
+#include "tuned/workspace.h"
+
+namespace dtengine::tuned {
+namespace {
+
+struct Pooling : torch::CustomClassHolder {
+  kernels::Window window;
+  std::vector<int64_t> input_sizes;
+  bool is_trained = false;
+};
+
+struct MaxPool : torch::autograd::Function<MaxPool> {
+  static at::Tensor forward(torch::autograd::AutogradContext* context, const at::Tensor& input,
+                            const c10::intrusive_ptr<Pooling>& pooling) {
+    const kernels::Window& window = pooling->window;
+    at::Tensor output =
+        new_images({input.size(0), input.size(1), window.down.positions, window.across.positions});
+    const at::Tensor winners = pooling->is_trained ? at::empty({output.numel()}, at::kByte) : at::Tensor();
+    at::parallel_for(0, pixels_of(output), 64, [&](int64_t begin, int64_t end) {
+      kernels::find_maxima(images_of(input), window, begin, end - begin, images_of(output),
+                           winners.defined() ? winners.data_ptr<uint8_t>() : nullptr);
+    });
+    context->save_for_backward({winners});
+    context->saved_data["pooling"] = at::IValue::make_capsule(pooling);
+    return output;
+  }
+
+  static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
+                                                 const torch::autograd::variable_list& output_gradients) {
+    const auto pooling =
+        c10::static_intrusive_pointer_cast<Pooling>(context->saved_data["pooling"].toCapsule());
+    const at::Tensor winners = context->get_saved_variables()[0];
+    const at::Tensor gradient = channels_last(output_gradients[0]);
+    const at::Tensor of_input = new_images(pooling->input_sizes);
+    at::parallel_for(0, of_input.size(0), 1, [&](int64_t begin, int64_t end) {
+      for (int64_t image = begin; image < end; ++image) {
+        kernels::spread_to_winners(images_of(gradient), winners.const_data_ptr<uint8_t>(), pooling->window,
+                                   image, images_of(of_input));
+      }
+    });
+    return {of_input, {}};
+  }
+};
+
+}  // namespace
+
+std::optional<at::Tensor> max_pool(const at::Tensor& input, Extent kernel, Extent stride, Extent padding) {
+  if (!tuned_kernels_enabled() || input.dim() != 4 || input.numel() == 0 || !is_cpu_float(input))
+    return std::nullopt;
+  for (const int axis : {0, 1}) {
+    // ATen has the words for what is wrong.
+    if (kernel->at(axis) < 1 || stride->at(axis) < 1 || padding->at(axis) < 0 ||
+        2 * padding->at(axis) > kernel->at(axis))
+      return std::nullopt;
+  }
+  const auto pooling = c10::make_intrusive<Pooling>();
+  pooling->window = forward_window({.kernel = kernel, .stride = stride, .padding = padding}, input.sizes());
+  pooling->input_sizes = input.sizes().vec();
+  pooling->is_trained = at::GradMode::is_enabled() && input.requires_grad();
+  if (pooling->window.positions_in_image() == 0 || pooling->window.taps() > kernels::kMostPooledTaps)
+    return std::nullopt;
+  return MaxPool::apply(channels_last(input), pooling);
+}
+
+}  // namespace dtengine::tuned
