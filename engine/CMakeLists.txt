@@ -46,8 +46,9 @@ engine_library(data TENSORS USES util images device PRIVATE Threads::Threads)
 engine_library(optim TENSORS USES util)
 engine_library(checkpoint TENSORS USES util PRIVATE Crc32c::crc32c ZLIB::ZLIB)
 engine_library(model TENSORS USES util config report download checkpoint)
+engine_library(profile TENSORS USES util)
 engine_library(train TENSORS
-  USES util images config plugins report device distributed datasets transforms data optim checkpoint model
+  USES util images config plugins report device distributed datasets transforms data optim checkpoint model profile
   PRIVATE Crc32c::crc32c)
 
 # See distributed/gloo_declarations.h.

@@ -120,6 +120,10 @@ void Device::open_gpu(const DeviceOptions& options, const MachineShare& share) {
 }
 
 void Device::open_cpu(const DeviceOptions& options) {
+  // oneDNN keeps a set-up for each shape that it has seen, and by default 1,024 of them in each of two
+  // caches.
+  for (const char* cache : {"ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"})
+    setenv(cache, "256", /*replace=*/0);
   const bool tuned = tuned_kernels_enabled();
   if (tuned) install_caching_cpu_allocator();
   if (compute_type_ != weight_type() && !processor_has(options.precision))
@@ -150,6 +154,10 @@ std::function<at::Tensor()> Device::download(const at::Tensor& tensor) const {
     wait();
     return copy;
   };
+}
+
+void Device::wait() const {
+  if (is_gpu()) cuda::mark_queue()();
 }
 
 void seed_generators(Rng rng) {

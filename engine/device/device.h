@@ -58,6 +58,8 @@ class Device {
   void upload(const std::vector<at::Tensor*>& tensors) const;
   /// Starts to copy `tensor` to the host. The result waits for the copy, and gives it.
   std::function<at::Tensor()> download(const at::Tensor& tensor) const;
+  /// Until all that is queued has been done.
+  void wait() const;
 
  private:
   void open_gpu(const DeviceOptions& options, const MachineShare& share);

@@ -18,6 +18,7 @@ class RunFolder {
   fs::path result() const { return path_ / "result.json"; }
   fs::path tables() const { return path_ / "tables.json"; }
   fs::path bad_samples() const { return path_ / "bad_samples.txt"; }
+  fs::path trace() const { return path_ / "trace.json"; }
   fs::path checkpoints() const { return path_ / "checkpoints"; }
   fs::path final_weights() const { return path_ / "final.safetensors"; }
   fs::path best_weights() const { return path_ / "best.safetensors"; }

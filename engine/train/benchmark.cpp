@@ -1,5 +1,7 @@
 #include "engine/train/benchmark.h"
 
+#include "dtengine/tuning.h"
+#include "engine/profile/summary.h"
 #include "engine/train/prediction.h"
 #include "engine/train/stepper.h"
 #include "engine/util/stopwatch.h"
@@ -7,13 +9,20 @@
 namespace dtengine {
 namespace {
 
-/// `step` is told whether it is the last, which must wait for the device.
-double images_per_second(const Experiment& experiment, const BenchmarkLength& length,
-                         const std::function<void(bool is_last)>& step) {
-  for (int i = 1; i <= length.warmup; ++i) step(i == length.warmup);
-  const Stopwatch watch;
-  for (int i = 1; i <= length.iterations; ++i) step(i == length.iterations);
-  return static_cast<double>(length.iterations) * experiment.config().data.batch_size / watch.seconds();
+Latencies time_iterations(const Experiment& experiment, const BenchmarkPlan& plan,
+                          const std::function<void()>& iteration) {
+  for (int i = 0; i < plan.warmup; ++i) iteration();
+  std::optional<Profiler> profiler;
+  if (!plan.trace.empty())
+    profiler.emplace(*experiment.model().object(), [&] { experiment.device().wait(); });
+  Latencies latencies(plan.iterations);
+  for (double& seconds : latencies) {
+    const Stopwatch watch;
+    iteration();
+    seconds = watch.seconds();
+  }
+  if (profiler) report_profile(profiler->profile(), plan.trace);
+  return latencies;
 }
 
 Batch next_batch(const Experiment& experiment, Loader& loader) {
@@ -29,31 +38,43 @@ RequestStream whole_batches(const Experiment& experiment) {
 
 }  // namespace
 
-double measure_training(const Experiment& experiment, const BenchmarkLength& length) {
+Latencies measure_training(const Experiment& experiment, const BenchmarkPlan& plan) {
   Stepper stepper(experiment, {.batches_per_epoch = experiment.order().batches_per_epoch()}, 0);
-  return images_per_second(experiment, length, [&](bool is_last) {
+  return time_iterations(experiment, plan, [&] {
     if (!stepper.load())
       require_tolerable(gather_bad_samples({}, stepper.bad_samples()), {}, experiment.train_feed().source,
                         experiment.config().data.skip_bad);
     stepper.step();
-    stepper.take_reports(/*including_latest=*/is_last);
+    stepper.take_reports(/*including_latest=*/false);  // As in a run, a GPU may be one step behind.
   });
 }
 
-double measure_loading(const Experiment& experiment, const BenchmarkLength& length) {
+Latencies measure_loading(const Experiment& experiment, const BenchmarkPlan& plan) {
   Loader loader(experiment.train_feed().source, whole_batches(experiment), experiment.train_feed().loading);
-  return images_per_second(experiment, length, [&](bool /*is_last*/) { next_batch(experiment, loader); });
+  return time_iterations(experiment, plan, [&] {
+    const Phase phase("data");
+    next_batch(experiment, loader);
+  });
 }
 
-double measure_inference(const Experiment& experiment, const BenchmarkLength& length, bool fuses) {
+Latencies measure_inference(const Experiment& experiment, const BenchmarkPlan& plan, bool fuses) {
   if (fuses) fuse_network(experiment.network(), experiment.card(), experiment.device());
   const Feed feed = experiment.train_feed();
   Loader loader(feed.source, whole_batches(experiment), {.size_divisor = feed.loading.size_divisor});
   const Batch batch = feed.normalize(next_batch(experiment, loader));
-  return images_per_second(experiment, length, [&](bool is_last) {
-    const Predictions predictions = predict(experiment.network(), batch, experiment.device());
-    if (is_last && predictions.logits.defined()) predictions.logits.cpu();
+  const FixedWeights fixed;
+  return time_iterations(experiment, plan, [&] {
+    const Phase phase(Phase::kForward);
+    predict(experiment.network(), batch, experiment.device());
+    experiment.device().wait();
   });
+}
+
+double percentile(std::vector<double> values, double share) {
+  std::ranges::sort(values);
+  const double place = share * static_cast<double>(values.size() - 1);
+  const auto below = static_cast<size_t>(place);
+  return std::lerp(values[below], values[std::min(below + 1, values.size() - 1)], place - std::floor(place));
 }
 
 }  // namespace dtengine

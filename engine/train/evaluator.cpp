@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "dtengine/tuning.h"
 #include "engine/report/console.h"
 #include "engine/train/prediction.h"
 #include "engine/util/signals.h"
@@ -72,6 +73,7 @@ Evaluator::Collected Evaluator::collect(const Job& job, const Network& network, 
   const Range range{.first = std::min(batches.first * plan.batch_size, plan.count),
                     .last = std::min(batches.last * plan.batch_size, plan.count)};
   const at::NoGradGuard no_grad;
+  const FixedWeights fixed;
   Loader loader(feed.source, evaluation_requests(range, plan.batch_size), feed.loading);
 
   Collected own;

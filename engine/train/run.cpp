@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "engine/profile/summary.h"
 #include "engine/report/console.h"
 #include "engine/train/trainer.h"
 #include "engine/util/signals.h"
@@ -84,8 +85,12 @@ int run_training(const Job& job, LoadedConfig config, const RunFlags& flags) {
   if (job.is_root()) copy_log_to(folder.log());
   checkpointer.rewind_folder(start.state);
   Trainer trainer(experiment, folder, checkpointer, start.state, clock);
+  std::optional<Profiler> profiler;
+  if (flags.profile && job.is_root())
+    profiler.emplace(*experiment.model().object(), [&] { experiment.device().wait(); });
   try {
     const Status status = trainer.run();
+    if (profiler) report_profile(profiler->profile(), folder.trace());
     if (job.is_root()) write_result(folder, result_json(status, trainer.state(), trainer.scores()));
     announce(experiment, status, trainer.state(), trainer.scores());
     return status == Status::kInterrupted ? 128 + trainer.signal() : 0;

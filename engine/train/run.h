@@ -8,6 +8,7 @@ namespace dtengine {
 struct RunFlags {
   bool allow_changes = false;
   bool restart = false;
+  bool profile = false;
 };
 
 /// Trains, or resumes, in the config's output folder, and returns the exit status. Throws InputError for a

@@ -1,6 +1,7 @@
 #include "engine/train/stepper.h"
 
 #include "engine/device/autocast.h"
+#include "engine/profile/profiler.h"
 #include "engine/util/stopwatch.h"
 
 namespace dtengine {
@@ -13,8 +14,14 @@ void check_scalars(const NamedTensors& tensors) {
   }
 }
 
+Batch normalized(const Feed& feed, Batch batch) {
+  const Phase phase("data");
+  return feed.normalize(std::move(batch));
+}
+
 /// The model's losses and statistics, and the total of the losses as `loss`.
 NamedTensors forward(Model& model, const Batch& batch, const Device& device) {
+  const Phase phase(Phase::kForward);
   const Autocast autocast(device);
   TrainOutput output = model.losses(batch);
   if (output.losses.empty()) throw Error("it gave no loss");
@@ -62,6 +69,7 @@ Stepper::Stepper(const Experiment& experiment, const Timeline& timeline, int64_t
       step_(steps_done) {}
 
 bool Stepper::load() {
+  const Phase phase("data");
   const Stopwatch watch;
   try {
     while (!load_failure_ && std::ssize(pieces_) < experiment_.config().train.accumulate) {
@@ -94,7 +102,7 @@ void Stepper::step() {
   double own_share = 0;
   try {
     for (bad_samples_.clear(); !pieces_.empty(); pieces_.pop_front())
-      own_share += accumulate(feed_.normalize(std::move(pieces_.front())), pieces_.size() == 1, totals);
+      own_share += accumulate(normalized(feed_, std::move(pieces_.front())), pieces_.size() == 1, totals);
   } catch (...) {
     rethrow_with_memory_advice(pieces);
   }
@@ -109,7 +117,10 @@ double Stepper::accumulate(const Batch& piece, bool is_last, NamedTensors& total
   const LossScaler* scaler = experiment_.loss_scaler();
   const at::Tensor loss =
       scaler != nullptr ? values.at("loss") * share * scaler->scale() : values.at("loss") * share;
-  model.call([&](const Model&) { reducer_.backward(loss, is_last); });  // A plugin's own backward may throw.
+  model.call([&](const Model&) {  // A plugin's own backward may throw.
+    const Phase phase(Phase::kBackward);
+    reducer_.backward(loss, is_last);
+  });
 
   for (const auto& [name, value] : values) {
     const at::Tensor weighted =
@@ -120,6 +131,7 @@ double Stepper::accumulate(const Batch& piece, bool is_last, NamedTensors& total
 }
 
 void Stepper::update(const NamedTensors& totals, double own_share) {
+  const Phase phase("update");
   PendingReport report{.step = step_};
   std::vector<at::Tensor> own;
   for (const auto& [name, total] : totals) {

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "engine/model/weights.h"
+#include "engine/profile/profiler.h"
 #include "engine/report/console.h"
 #include "engine/train/divergence.h"
 #include "engine/util/signals.h"
@@ -67,6 +68,7 @@ void Trainer::evaluate_if_due() {
 }
 
 void Trainer::evaluate(bool counts) {
+  const Phase phase("evaluate");
   std::optional<Evaluation> evaluation;
   NamedTensors evaluated_weights;
   delivery_.with_weights(state_.timeline.position(state_.step), /*may_stop=*/true, [&] {
@@ -134,6 +136,7 @@ void Trainer::save_if_failing(const std::function<void()>& check) {
 }
 
 void Trainer::save() {
+  const Phase phase("checkpoint");
   take_reports(/*including_latest=*/true);  // Or a step that diverged could be saved.
   reporter_.sync();  // A checkpoint must not be ahead of the log that it will be resumed with.
   checkpointer_.save(state_);

@@ -1,39 +1,95 @@
 #include <spdlog/spdlog.h>
 
 #include <iostream>
+#include <numeric>
 
+#include "engine/report/bench_results.h"
 #include "engine/train/benchmark.h"
 #include "engine/train/target.h"
+#include "engine/util/exit_status.h"
 #include "tools/cli/commands.h"
 
 namespace dtengine::cli {
-
 namespace {
 
-int measure_all(const Job& job, const Target& target, const BenchArguments& arguments) {
-  Json report = {{"ngpus", {job.size()}}, {"bs", Json::array()}, {"metric_keys", {"images_per_second"}}};
-  const auto measure = [&](const std::vector<std::string>& overrides) {
+Latencies measure(const Experiment& experiment, const BenchArguments& arguments, BenchCell cell) {
+  BenchmarkPlan plan{.warmup = arguments.warmup, .iterations = arguments.iterations};
+  if (arguments.profile && experiment.job().is_root())
+    plan.trace = concat("trace-", arguments.mode, '-', cell.ranks, 'x', cell.batch_size, ".json");
+  if (arguments.mode == "train") return measure_training(experiment, plan);
+  return arguments.mode == "data" ? measure_loading(experiment, plan)
+                                  : measure_inference(experiment, plan, !arguments.no_fuse);
+}
+
+/// Speeds are summed over ranks, and latencies pooled.
+Json metrics_of(const Job& job, const Latencies& own, BenchCell cell, bool comes_in_bursts) {
+  double speed = 0;
+  Latencies all;
+  for (const std::string& text : job.host().exchange(json_text(own), "timings")) {
+    const auto latencies = Json::parse(text).get<Latencies>();
+    all.insert(all.end(), latencies.begin(), latencies.end());
+    std::vector<double> speeds(latencies.size());
+    std::ranges::transform(latencies, speeds.begin(),
+                           [&](double seconds) { return cell.batch_size / seconds; });
+    speed += comes_in_bursts ? cell.batch_size * static_cast<double>(latencies.size()) /
+                                   std::reduce(latencies.begin(), latencies.end())
+                             : percentile(speeds, 0.5);
+  }
+  Json metrics = {{BenchResults::kSpeed, speed}};
+  for (const int percent : {50, 90, 95, 99})
+    metrics[concat("latency_p", percent, "_ms")] = 1000 * percentile(all, percent / 100.0);
+  return metrics;
+}
+
+bool meets_baseline(double speed, double baseline, const std::string& mode) {
+  const double margin = mode == "infer" ? 0.16 : 0.10;
+  const bool meets = speed > (1 - margin) * baseline;
+  spdlog::log(meets ? spdlog::level::info : spdlog::level::err,
+              "{}: {:.1f} images/s is {:.1f}% of the baseline's {:.1f}, and must be over {:.0f}%",
+              meets ? "passed" : "too slow", speed, 100 * speed / baseline, baseline, 100 * (1 - margin));
+  return meets;
+}
+
+int measure_all(const Job& job, const Target& target, const BenchArguments& arguments, int whole_batch) {
+  std::vector<BenchCell> cells;
+  for (const int batch_size : arguments.batch_sizes) cells.push_back({job.size(), batch_size});
+  if (cells.empty()) cells.push_back({job.size(), std::max(whole_batch / job.size(), 1)});
+
+  // Before any time is spent, and before the results can overwrite a baseline in the same file.
+  std::vector<double> baselines;
+  job.together("reading of earlier results", [&] {
+    if (!job.is_root()) return;
+    if (!arguments.results_file.empty()) BenchResults::read_or_start(arguments.results_file);
+    if (arguments.baseline.empty()) return;
+    const BenchResults baseline = BenchResults::read(arguments.baseline);
+    for (const BenchCell cell : cells) baselines.push_back(baseline.speed(cell));
+  });
+
+  BenchResults results;
+  bool has_passed = true;
+  for (size_t i = 0; i < cells.size(); ++i) {
+    std::vector<std::string> overrides = arguments.target.overrides;
+    if (!arguments.batch_sizes.empty())
+      overrides.push_back(concat("data.batch_size=", int64_t{cells[i].batch_size} * job.size()));
     const Experiment experiment(job, load_config(target.config, overrides, Purpose::kTraining),
                                 target.weights);
-    const int per_rank = experiment.config().data.batch_size / job.size();
-    const BenchmarkLength length{.warmup = arguments.warmup, .iterations = arguments.iterations};
-    const double speed = arguments.mode == "train" ? measure_training(experiment, length)
-                         : arguments.mode == "data"
-                             ? measure_loading(experiment, length)
-                             : measure_inference(experiment, length, !arguments.no_fuse);
-    spdlog::info("{} x batch {}: {:.1f} images/s on {}", job.size(), per_rank, speed,
-                 experiment.device().description());
-    report["bs"].push_back(per_rank);
-    report["metrics"][std::to_string(job.size())][std::to_string(per_rank)]["images_per_second"] = speed;
-  };
-  if (arguments.batch_sizes.empty()) measure(arguments.target.overrides);
-  for (const int per_rank : arguments.batch_sizes) {
-    std::vector<std::string> overrides = arguments.target.overrides;
-    overrides.push_back(concat("data.batch_size=", int64_t{per_rank} * job.size()));
-    measure(overrides);
+    const Json metrics =
+        metrics_of(job, measure(experiment, arguments, cells[i]), cells[i], arguments.mode == "data");
+    if (!job.is_root()) continue;
+    const double speed = metrics[BenchResults::kSpeed];
+    spdlog::info(
+        "{} x batch {}: {:.1f} images/s; half of the iterations within {:.2f} ms, 99% within {:.2f} ms; on "
+        "{}",
+        job.size(), cells[i].batch_size, speed, metrics["latency_p50_ms"].get<double>(),
+        metrics["latency_p99_ms"].get<double>(), experiment.device().description());
+    results.set(cells[i], metrics);
+    if (!arguments.results_file.empty()) BenchResults::merge_into(arguments.results_file, cells[i], metrics);
+    if (!baselines.empty() && !meets_baseline(speed, baselines[i], arguments.mode)) has_passed = false;
   }
-  if (job.is_root()) std::cout << json_text(report, 2) << '\n';
-  return 0;
+  if (job.is_root())
+    std::cout << json_text(results.json(), 2) << std::endl;  // NOLINT(performance-avoid-endl)
+  const bool has_failed = job.host().exchange(has_passed ? "" : "failed", "verdict").front() == "failed";
+  return has_failed ? kExitFailed : 0;
 }
 
 }  // namespace
@@ -41,7 +97,9 @@ int measure_all(const Job& job, const Target& target, const BenchArguments& argu
 int bench(const BenchArguments& arguments) {
   const Target target = open_target(arguments.target.path, arguments.target.best);
   const LoadedConfig config = load_config(target.config, arguments.target.overrides, Purpose::kTraining);
-  return Job::run(config.distribution(), [&](const Job& job) { return measure_all(job, target, arguments); });
+  return Job::run(config.distribution(), [&](const Job& job) {
+    return measure_all(job, target, arguments, config.config.data.batch_size);
+  });
 }
 
 }  // namespace dtengine::cli

@@ -18,6 +18,7 @@ struct RunArguments {
   TargetArguments config;
   bool allow_changes = false;
   bool restart = false;
+  bool profile = false;
 };
 
 struct CheckArguments {
@@ -58,6 +59,9 @@ struct BenchArguments {
   int warmup = 10;
   int iterations = 20;
   std::vector<int> batch_sizes;
+  std::filesystem::path results_file;
+  std::filesystem::path baseline;
+  bool profile = false;
   bool no_fuse = false;
 };
 

@@ -80,6 +80,8 @@ class CommandLine {
     command.add_flag("--allow-changes", run_.allow_changes,
                      "Resume even though settings that affect training have changed");
     command.add_flag("--restart", run_.restart, "Move the earlier run's folder aside and start again");
+    command.add_flag("--profile", run_.profile,
+                     "At the end, give the time by phase and layer, and write trace.json");
   }
 
   void add_eval() {
@@ -146,6 +148,14 @@ class CommandLine {
         ->check(CLI::IsMember({"train", "infer", "data"}))
         ->capture_default_str();
     command.add_flag("--no-fuse", bench_.no_fuse, "Time inference with the blocks' branches");
+    command.add_option("--results-file", bench_.results_file, "Add the results to it, or create it")
+        ->type_name("FILE");
+    command
+        .add_option("--baseline", bench_.baseline,
+                    "Exit with 1 if 10% slower than this results file, or 16% in inference")
+        ->type_name("FILE");
+    command.add_flag("--profile", bench_.profile,
+                     "Give the time by phase and layer, and write a trace in the current folder");
     command.add_option("--warmup", bench_.warmup, "Steps before timing starts")
         ->check(CLI::Range(0, 1'000'000))
         ->capture_default_str();

@@ -3,6 +3,7 @@
 #include <iostream>
 #include <set>
 
+#include "dtengine/tuning.h"
 #include "engine/datasets/image_paths.h"
 #include "engine/images/drawing.h"
 #include "engine/train/prediction.h"
@@ -127,6 +128,7 @@ int predict_images(const PredictArguments& arguments) {
   if (!predictor.has_weights())
     spdlog::warn("the config has no 'weights', so the model is untrained; to use a run, give its folder");
   predictor.fuse();
+  const FixedWeights fixed;
 
   Report report(arguments, predictor.card());
   int status = 0;

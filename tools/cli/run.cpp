@@ -17,7 +17,9 @@ int run(const RunArguments& arguments) {
       load_config(ConfigSource::from_file(path), arguments.config.overrides, Purpose::kTraining);
   return Job::run(config.distribution(), [&](const Job& job) {
     return run_training(job, config,
-                        {.allow_changes = arguments.allow_changes, .restart = arguments.restart});
+                        {.allow_changes = arguments.allow_changes,
+                         .restart = arguments.restart,
+                         .profile = arguments.profile});
   });
 }
 

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "engine/profile/profiler.h"
+#include "engine/util/files.h"
+
+namespace dtengine {
+
+/// Logs the phases and the costliest layers, and writes the spans to `trace` in Chrome's trace format, with
+/// the totals of every phase and layer beside them.
+void report_profile(const Profile& profile, const fs::path& trace);
+
+}  // namespace dtengine
