@@ -11,3 +11,7 @@ add_executable(parity_probe EXCLUDE_FROM_ALL parity/probe.cpp)
 target_link_libraries(parity_probe PRIVATE engine_train)
 target_precompile_headers(parity_probe REUSE_FROM dtengine_precompiled)
 add_dependencies(parity_probe dtengine_plugins)
+
+add_executable(kernel_bench EXCLUDE_FROM_ALL bench/kernels.cpp)
+target_link_libraries(kernel_bench PRIVATE engine_train)
+target_precompile_headers(kernel_bench REUSE_FROM dtengine_precompiled)

@@ -85,7 +85,9 @@ def tidy_all() -> bool:
             unchecked.discard(file)
             command = shlex.split(entry["command"])
             # Highway's kernels include themselves, so each must be a unit of its own.
-            owner = file if "HWY_TARGET_INCLUDE" in file.read_text() else entry["output"].partition(".dir/")[0]
+            owner = (
+                file if "HWY_TARGET_INCLUDE" in file.read_text() else entry["output"].partition(".dir/")[0]
+            )
             units[str(owner), *command[: command.index("-o")]].append(file)
     unchecked -= NEEDS_CUDA
     for file in unchecked:

@@ -2,23 +2,40 @@
 
 import statistics
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
-SGD = {"lr": 0.01, "momentum": 0.9, "weight_decay": 1e-4}
+OBJECTS = 7  # In each of a detector's images.
 
 
 @dataclass(frozen=True)
 class Workload:
-    depth: int
+    model: dict[str, Any]  # As dtengine's config has it.
     pixels: int
     batch: int  # For each rank.
-    classes: int
-    cpu_steps: tuple[int, int]  # For warmup, and timed.
+    classes: int = 1000
+    cpu_steps: tuple[int, int] = (1, 2)  # For warmup, and timed.
+    blocks: list[str] = field(default_factory=list)
+
+    @property
+    def detects(self) -> bool:
+        return "backbone" in self.model
+
+    @property
+    def sgd(self) -> dict[str, float]:
+        # A detector's work depends on its proposals, so both sides stay near their starting weights.
+        return {"lr": 1e-6 if self.detects else 0.01, "momentum": 0.9, "weight_decay": 1e-4}
 
 
+RESNET50 = {"name": "resnet", "depth": 50}
 WORKLOADS = {
-    "resnet20": Workload(depth=20, pixels=32, batch=128, classes=10, cpu_steps=(3, 10)),
-    "resnet18": Workload(depth=18, pixels=224, batch=32, classes=1000, cpu_steps=(2, 2)),
+    "resnet20": Workload({"name": "resnet", "depth": 20}, 32, 128, classes=10, cpu_steps=(3, 10)),
+    "resnet18": Workload({"name": "resnet", "depth": 18}, 224, 32),
+    "resnet50": Workload(RESNET50, 224, 16),
+    "repvgg_a0": Workload({"name": "repvgg", "variant": "a0"}, 224, 32, blocks=["repvgg"]),
+    "mobilenet_v2": Workload({"name": "mobilenet_v2"}, 224, 32),
+    "ssd300": Workload({"name": "ssd", "backbone": RESNET50}, 300, 8, classes=80, cpu_steps=(1, 1)),
+    "mask_rcnn": Workload({"name": "mask_rcnn", "backbone": RESNET50}, 512, 2, classes=90, cpu_steps=(1, 1)),
 }
 
 
@@ -31,17 +48,31 @@ class Setting:
     ranks: int = 1
     device: str = "cpu"
     precision: str = "fp32"
+    infer_batch: int | None = None  # Without it, whole training steps are timed.
 
     @property
     def workload(self) -> Workload:
         return WORKLOADS[self.name]
 
     @property
+    def batch(self) -> int:
+        return self.infer_batch or self.workload.batch
+
+    @property
     def steps(self) -> tuple[int, int]:
-        return self.workload.cpu_steps if self.device == "cpu" else (30, 200)
+        if self.device != "cpu":
+            return 30, 200
+        if self.infer_batch:
+            return (5, 30) if self.infer_batch == 1 else (1, 2)
+        return self.workload.cpu_steps
 
 
-def report_speeds(title: str, measures: Mapping[str, Callable[[], float]], rounds: int) -> list[float]:
+def report_speeds(
+    title: str,
+    measures: Mapping[str, Callable[[], float]],
+    rounds: int,
+    remark: Callable[[str], str] = lambda _: "",
+) -> list[float]:
     """Takes them in turn, so that a noisy machine treats them alike, and gives their medians."""
     speeds: dict[str, list[float]] = {label: [] for label in measures}
     for _ in range(rounds):
@@ -49,5 +80,6 @@ def report_speeds(title: str, measures: Mapping[str, Callable[[], float]], round
             speeds[label].append(measure())
     print(f"\n{title}\nimages/s: median of {rounds} rounds (least to most)")
     for label, values in speeds.items():
-        print(f"  {label:32}{statistics.median(values):8.1f}  ({min(values):.1f} to {max(values):.1f})")
+        spread = f"({min(values):.2f} to {max(values):.2f})"
+        print(f"  {label:32}{statistics.median(values):8.2f}  {spread:22}{remark(label)}".rstrip())
     return [statistics.median(values) for values in speeds.values()]

@@ -2,22 +2,14 @@
 
 import argparse
 import os
+import statistics
 import tempfile
-from contextlib import AbstractContextManager, ExitStack
+from dataclasses import replace
 from pathlib import Path
 
-from bench import WORKLOADS, Setting, report_speeds
-from bench.contenders import Measure, dtengine, pytorch
-
-
-def median_speeds(
-    setting: Setting, contenders: dict[str, AbstractContextManager[Measure]], rounds: int
-) -> list[float]:
-    workload = setting.workload
-    title = f"{setting.name}, {workload.pixels} px, batch {workload.batch}, {setting.precision}"
-    with ExitStack() as stack:
-        measures = {label: stack.enter_context(contender) for label, contender in contenders.items()}
-        return report_speeds(f"{title}, {setting.device} x {setting.threads}", measures, rounds)
+from bench import WORKLOADS, Setting
+from bench.contenders import profile
+from bench.speed import compare_scaling, compare_speed, sgemm_peak
 
 
 def measure_others(arguments: argparse.Namespace) -> None:
@@ -36,33 +28,25 @@ def measure_others(arguments: argparse.Namespace) -> None:
             data.compare_loading(folder, arguments.loader, arguments.rounds)
 
 
-def compare_speed(setting: Setting, rounds: int) -> None:
-    contenders: dict[str, AbstractContextManager[Measure]] = {
-        "dtengine": dtengine(setting),
-        "PyTorch, channels-last, tuned": pytorch(setting, channels_last=True, tuned=True),
-        "PyTorch, NCHW, tuned": pytorch(setting, channels_last=False, tuned=True),
-        "PyTorch, defaults": pytorch(setting, channels_last=False, tuned=False),
-    }
-    ours, *theirs = median_speeds(setting, contenders, rounds)
-    print(f"  {'dtengine over the best PyTorch':32}{ours / max(theirs):8.2f}", flush=True)
-
-
-def compare_scaling(rounds: int) -> None:
-    one, two = (Setting("resnet18", threads=1, ranks=ranks) for ranks in (1, 2))
-    contenders: dict[str, AbstractContextManager[Measure]] = {
-        "dtengine, 1 rank": dtengine(one),
-        "dtengine, 2 ranks": dtengine(two),
-        "PyTorch, tuned, 1 rank": pytorch(one, channels_last=True, tuned=True),
-        "PyTorch, tuned, DDP on 2 ranks": pytorch(two, channels_last=True, tuned=True),
-    }
-    ours_1, ours_2, theirs_1, theirs_2 = median_speeds(one, contenders, rounds)
-    print(f"  {'2 ranks over 1, dtengine':32}{ours_2 / ours_1:8.2f}")
-    print(f"  {'2 ranks over 1, PyTorch':32}{theirs_2 / theirs_1:8.2f}")
+def compare_workloads(settings: list[Setting], rounds: int) -> None:
+    peak = sgemm_peak(settings[0].threads) if settings[0].device == "cpu" else None
+    if peak:
+        print(f"the sgemm peak is {peak / 1e9:.0f} GFLOP/s", flush=True)
+    ratios = [(setting, compare_speed(setting, rounds, peak)) for setting in settings]
+    classifiers = [ratio for setting, ratio in ratios if not setting.workload.detects]
+    if len(classifiers) > 1:
+        print(
+            f"\ngeometric mean of {len(classifiers)} classifier rows: {statistics.geometric_mean(classifiers):.2f}"
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="tools/dev bench", description=__doc__)
     parser.add_argument("--only", choices=WORKLOADS, action="append", help="a workload; by default, all")
+    parser.add_argument(
+        "--infer", action="store_true", help="fused inference at batch 1 and 32, with ONNX Runtime"
+    )
+    parser.add_argument("--profile", action="store_true", help="only dtengine's time, by phase and layer")
     parser.add_argument(
         "--scaling", action="store_true", help="two ranks of one core each against one, beside DDP"
     )
@@ -74,7 +58,7 @@ def main() -> None:
     parser.add_argument(
         "--coco", action="store_true", help="opening and scoring COCO files, beside pycocotools"
     )
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--precision", choices=("fp32", "bf16"), default="fp32")
@@ -83,13 +67,24 @@ def main() -> None:
     if arguments.fusion or arguments.loader or arguments.lists or arguments.coco:
         measure_others(arguments)
         return
-    print("'tuned' PyTorch has fused SGD, and malloc set to keep memory", flush=True)
+    names = arguments.only or (["resnet18", "repvgg_a0"] if arguments.infer else WORKLOADS)
+    settings = [
+        Setting(name, arguments.threads, device=arguments.device, precision=arguments.precision)
+        for name in names
+    ]
+    if arguments.infer:
+        if any(setting.workload.detects for setting in settings):
+            parser.error("--infer compares classifiers only")
+        settings = [replace(setting, infer_batch=batch) for setting in settings for batch in (1, 32)]
+    if arguments.profile:
+        for setting in settings:
+            profile(setting)
+        return
+    print("'tuned' PyTorch has fused SGD or folded norms, and malloc set to keep memory", flush=True)
     if arguments.scaling:
         compare_scaling(arguments.rounds)
-        return
-    for name in arguments.only or WORKLOADS:
-        setting = Setting(name, arguments.threads, device=arguments.device, precision=arguments.precision)
-        compare_speed(setting, arguments.rounds)
+    else:
+        compare_workloads(settings, arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Each contender is a context that gives a function, which measures one round in images per second."""
+"""Each contender is a context, which keeps what it needs between rounds."""
 
 import json
 import os
@@ -8,13 +8,11 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from bench import SGD, Setting
-from peer import PROGRAMS, free_port, output_of, write_config
-
-Measure = Callable[[], float]
+from bench import OBJECTS, Setting
+from peer import PROGRAMS, Config, free_port, write_config
 
 # glibc then keeps freed memory, in huge pages, as dtengine's allocator does.
 KEEP_MEMORY = {
@@ -22,42 +20,98 @@ KEEP_MEMORY = {
 }
 
 
-@contextmanager
-def dtengine(setting: Setting) -> Iterator[Measure]:
+@dataclass
+class Contender:
+    measure: Callable[[], float]  # One round, in images per second.
+    peak_mb: float = 0  # Resident, in the largest process.
+    forward_operations: float = 0  # For an image, if it counts them.
+
+
+def config_of(setting: Setting) -> Config:
     workload = setting.workload
-    dataset = {"name": "synthetic", "size": workload.pixels, "classes": workload.classes}
-    config = {
+    kind = (
+        {"name": "scenes", "objects": OBJECTS}
+        if workload.detects
+        else {"name": "synthetic", "classes": workload.classes}
+    )
+    return {
         "device": setting.device,
         "precision": setting.precision,
         "threads": setting.threads,
-        "model": {"name": "resnet", "depth": workload.depth},
-        "data": {"batch_size": workload.batch * setting.ranks, "train": {"dataset": dataset}},
-        "optimizer": {"name": "sgd", **SGD},
+        "model": workload.model | {"num_classes": workload.classes},
+        "blocks": workload.blocks,
+        "data": {
+            "batch_size": setting.batch * setting.ranks,
+            "train": {"dataset": kind | {"size": workload.pixels}},
+        },
+        "optimizer": {"name": "sgd", **workload.sgd},
         "train": {"length": "1 epoch"},
         "distributed": {"processes": setting.ranks},
     }
+
+
+def bench_command(setting: Setting, folder: Path) -> list[str]:
     warmup, timed = setting.steps
-    with tempfile.TemporaryDirectory() as folder:
-        path = write_config(Path(folder), config)
+    mode = "infer" if setting.infer_batch else "train"
+    config = write_config(folder, config_of(setting))
+    return [
+        str(PROGRAMS / "dtengine"),
+        "bench",
+        str(config),
+        f"--mode={mode}",
+        f"--warmup={warmup}",
+        f"--iterations={timed}",
+    ]
 
-        def measure() -> float:
-            text = output_of(
-                PROGRAMS / "dtengine", "bench", path, f"--warmup={warmup}", f"--iterations={timed}"
-            )
-            return float(
-                json.loads(text)["metrics"][str(setting.ranks)][str(workload.batch)]["images_per_second"]
-            )
 
-        yield measure
+def profile(setting: Setting) -> None:
+    """The trace stays in the current folder, under the workload's name."""
+    print(f"\n{setting.name}", flush=True)
+    with tempfile.TemporaryDirectory() as name:
+        subprocess.run(
+            [*bench_command(setting, Path(name)), "--profile"],
+            cwd=name,
+            stdout=subprocess.DEVNULL,
+            check=True,
+        )
+        for trace in Path(name).glob("trace-*.json"):
+            Path(f"{setting.name}-{trace.name}").write_bytes(trace.read_bytes())
 
 
 @contextmanager
-def pytorch(setting: Setting, *, channels_last: bool, tuned: bool) -> Iterator[Measure]:
+def dtengine(setting: Setting) -> Iterator[Contender]:
+    with tempfile.TemporaryDirectory() as name:
+        command = bench_command(setting, Path(name))
+        log = Path(name) / "log"
+
+        def measure() -> float:
+            with (
+                log.open("w") as errors,
+                subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors) as process,
+            ):
+                text = b"".join(process.stdout or ())
+                _, status, usage = os.wait4(process.pid, 0)
+            if status != 0:
+                sys.exit(f"{' '.join(command)} failed:\n{log.read_text()}")
+            contender.peak_mb = max(contender.peak_mb, usage.ru_maxrss / 1024)
+            return float(
+                json.loads(text)["metrics"][str(setting.ranks)][str(setting.batch)]["images_per_second"]
+            )
+
+        contender = Contender(measure)
+        yield contender
+
+
+@contextmanager
+def peer(setting: Setting, variant: str) -> Iterator[Contender]:
     """The processes stay warm between rounds, asleep."""
-    command = [sys.executable, "-m", "bench.pytorch_step", json.dumps(asdict(setting))]
-    command += ["--channels-last"] * channels_last + ["--fused"] * tuned
+    command = [sys.executable, "-m", "bench.worker", json.dumps(asdict(setting)), variant]
     meeting = {"WORLD_SIZE": str(setting.ranks), "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
-    variables = os.environ | meeting | {"GLOO_SOCKET_IFNAME": "lo"} | (KEEP_MEMORY if tuned else {})
+    variables = (
+        os.environ | meeting | {"GLOO_SOCKET_IFNAME": "lo"} | (KEEP_MEMORY if variant != "defaults" else {})
+    )
+    if (compiler := Path(sys.executable).with_name("g++")).exists():
+        variables["CXX"] = str(compiler)
     pipe = subprocess.PIPE
     with ExitStack() as stack:
         processes = [
@@ -69,13 +123,13 @@ def pytorch(setting: Setting, *, channels_last: bool, tuned: bool) -> Iterator[M
             for rank in range(setting.ranks)
         ]
 
-        def answer_of(process: subprocess.Popen[str]) -> float:
+        def answer_of(process: subprocess.Popen[str]) -> dict[str, float]:
             for line in process.stdout or ():
-                if not line.startswith("[Gloo]"):
-                    return float(line)
+                if line.startswith("{"):
+                    return dict(json.loads(line))
             sys.exit(f"{' '.join(command)} failed with status {process.wait()}")
 
-        def answer() -> float:
+        def answer() -> dict[str, float]:
             first, *_ = map(answer_of, processes)
             time.sleep(0.3)  # OpenMP's threads spin for 0.2 s, which would slow the next contender.
             return first
@@ -83,7 +137,9 @@ def pytorch(setting: Setting, *, channels_last: bool, tuned: bool) -> Iterator[M
         def measure() -> float:
             for process in processes:
                 print(file=process.stdin, flush=True)
-            return answer()
+            found = answer()
+            contender.peak_mb = found["peak_mb"]
+            return found["images_per_second"]
 
-        answer()
-        yield measure
+        contender = Contender(measure, forward_operations=answer()["forward_operations"])
+        yield contender

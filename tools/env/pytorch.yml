@@ -10,4 +10,7 @@ dependencies:
   - pycocotools
   - tensorboard
   - safetensors
+  - onnx
+  - onnxruntime=*=*cpu*
+  - gxx=14  # torch.compile writes C++.
   - mypy=2.3

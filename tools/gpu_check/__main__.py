@@ -87,6 +87,8 @@ def measure(folder: Path, arguments: argparse.Namespace) -> None:
             f"--device={arguments.device}",
             f"--precision={precision}",
             f"--rounds={3 if on_gpu else 1}",
+            "--only=resnet20",  # These two need no package but torch.
+            "--only=resnet18",
         ]
         run(sys.executable, "-m", "bench", *options, DTENGINE_BUILD=str(folder))
 

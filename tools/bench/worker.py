@@ -1,0 +1,125 @@
+"""Times one of the peers: for each line of input, one round, printed as a line of JSON."""
+
+import argparse
+import json
+import os
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from bench import Setting
+from bench.peer_tasks import Task, build_task
+
+Step = Callable[[], object]
+
+
+def training_step(task: Task, setting: Setting, variant: str) -> Step:
+    sgd = setting.workload.sgd
+    optimizer = torch.optim.SGD(
+        task.model.parameters(),
+        sgd["lr"],
+        sgd["momentum"],
+        weight_decay=sgd["weight_decay"],
+        fused=variant != "defaults",
+    )
+    model = task.model
+    if setting.ranks > 1:
+        torch.distributed.init_process_group("gloo")
+        model = torch.nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
+
+    def step() -> None:
+        optimizer.zero_grad()
+        with torch.autocast(setting.device, torch.bfloat16, enabled=setting.precision == "bf16"):
+            loss = task.loss(model, task.images)
+        loss.backward()
+        optimizer.step()
+
+    return step
+
+
+def inference_step(task: Task, setting: Setting) -> Step:
+    def step() -> object:
+        with (
+            torch.no_grad(),
+            torch.autocast(setting.device, torch.bfloat16, enabled=setting.precision == "bf16"),
+        ):
+            return task.model(task.images)
+
+    return step
+
+
+def onnx_step(task: Task, setting: Setting) -> Step:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = setting.threads
+    with tempfile.TemporaryDirectory() as folder:
+        path = f"{folder}/model.onnx"
+        torch.onnx.export(task.model, (task.images,), path, input_names=["images"], dynamo=False)
+        runtime = onnxruntime.InferenceSession(path, options)
+    return lambda: runtime.run(None, {"images": task.images.numpy()})
+
+
+def forward_operations(task: Task, setting: Setting) -> float:
+    with torch.no_grad(), FlopCounterMode(display=False) as counter:
+        _ = task.model(task.images) if setting.infer_batch else task.loss(task.model, task.images)
+    return counter.get_total_flops() / setting.batch
+
+
+def peak_mb() -> float:
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("setting", type=lambda text: Setting(**json.loads(text)))
+    parser.add_argument("variant", choices=("defaults", "nchw", "channels_last", "compiled", "onnx"))
+    arguments = parser.parse_args()
+    setting: Setting = arguments.setting
+    variant: str = arguments.variant
+    torch.manual_seed(0)
+    torch.set_num_threads(setting.threads)
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = False  # As in dtengine, fp32 means fp32.
+
+    task = build_task(
+        setting, folds=variant != "defaults", channels_last=variant in ("channels_last", "compiled")
+    )
+    operations = forward_operations(task, setting) if variant == "defaults" else 0
+    if variant == "compiled":
+        for part in task.compilable:
+            # Freezing lets it lay the weights out once.
+            part.compile(options={"freezing": True} if setting.infer_batch else None)
+    if variant == "onnx":
+        step = onnx_step(task, setting)
+    else:
+        step = inference_step(task, setting) if setting.infer_batch else training_step(task, setting, variant)
+
+    def speed_of(steps: int) -> float:
+        """As `dtengine bench` has it: the median step's. A GPU is waited for only at the end."""
+        marks = [time.perf_counter()]
+        for _ in range(steps):
+            step()
+            marks.append(time.perf_counter())
+        images = setting.batch * setting.ranks
+        if setting.device == "cuda":
+            torch.cuda.synchronize()
+            return steps * images / (time.perf_counter() - marks[0])
+        return statistics.median(images / (marks[i + 1] - marks[i]) for i in range(steps))
+
+    warmup, timed = setting.steps
+    speed_of(warmup + (variant == "compiled"))
+    print(json.dumps({"forward_operations": operations}), flush=True)
+    for _ in sys.stdin:
+        print(json.dumps({"images_per_second": speed_of(timed), "peak_mb": peak_mb()}), flush=True)
+    os._exit(0)  # Tearing a process group down can deadlock on the GIL.
+
+
+if __name__ == "__main__":
+    main()
