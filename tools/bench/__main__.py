@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bench import WORKLOADS, Setting
 from bench.contenders import profile
-from bench.speed import compare_scaling, compare_speed, sgemm_peak
+from bench.speed import compare_scaling, compare_speed, compare_time_to_accuracy, sgemm_peak
 
 
 def measure_others(arguments: argparse.Namespace) -> None:
@@ -35,9 +35,8 @@ def compare_workloads(settings: list[Setting], rounds: int) -> None:
     ratios = [(setting, compare_speed(setting, rounds, peak)) for setting in settings]
     classifiers = [ratio for setting, ratio in ratios if not setting.workload.detects]
     if len(classifiers) > 1:
-        print(
-            f"\ngeometric mean of {len(classifiers)} classifier rows: {statistics.geometric_mean(classifiers):.2f}"
-        )
+        mean = statistics.geometric_mean(classifiers)
+        print(f"\ngeometric mean of {len(classifiers)} classifier rows: {mean:.2f}")
 
 
 def main() -> None:
@@ -50,6 +49,7 @@ def main() -> None:
     parser.add_argument(
         "--scaling", action="store_true", help="two ranks of one core each against one, beside DDP"
     )
+    parser.add_argument("--fashion", action="store_true", help="time to 0.91 on all of Fashion-MNIST")
     parser.add_argument("--fusion", action="store_true", help="RepVGG-A0's latency, fused and not")
     parser.add_argument(
         "--loader", type=Path, metavar="DIR", help="loading class folders, beside torchvision"
@@ -83,6 +83,8 @@ def main() -> None:
     print("'tuned' PyTorch has fused SGD or folded norms, and malloc set to keep memory", flush=True)
     if arguments.scaling:
         compare_scaling(arguments.rounds)
+    elif arguments.fashion:
+        compare_time_to_accuracy(arguments.threads)
     else:
         compare_workloads(settings, arguments.rounds)
 

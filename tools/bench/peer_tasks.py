@@ -26,11 +26,11 @@ def classifier(setting: Setting, *, folds: bool) -> nn.Module:
     if setting.name in ("resnet18", "resnet20"):
         model = basic_resnet(workload.model["depth"], workload.classes)
     elif setting.name == "repvgg_a0":
-        import timm
+        import timm.utils.model
 
         model = timm.create_model(setting.name)
         if setting.infer_batch:
-            return nn.Sequential(timm.utils.reparameterize_model(model.eval())).eval()
+            return nn.Sequential(timm.utils.model.reparameterize_model(model.eval())).eval()
     else:
         import torchvision
 

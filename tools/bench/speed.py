@@ -1,12 +1,16 @@
 """Training and inference beside PyTorch's ways of doing them."""
 
+import json
 import sys
+import tempfile
+import time
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, ExitStack
+from pathlib import Path
 
 from bench import Setting, report_speeds
-from bench.contenders import Contender, dtengine, peer
-from peer import output_of
+from bench.contenders import KEEP_MEMORY, Contender, dtengine, peer
+from peer import PROGRAMS, output_of
 
 OURS = "dtengine"
 DEFAULTS = "PyTorch, defaults"
@@ -71,3 +75,36 @@ def compare_scaling(rounds: int) -> None:
     ours_1, ours_2, theirs_1, theirs_2 = race(one, entries, rounds)[0].values()
     print(f"  {'2 ranks over 1, dtengine':32}{ours_2 / ours_1:8.2f}")
     print(f"  {'2 ranks over 1, PyTorch':32}{theirs_2 / theirs_1:8.2f}")
+
+
+def compare_time_to_accuracy(threads: int) -> None:
+    """From the start of each process to its end."""
+
+    def report(label: str, start: float, text: str) -> None:
+        result = json.loads(text)
+        seconds = time.perf_counter() - start
+        print(
+            f"  {label:32}{seconds:6.0f} s  top-1 {result['metrics']['top1']:.4f} at step {result['step']}",
+            flush=True,
+        )
+
+    print("\nFashion-MNIST, until top-1 is 0.91")
+    config = Path(__file__).parents[2] / "configs" / "fashion_mnist.yaml"
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.perf_counter()
+        output_of(
+            PROGRAMS / "dtengine",
+            "run",
+            config,
+            "device=cpu",
+            f"threads={threads}",
+            f"output_dir={folder}/run",
+        )
+        report(OURS, start, Path(folder, "run", "result.json").read_text())
+    start = time.perf_counter()
+    malloc = [f"{name}={value}" for name, value in KEEP_MEMORY.items()]
+    report(
+        "PyTorch, channels-last, tuned",
+        start,
+        output_of("env", *malloc, sys.executable, "-m", "bench.fashion_mnist", str(threads)),
+    )

@@ -69,7 +69,7 @@ def onnx_step(task: Task, setting: Setting) -> Step:
 def forward_operations(task: Task, setting: Setting) -> float:
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
         _ = task.model(task.images) if setting.infer_batch else task.loss(task.model, task.images)
-    return counter.get_total_flops() / setting.batch
+    return float(counter.get_total_flops()) / setting.batch
 
 
 def peak_mb() -> float:

@@ -41,8 +41,9 @@ def check_saved_forms(folder: Path) -> Iterator[Finding]:
         "parameters": lambda path: torch.save(model.state_dict(keep_vars=True), path),
         "half": lambda path: torch.save({name: tensor.half() for name, tensor in state.items()}, path),
         "channels last": lambda path: torch.save(
-            model.to(memory_format=torch.channels_last).state_dict(), path
-        ),  # type: ignore[call-overload]
+            model.to(memory_format=torch.channels_last).state_dict(),  # type: ignore[call-overload]
+            path,
+        ),
     }
     for name, write in forms.items():
         write(folder / "weights.pth")

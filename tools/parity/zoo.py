@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-import timm
+import timm.utils.model
 import torch
 import torchvision
 from torch import nn
@@ -110,7 +110,7 @@ def check_zoo(folder: Path) -> Iterator[Finding]:
 
     a0 = TIMM["repvgg_a0"]
     trained = like_trained(timm.create_model("repvgg_a0", num_classes=CLASSES))
-    deployed = timm.utils.reparameterize_model(trained.eval())
+    deployed = timm.utils.model.reparameterize_model(trained.eval())
     yield from compare(folder, "timm repvgg_a0, fused by timm", deployed, a0, [])
     yield from compare(folder, "the authors' names, deployed", authors_names(deployed), a0, [])
     yield from compare(folder, "the authors' names, training form", authors_names(trained), a0, ["repvgg"])

@@ -115,9 +115,9 @@ def pycocotools_scores(annotations: Path, results: Path, kinds: list[str]) -> di
     scores = {"seconds": 0.0}
     with contextlib.redirect_stdout(io.StringIO()):
         truth = COCO(annotations)
-        truth.dataset.setdefault("info", {})  # type: ignore[typeddict-item]
+        truth.dataset.setdefault("info", {})
         for kind in kinds:
-            evaluation = COCOeval(truth, truth.loadRes(str(results)), kind)  # type: ignore[arg-type]
+            evaluation = COCOeval(truth, truth.loadRes(str(results)), kind)
             start = time.perf_counter()
             evaluation.evaluate()
             evaluation.accumulate()

@@ -21,12 +21,12 @@ class BasicBlock(nn.Module):
         return y.add_(self.downsample(x)).relu_()
 
 
-def basic_resnet(depth: int, classes: int) -> nn.Module:
+def basic_resnet(depth: int, classes: int, channels: int = 3) -> nn.Module:
     """ResNet-18, or one of the forms for small images."""
     widths, blocks = ((64, 128, 256, 512), 2) if depth == 18 else ((16, 32, 64), (depth - 2) // 6)
     kernel, stride = (7, 2) if depth == 18 else (3, 1)
     layers: OrderedDict[str, nn.Module] = OrderedDict(
-        conv1=nn.Conv2d(3, widths[0], kernel, stride, kernel // 2, bias=False),
+        conv1=nn.Conv2d(channels, widths[0], kernel, stride, kernel // 2, bias=False),
         bn1=nn.BatchNorm2d(widths[0]),
         relu=nn.ReLU(inplace=True),
         maxpool=nn.MaxPool2d(3, 2, 1) if depth == 18 else nn.Identity(),
