@@ -70,9 +70,7 @@ struct FusedLayer : torch::autograd::Function<FusedLayer> {
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& output_gradients) {
-    TORCH_CHECK(
-        !at::GradMode::is_enabled(),
-        "the tuned layers have no second derivative, so create_graph needs `kernels: aten` in the config");
+    refuse_second_derivative();
     const auto plan = c10::static_intrusive_pointer_cast<SavedPlan>(context->saved_data["plan"].toCapsule());
     const variable_list saved = context->get_saved_variables();
     LayerTensors tensors{.input = saved[0], .output = saved[1]};

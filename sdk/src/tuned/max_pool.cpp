@@ -35,6 +35,7 @@ struct MaxPool : torch::autograd::Function<MaxPool> {
 
   static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
                                                  const torch::autograd::variable_list& output_gradients) {
+    refuse_second_derivative();
     const auto pooling =
         c10::static_intrusive_pointer_cast<Pooling>(context->saved_data["pooling"].toCapsule());
     const at::Tensor winners = context->get_saved_variables()[0];
