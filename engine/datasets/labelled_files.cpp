@@ -4,10 +4,29 @@
 #include <cmath>
 
 #include "dtengine/random.h"
+#include "dtengine/text.h"
 #include "engine/datasets/image_paths.h"
+#include "engine/datasets/repairs.h"
 #include "engine/util/unicode.h"
 
 namespace dtengine {
+namespace {
+
+/// Such a pair is more often a slip than two classes, but "a" and "A" may well be two.
+void note_lookalikes(const std::vector<std::string>& names, std::vector<Repair>& repairs) {
+  std::unordered_map<std::string, const std::string*> seen;
+  for (const std::string& name : names) {
+    std::string plain = case_folded(name);
+    std::erase_if(
+        plain, [](char letter) { return std::string_view(" _-.").find(letter) != std::string_view::npos; });
+    if (const auto [first, is_new] = seen.emplace(std::move(plain), &name); !is_new) {
+      note_repair(repairs, "classes are kept apart from others that differ only in case or punctuation",
+                  concat("'", *first->second, "' and '", name, "'"));
+    }
+  }
+}
+
+}  // namespace
 
 void LabelledFilesOptions::declare(Schema& schema) {
   schema.add("split", split, "take only this part, of a fixed division within each class")
@@ -59,6 +78,7 @@ void LabelledFiles::finish(fs::path root, std::vector<std::string> class_names,
   root_ = std::move(root);
   is_grey_ = options.grey;
   class_names_ = std::move(class_names);
+  note_lookalikes(class_names_, repairs);
   labels_by_spelling_.clear();
   for (Entry& entry : entries_) entry.label = labels.at(entry.label);
   if (options.split) keep_split(options);

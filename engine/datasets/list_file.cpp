@@ -163,7 +163,7 @@ class Layout {
     });
     first = std::find_if(header == rows.end() ? rows.begin() : header + 1, rows.end(),
                          [](const SampleRow& row) { return row.filled() >= 2; });
-    if (first == rows.end()) throw InputError("it has a header, but no image below it");
+    if (first == rows.end()) throw InputError("no line below its header has both an image and a label");
     return first;
   }
 

@@ -121,6 +121,13 @@ TEST_F(Labelled, EverySpellingOfAListGivesTheSameSamples) {
   EXPECT_THAT(rows(*list("id,breed\na1,pug\n", ", suffix: .jpg")), ElementsAre("a1.jpg=pug"));
 }
 
+TEST_F(Labelled, ClassesThatLookAlikeStayApartWithAWarning) {
+  const DatasetInfo info = list("a.jpg,Sea lion\nb.jpg,sea_lion\nc.jpg,seal\n")->info();
+  EXPECT_THAT(info.class_names, testing::SizeIs(3));
+  ASSERT_THAT(info.repairs, testing::SizeIs(1));
+  EXPECT_THAT(info.repairs[0].cases, ElementsAre("'Sea lion' and 'sea_lion'"));
+}
+
 TEST_F(Labelled, NumbersArePositions) {
   EXPECT_THAT(list("a.jpg 2\nb.jpg 0.0\nc.jpg 10\n")->info().class_names, testing::SizeIs(11));
   const auto source = list("a.jpg,2\nb.jpg,0\n");
@@ -138,6 +145,7 @@ TEST_F(Labelled, WhatIsWrongOrAmbiguousIsNamed) {
       {"a.jpg,1\nb.jpg,-1\n", "line 2: the label '-1'"},
       {"a.jpg,cat\nTotal,1\n", "line 2: there is no image 'Total'"},
       {"a.jpg\nb.jpg\n", "no line has an image and a label"},
+      {"path,label\na.jpg,\n", "has both an image and a label"},
       {"", "no line has"},
       {R"({"cat": ["a.jpg", 3]})", "not JSON of the form"},
       {"PK\x03\x04", "save it as CSV"}};
