@@ -94,7 +94,7 @@ LoadedSample SampleSource::load(int64_t index, const Rng& rng, const BatchSlot& 
 Image SampleSource::load_whole(int64_t index) const {
   try {
     const std::shared_ptr<const OpenedSample> opened = open(index);
-    const PicturePart whole = opened->picture.decode({.size = opened->picture.size()}, 1);
+    PicturePart whole = opened->picture.decode({.size = opened->picture.size()}, 1);
     Sample trial;
     preprocessor_.run(
         trial, opened->picture, [&](const Rectangle&, int) { return whole; }, info_.channels, Rng(index));

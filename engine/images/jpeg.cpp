@@ -36,8 +36,8 @@ class JpegErrors {
   /// `calls` must create nothing that has a destructor.
   template <class Calls>
   void guarded(const Calls& calls) {
-    if (setjmp(on_error_) != 0)
-      throw_damaged("JPEG", message_.data());  // NOLINT(modernize-avoid-setjmp-longjmp)
+    // NOLINTNEXTLINE(modernize-avoid-setjmp-longjmp)
+    if (setjmp(on_error_) != 0) throw_damaged("JPEG", message_.data());
     calls();
   }
 

@@ -22,8 +22,8 @@ void allow_fused_biases(const torch::nn::Module& model, const NamedTensors& weig
 
 }  // namespace
 
-Assembly::Assembly(Component<Model> model, const AssemblyContext& context, const SavedWeights* weights)
-    : component_(std::move(model)), context_(context), weights_(weights) {
+Assembly::Assembly(Component<Model> model, AssemblyContext context, const SavedWeights* weights)
+    : component_(std::move(model)), context_(std::move(context)), weights_(weights) {
   build();
 }
 

@@ -29,7 +29,7 @@ struct AssemblyContext {
 class Assembly {
  public:
   /// Builds the plain model. `weights` may be null, and must outlive this.
-  Assembly(Component<Model> model, const AssemblyContext& context, const SavedWeights* weights);
+  Assembly(Component<Model> model, AssemblyContext context, const SavedWeights* weights);
 
   /// Loads the weights in whatever form they are: plain, with the first few of `blocks`, or with other
   /// blocks, which are then fused. Returns how many of `blocks` that has inserted.

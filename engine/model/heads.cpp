@@ -63,8 +63,9 @@ std::string fit_heads(NamedTensors& weights, const std::vector<std::string>& sav
   const int64_t first = heads.has_background ? 1 : 0;
   std::string line;
   for (const auto& [name, fresh] : weights_of(model)) {
+    const std::string_view path = name;
     const bool is_in_head =
-        std::ranges::any_of(modules, [&](const auto& module) { return name.starts_with(module + '.'); });
+        std::ranges::any_of(modules, [&](const std::string& head) { return path.starts_with(head + '.'); });
     const auto saved = weights.find(name);
     if (!is_in_head || saved == weights.end() || fresh.dim() == 0 || fresh.size(0) % (first + classes) != 0)
       continue;

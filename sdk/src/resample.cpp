@@ -34,7 +34,7 @@ Taps make_taps(double from, double to, int length, int outputs, Filter filter) {
   for (int i = 0; i < outputs; ++i) {
     // Counted from `lowest`, so that the rounding does not depend on where in the line the stretch lies.
     const double centre = (from - lowest) + ((i + 0.5) * step);
-    const int first = std::clamp(static_cast<int>(centre - reach + 0.5), 0, highest - lowest - 1);
+    const int first = std::clamp(static_cast<int>(std::floor(centre - reach + 0.5)), 0, highest - lowest - 1);
     const int count = std::min(highest - lowest - first, taps.count);
     double total = 0;
     for (int k = 0; k < count; ++k) {

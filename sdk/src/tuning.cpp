@@ -6,15 +6,15 @@
 
 namespace dtengine {
 namespace {
-std::atomic<bool> tuned{true};
+std::atomic<bool> is_tuned{true};
 }  // namespace
 
 bool tuned_kernels_enabled() {
-  return tuned.load(std::memory_order_relaxed);
+  return is_tuned.load(std::memory_order_relaxed);
 }
 
 void enable_tuned_kernels(bool enabled) {
-  tuned.store(enabled, std::memory_order_relaxed);
+  is_tuned.store(enabled, std::memory_order_relaxed);
 }
 
 std::string kernel_instruction_set() {

@@ -41,7 +41,7 @@ TEST(TorchFile, ACutFileOrAChangedWeightIsRefused) {
           << name << length;
   }
   std::string file = read_text(saved_by_pytorch("archive.pt"));
-  file[file.find("\x30\x41")] ^= 1;  // In 11.0.
+  file[file.find("0A")] ^= 1;  // The upper bytes of 11.0.
   EXPECT_THAT(refusal([&] { parse_torch_file(as_bytes(file)); }), HasSubstr("checksum"));
 }
 

@@ -134,7 +134,8 @@ class PlainRouting {
     double total = 0;
     size_t place = 0;
     for (const auto& [amount, holder] : ranking) {
-      if (++place == 1 || (place <= top_k_ && amount > threshold_)) {
+      ++place;
+      if (place == 1 || (place <= top_k_ && amount > threshold_)) {
         total += amount;
       } else {
         walk.pending.erase(holder);

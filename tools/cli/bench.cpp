@@ -52,6 +52,7 @@ bool meets_baseline(double speed, double baseline, const std::string& mode) {
 
 int measure_all(const Job& job, const Target& target, const BenchArguments& arguments, int whole_batch) {
   std::vector<BenchCell> cells;
+  cells.reserve(arguments.batch_sizes.size());
   for (const int batch_size : arguments.batch_sizes) cells.push_back({job.size(), batch_size});
   if (cells.empty()) cells.push_back({job.size(), std::max(whole_batch / job.size(), 1)});
 

@@ -154,6 +154,7 @@ NamedTensors score_results(const fs::path& path, const fs::path& input) {
 
   const Stopwatch watch;
   std::vector<at::Tensor> records;
+  records.reserve(info.size);
   for (int64_t index = 0; index < info.size; ++index) {
     records.push_back(
         metric->records({.objects = {results[dataset->id_of(index)]}},

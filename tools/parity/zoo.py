@@ -76,7 +76,11 @@ def compare(
     info = json.loads(output_of(PROGRAMS / "dtengine", "info", path, "--json", "--size", "32"))
     count = sum(parameter.numel() for parameter in theirs.parameters())
     yield Finding(f"{title}: {count:,} parameters", abs(info["parameters"] - count), 0)
-    for path_name, settings, limit in (("float64", EXACT, 1e-8), ("tuned float32", {}, 1e-4)):
+    exact: Config = dict(EXACT)
+    if title.startswith("timm mobilenetv3"):
+        # Or loading makes up for timm's other eps in the variances, which are float32 at that point.
+        exact["model"] = model | {"num_classes": CLASSES, "norm_eps": 1e-5}
+    for path_name, settings, limit in (("float64", exact, 1e-8), ("tuned float32", {}, 1e-4)):
         ours = probe(folder, "logits", config | settings, {"images": images})["logits"]
         yield Finding(f"{title}: logits, {path_name}", relative_error(ours, expected), limit)
     # Or a network that had lost its input on the way would pass.

@@ -14,7 +14,7 @@ using dtengine::add_module;
 using dtengine::ConvLayer;
 using dtengine::Instances;
 
-constexpr dtengine::BoxCoder kCoder{.weights = {10, 10, 5, 5}};
+constexpr dtengine::BoxCoder kHeadCoder{.weights = {10, 10, 5, 5}};
 constexpr int64_t kBoxCells = 7;
 constexpr int64_t kMaskCells = 14;
 
@@ -126,7 +126,7 @@ void RoiHeads::add_losses(const RoiSource& source, const std::vector<at::Tensor>
     boxes.push_back(candidates.index_select(0, at::cat({positives, negatives})));
     classes.push_back(at::cat({truth.labels.index_select(0, objects) + 1, at::zeros_like(negatives)}));
     const at::Tensor& own = positive_boxes.emplace_back(candidates.index_select(0, positives));
-    box_targets.push_back(kCoder.encode(true_boxes.index_select(0, objects), own));
+    box_targets.push_back(kHeadCoder.encode(true_boxes.index_select(0, objects), own));
     if (!options_.masks) continue;
     mask_targets.push_back(dtengine::roi_align(truth.masks.unsqueeze(1).to(own.dtype()), own, objects,
                                                {.size = 2 * kMaskCells, .samples = 0})
@@ -174,7 +174,8 @@ Instances RoiHeads::best_detections(const at::Tensor& logits, const at::Tensor& 
   const at::Tensor all_scores = logits.softmax(1).slice(1, 1);
   const std::vector<at::Tensor> strong = all_scores.gt(options_.min_score).nonzero().unbind(1);
   const at::Tensor all_boxes = dtengine::clip_boxes(
-      kCoder.decode(offsets.index({strong[0], strong[1] + 1}), proposals.index_select(0, strong[0])), size);
+      kHeadCoder.decode(offsets.index({strong[0], strong[1] + 1}), proposals.index_select(0, strong[0])),
+      size);
   const at::Tensor sound = dtengine::has_sides_of(all_boxes, 0.01).nonzero().flatten();
   const at::Tensor boxes = all_boxes.index_select(0, sound);
   const at::Tensor labels = strong[1].index_select(0, sound);

@@ -23,9 +23,14 @@ struct Crossing {
   auto operator<=>(const Crossing&) const = default;  // NOLINT(modernize-use-nullptr): a false finding.
 };
 
+/// As pycocotools rounds, which is not to the nearest below zero.
+int64_t rounded(double value) {
+  return static_cast<int64_t>(std::trunc(value + 0.5));
+}
+
 Point on_grid(double x, double y) {
   const auto snap = [](double value) {
-    return static_cast<int64_t>((kFineness * (std::isnan(value) ? 0 : std::clamp(value, -1e6, 1e6))) + 0.5);
+    return rounded(kFineness * (std::isnan(value) ? 0 : std::clamp(value, -1e6, 1e6)));
   };
   return {.x = snap(x), .y = snap(y)};
 }
@@ -51,8 +56,7 @@ void trace_edge(Point start, Point end, Size size, std::vector<Crossing>& crossi
   const auto point_at = [&](int64_t step) {
     Point point{};
     point.*along = start.*along + step;
-    point.*beside =
-        static_cast<int64_t>(static_cast<double>(start.*beside) + (slope * static_cast<double>(step)) + 0.5);
+    point.*beside = rounded(static_cast<double>(start.*beside) + (slope * static_cast<double>(step)));
     return point;
   };
   Point previous = point_at(0);
