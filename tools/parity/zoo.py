@@ -52,11 +52,12 @@ TIMM: dict[str, Config] = {
 
 
 def like_trained(model: nn.Module) -> nn.Module:
-    """With small branches beside each shortcut, as training leaves them.
+    """With small branches beside each shortcut, and mild gates, as training leaves them.
 
     With random ones at full scale, every block amplifies float32's rounding, in PyTorch too.
     """
-    return enliven(model, PIXELS, small=("bn3.weight", "conv_kxk.bn.weight", "conv_1x1.bn.weight"))
+    small = ("bn3.weight", "conv_kxk.bn.weight", "conv_1x1.bn.weight", "attn.fc2.weight")
+    return enliven(model, PIXELS, small=small)
 
 
 def compare(
