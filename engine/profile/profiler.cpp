@@ -40,7 +40,6 @@ class Profiler::Recorder {
     if (profile_.spans.size() < Profile::kMostSpans) profile_.spans.push_back(span);
     if (depth_ == 0) {
       profile_.phases[span.name] += span.seconds;
-      if (span.name == Phase::kForward) ++profile_.steps;
       if (span.name == Phase::kBackward) layer_of_number_.clear();
     } else if (phase_.name == Phase::kForward) {
       profile_.layers[span.name].forward += span.seconds;
@@ -98,8 +97,10 @@ Profiler::~Profiler() {
   current_recorder = nullptr;
 }
 
-Profile Profiler::profile() const {
-  return recorder_->profile();
+Profile Profiler::profile(int64_t steps) const {
+  Profile profile = recorder_->profile();
+  profile.steps = steps;
+  return profile;
 }
 
 }  // namespace dtengine

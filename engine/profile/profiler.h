@@ -43,7 +43,7 @@ struct Profile {
   };
 
   double seconds = 0;
-  int64_t steps = 0;  ///< Forward phases.
+  int64_t steps = 0;
   std::map<std::string, double> phases;
   /// Operations outside the SDK's layers count under their own names.
   std::map<std::string, LayerSeconds> layers;
@@ -61,7 +61,8 @@ class Profiler {
   Profiler(const Profiler&) = delete;
   Profiler& operator=(const Profiler&) = delete;
 
-  Profile profile() const;
+  /// So far, in which time `steps` were taken.
+  Profile profile(int64_t steps) const;
 
   class Recorder;
 

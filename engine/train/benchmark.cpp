@@ -21,7 +21,7 @@ Latencies time_iterations(const Experiment& experiment, const BenchmarkPlan& pla
     iteration();
     seconds = watch.seconds();
   }
-  if (profiler) report_profile(profiler->profile(), plan.trace);
+  if (profiler) report_profile(profiler->profile(plan.iterations), plan.trace);
   return latencies;
 }
 

@@ -90,7 +90,7 @@ int run_training(const Job& job, LoadedConfig config, const RunFlags& flags) {
     profiler.emplace(*experiment.model().object(), [&] { experiment.device().wait(); });
   try {
     const Status status = trainer.run();
-    if (profiler) report_profile(profiler->profile(), folder.trace());
+    if (profiler) report_profile(profiler->profile(trainer.state().step - start.state.step), folder.trace());
     if (job.is_root()) write_result(folder, result_json(status, trainer.state(), trainer.scores()));
     announce(experiment, status, trainer.state(), trainer.scores());
     return status == Status::kInterrupted ? 128 + trainer.signal() : 0;

@@ -81,8 +81,9 @@ TEST_F(Bench, FailsBelowTheBaselineAndRefusesOneThatLacksTheCell) {
 }
 
 TEST_F(Bench, ProfilesByPhaseAndLayer) {
-  ASSERT_THAT(bench({"--profile", "--batch-sizes=4", "model={name: resnet, depth: 20}"}),
-              ends_with(0, {"profile of 3 steps", "backward"}));
+  ASSERT_THAT(
+      bench({"--profile", "--batch-sizes=4", "train.accumulate=2", "model={name: resnet, depth: 20}"}),
+      ends_with(0, {"profile of 3 steps", "backward"}));
   const Json trace = json_in("trace-train-1x4.json");
   const Json& layer = trace["otherData"]["layers"].at("layer2.0.conv1");
   EXPECT_GT(layer["forward"], 0);
@@ -90,7 +91,7 @@ TEST_F(Bench, ProfilesByPhaseAndLayer) {
   std::map<std::string, int> counts;
   for (const Json& event : trace["traceEvents"]) ++counts[event["name"]];
   EXPECT_EQ(counts["update"], 3);
-  EXPECT_EQ(counts["layer2.0.conv1"], 6);
+  EXPECT_EQ(counts["layer2.0.conv1"], 3 * 2 * 2);  // Steps, pieces and directions.
 }
 
 TEST_F(Bench, AProfiledRunEndsOnThePlainRunsBits) {

@@ -63,6 +63,7 @@ std::vector<at::Tensor> ProposalNetwork::forward(const std::vector<at::Tensor>& 
 
   const at::NoGradGuard no_grad;
   std::vector<at::Tensor> proposals;
+  proposals.reserve(images.sizes.size());
   for (const dtengine::Size size : images.sizes)
     proposals.push_back(propose(outputs, std::ssize(proposals), size));
   return proposals;
