@@ -12,7 +12,38 @@
 namespace dtengine {
 namespace {
 
-using Positions = std::unordered_map<SourceId, int64_t>;
+/// Where each id stands. Small whole numbers, the usual ids, are looked up in a table, which stays in cache.
+class Positions {
+ public:
+  static constexpr int32_t kAbsent = -1;
+
+  /// Gives the id's position, which is `position` unless it had one.
+  int64_t add(const SourceId& id, int64_t position) {
+    const SourceId key = comparable(id);
+    const int64_t place = place_in_table(key);
+    if (place == kAbsent) return others_.emplace(key, position).first->second;
+    if (place >= std::ssize(table_)) table_.resize(place + 1, kAbsent);
+    if (table_[place] == kAbsent) table_[place] = static_cast<int32_t>(position);
+    return table_[place];
+  }
+
+  int64_t find(const SourceId& id) const {
+    const SourceId key = comparable(id);
+    if (const int64_t place = place_in_table(key); place != kAbsent)
+      return place < std::ssize(table_) ? table_[place] : kAbsent;
+    const auto found = others_.find(key);
+    return found != others_.end() ? found->second : kAbsent;
+  }
+
+ private:
+  static int64_t place_in_table(const SourceId& key) {
+    const auto* whole = std::get_if<int64_t>(&key);
+    return whole != nullptr && *whole >= 0 && *whole < 4'000'000 ? *whole : kAbsent;
+  }
+
+  std::vector<int32_t> table_;
+  std::unordered_map<SourceId, int64_t> others_;
+};
 
 /// Sorted by id, as COCO's tools take them: the order of images decides between tied scores.
 template <class Entry>
@@ -119,7 +150,7 @@ class Coco : public Dataset {
         note_repair(info_.repairs, "categories repeat a name, and are joined with the first",
                     concat(name, " (id ", id_text(id), ")"));
       }
-      const int64_t label = labels.emplace(comparable(id), named->second).first->second;
+      const int64_t label = labels.add(id, named->second);
       if (label == named->second) continue;
       throw InputError(concat("the categories '", info_.class_names[label], "' and '", name,
                               "' both have id ", id_text(id), "; give each its own"));
@@ -132,7 +163,7 @@ class Coco : public Dataset {
     Positions indices;
     std::vector<std::string> bare_names;
     for (CocoImage& image : images) {
-      if (indices.emplace(comparable(image.id), images_.size()).second) {
+      if (indices.add(image.id, std::ssize(images_)) == std::ssize(images_)) {
         bare_names.push_back(image.file_name.substr(image.file_name.find_last_of("/\\") + 1));
         images_.push_back(std::move(image));
       } else if (images_.back().file_name == image.file_name) {
@@ -153,23 +184,22 @@ class Coco : public Dataset {
   void take_annotations(const std::deque<CocoAnnotation>& annotations, const Positions& indices,
                         const Positions& labels) {
     info_.has_objects = true;
-    info_.has_masks = !outlines_.masks.empty() || !outlines_.polygon_ends.empty();
+    info_.has_masks = !outlines_.masks.empty() || !outlines_.polygon_texts.empty();
     const bool are_all_crowds = std::ranges::all_of(annotations, &CocoAnnotation::is_crowd);
     int64_t number = 0;
     for (const CocoAnnotation& annotation : annotations) {
       ++number;
-      const auto image = indices.find(comparable(annotation.image_id));
+      const int64_t image = indices.find(annotation.image_id);
       const auto name = [&] {
-        return concat("annotation ", annotation.id ? id_text(*annotation.id) : concat("number ", number),
-                      " of ",
-                      image != indices.end() ? images_[image->second].file_name
-                                             : "image " + id_text(annotation.image_id));
+        return concat(
+            "annotation ", annotation.id ? id_text(*annotation.id) : concat("number ", number), " of ",
+            image != Positions::kAbsent ? images_[image].file_name : "image " + id_text(annotation.image_id));
       };
-      const auto label = labels.find(comparable(annotation.category_id));
-      if (label == labels.end())
+      const int64_t label = labels.find(annotation.category_id);
+      if (label == Positions::kAbsent)
         throw InputError(concat(name(), " has category ", id_text(annotation.category_id),
                                 ", which is not in 'categories'; add it there"));
-      if (image == indices.end()) {
+      if (image == Positions::kAbsent) {
         note_repair(info_.repairs, "annotations are left out, as their image is not in 'images'", name());
         continue;
       }
@@ -179,12 +209,12 @@ class Coco : public Dataset {
       take_object(
           annotation,
           {.area = annotation.area > 0 ? annotation.area : std::nullopt,
-           .label = static_cast<int32_t>(label->second),
+           .label = static_cast<int32_t>(label),
            .role = annotation.is_crowd && !are_all_crowds ? Object::Role::kCrowd : Object::Role::kOrdinary,
            .first_polygon = annotation.first_polygon,
            .polygons = annotation.polygons,
            .mask = annotation.mask},
-          image->second, name);
+          image, std::cref(name));
     }
   }
 

@@ -2,6 +2,7 @@
 
 #include <simdjson.h>
 
+#include <array>
 #include <charconv>
 #include <cmath>
 
@@ -71,6 +72,19 @@ template <class T>
 T required(std::optional<T> value, const char* key) {
   if (!value) throw InputError(concat("it has no '", key, "'"));
   return std::move(*value);
+}
+
+/// Whether it has nothing but the characters of plain numbers, commas and spaces. If so, how many commas.
+std::optional<size_t> commas_among_numbers(std::string_view text) {
+  uint32_t commas = 0;
+  uint8_t has_other = 0;
+  // Without branches, so that it becomes vector code.
+  for (const char letter : text) {
+    commas += static_cast<uint32_t>(letter == ',');
+    has_other |= static_cast<uint8_t>(static_cast<uint8_t>(letter - ',') > '9' - ',') &
+                 static_cast<uint8_t>(letter != ' ');
+  }
+  return has_other == 0 ? std::optional<size_t>(commas) : std::nullopt;
 }
 
 class Reader {
@@ -157,35 +171,61 @@ class Reader {
 
   /// A lone polygon may lack the outer brackets.
   void read_polygons(json::array list, CocoAnnotation& annotation) {
-    annotation.first_polygon = file_.outlines.polygon_ends.size();
+    annotation.first_polygon = file_.outlines.polygon_texts.size();
     annotation.polygons = 0;
     for (json::value item : list) {
-      const bool is_list = item.type() == Type::array;
-      read_coordinates(item, 0);
-      if (is_list) end_polygon(annotation);
+      if (item.type() != Type::array) {
+        coordinates_.push_back(number(item));
+        continue;
+      }
+      json::array polygon = item.get_array();
+      if (coordinates_.empty() && keep_as_written(polygon, annotation)) continue;
+      for (json::value value : polygon) read_coordinate_or_pair(value);
+      end_polygon(annotation);
     }
     end_polygon(annotation);
   }
 
+  /// If it is the usual list of plain numbers. Otherwise it is left to be read again.
+  bool keep_as_written(json::array& polygon, CocoAnnotation& annotation) {
+    const std::string_view written = trimmed(polygon.raw_json().value());
+    const std::string_view inside = written.substr(1, written.size() - 2);
+    const std::optional<size_t> commas = commas_among_numbers(inside);
+    if (commas && *commas > 0) {
+      add_polygon(inside, *commas + 1, annotation);
+      return true;
+    }
+    polygon.reset().value();
+    return false;
+  }
+
   /// Some tools give [x, y] pairs.
-  void read_coordinates(json::value value, int depth) {
-    if (depth == 2 || value.type() != Type::array) return file_.outlines.coordinates.push_back(number(value));
-    for (json::value inner : value.get_array()) read_coordinates(inner, depth + 1);
+  void read_coordinate_or_pair(json::value value) {
+    if (value.type() != Type::array) return coordinates_.push_back(number(value));
+    for (json::value inner : value.get_array()) coordinates_.push_back(number(inner));
   }
 
   void end_polygon(CocoAnnotation& annotation) {
-    auto& [coordinates, ends, masks] = file_.outlines;
-    const uint64_t start = ends.empty() ? 0 : ends.back();
-    const uint64_t count = coordinates.size() - start;
-    if (count >= 6) {
-      if (count % 2 != 0)
-        throw InputError(concat("a polygon has ", count, " numbers; give x and y for each point"));
-      ends.push_back(coordinates.size());
-      ++annotation.polygons;
-    } else if (count > 0) {
-      coordinates.resize(start);
-      annotation.had_short_polygon = true;
+    if (coordinates_.empty()) return;
+    std::string text;
+    for (const double coordinate : coordinates_) {
+      std::array<char, 32> digits{};
+      if (!text.empty()) text += ',';
+      text.append(digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), coordinate).ptr);
     }
+    add_polygon(text, coordinates_.size(), annotation);
+    coordinates_.clear();
+  }
+
+  void add_polygon(std::string_view text, size_t count, CocoAnnotation& annotation) {
+    if (count < 6) {
+      annotation.had_short_polygon = true;
+      return;
+    }
+    if (count % 2 != 0)
+      throw InputError(concat("a polygon has ", count, " numbers; give x and y for each point"));
+    file_.outlines.polygon_texts.emplace_back(text);
+    ++annotation.polygons;
   }
 
   void read_runs(json::object entry, CocoAnnotation& annotation) {
@@ -210,7 +250,8 @@ class Reader {
   }
 
   CocoFile file_;
-  std::optional<SourceId> id_;  ///< Of the entry being read.
+  std::optional<SourceId> id_;       ///< Of the entry being read.
+  std::vector<double> coordinates_;  ///< Of the polygon being read.
 };
 
 }  // namespace
@@ -218,8 +259,17 @@ class Reader {
 std::vector<std::vector<double>> CocoOutlines::polygons(uint32_t first, uint32_t count) const {
   std::vector<std::vector<double>> found;
   for (uint32_t i = first; i < first + count; ++i) {
-    found.emplace_back(coordinates.begin() + static_cast<ptrdiff_t>(i == 0 ? 0 : polygon_ends[i - 1]),
-                       coordinates.begin() + static_cast<ptrdiff_t>(polygon_ends[i]));
+    std::vector<double>& coordinates = found.emplace_back();
+    const std::string_view text = polygon_texts[i];
+    for (size_t start = 0; start <= text.size();) {
+      const size_t end = std::min(text.find(',', start), text.size());
+      const std::string_view word = trimmed(text.substr(start, end - start));
+      const std::optional<double> coordinate = parsed<double>(word);
+      if (!coordinate)
+        throw InputError(concat("a polygon has '", word.substr(0, 40), "', which is not a number"));
+      coordinates.push_back(*coordinate);
+      start = end + 1;
+    }
   }
   return found;
 }

@@ -29,7 +29,7 @@ struct CocoAnnotation {
   std::optional<double> area;
   bool is_crowd = false;
   bool had_short_polygon = false;
-  /// Its stretch of CocoFile::polygon_ends, or its place in CocoFile::masks.
+  /// Its stretch of CocoOutlines::polygon_texts, or its place in CocoOutlines::masks.
   uint32_t first_polygon = 0;
   uint32_t polygons = 0;
   int32_t mask = -1;
@@ -37,10 +37,11 @@ struct CocoAnnotation {
 
 /// Deques, because growing a vector would for a moment take three times the room.
 struct CocoOutlines {
-  std::deque<double> coordinates;
-  std::deque<uint64_t> polygon_ends;
+  /// Numbers between commas. Converting them all would take most of the time that opening a file does.
+  std::deque<std::string> polygon_texts;
   std::deque<Mask> masks;
 
+  /// Throws InputError for a malformed number.
   std::vector<std::vector<double>> polygons(uint32_t first, uint32_t count) const;
 };
 

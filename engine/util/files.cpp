@@ -2,11 +2,13 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <memory>
 #include <utility>
 
 #include "dtengine/error.h"
@@ -27,6 +29,13 @@ int open_to_write(const fs::path& path, int mode) {
   return descriptor;
 }
 
+/// For a large file, faulting in small pages takes longer than reading.
+void prefer_huge_pages(void* data, size_t size) {
+  constexpr size_t kHugePage = size_t{2} << 20U;
+  if (std::align(kHugePage, kHugePage, data, size) != nullptr)
+    madvise(data, size / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
+
 template <class Buffer>
 Buffer read_whole(const fs::path& path, uint64_t limit) {
   const File file = File::open_to_read(path);
@@ -35,6 +44,7 @@ Buffer read_whole(const fs::path& path, uint64_t limit) {
     throw InputError(concat(display_path(path), " has ", size, " bytes; the limit is ", limit));
   Buffer bytes;
   bytes.reserve(size + kRoomAfterFile);
+  prefer_huge_pages(bytes.data(), size);
   bytes.resize(size);
   file.read(0, {reinterpret_cast<uint8_t*>(bytes.data()), size});
   return bytes;

@@ -72,6 +72,7 @@ TEST_F(Annotated, CocoAsToolsExportItGivesTheSameObjects) {
       set("/annotations/0/segmentation", "null"),
       set("/annotations/0/segmentation", "[[1, 1, 5, 5]]"),
       set("/annotations/0/segmentation", "[2, 4, 12, 4, 12, 10, 2, 10]"),
+      set("/annotations/0/segmentation", R"([[2.0, "4", 12, 4, 12, 10, 2, 10], [], [-1.5, 3]])"),
       set("/annotations/0/segmentation", "[[[2, 4], [12, 4], [12, 10], [2, 10]], []]"),
       set("/annotations/1/segmentation/counts", R"("05cb0")"),
       set("/images/0/id", R"("x")") + "," + set("/annotations/0/image_id", R"("x")") + "," +
