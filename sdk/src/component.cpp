@@ -11,7 +11,7 @@ void AnyComponent::read(const Value& value, const Reading& reading) {
     return;
   } else if (name_.empty() || (given_name != nullptr && !given_name->is_null())) {
     return reading.reject(
-        concat("expected the name of a ", kind_, ", or {name: ..., option: ...}; got ", value.summary()));
+        concat("expected the ", kind_, "'s name, or {name: ..., option: ...}; got ", value.summary()));
   }
 
   const Registry::Entry* entry = reading.registry.find(kind_, name_);

@@ -17,6 +17,16 @@
 
 namespace dtengine {
 
+class Option;
+using OptionVisitor = std::function<void(const Option&)>;
+
+namespace detail {
+template <class T>
+struct PartsOf {
+  static void visit(const T& /*field*/, const OptionVisitor& /*visitor*/) {}
+};
+}  // namespace detail
+
 class Option {
  public:
   template <class T>
@@ -25,7 +35,8 @@ class Option {
         help_(std::move(help)),
         type_(OptionType<T>::name()),
         read_([&field](const Value& value, const Reading& reading) { read_option(value, field, reading); }),
-        write_([&field] { return OptionType<T>::write(field); }) {}
+        write_([&field] { return OptionType<T>::write(field); }),
+        visit_parts_([&field](const OptionVisitor& visitor) { detail::PartsOf<T>::visit(field, visitor); }) {}
 
   Option& required(bool is_required = true);
 
@@ -55,6 +66,8 @@ class Option {
   std::string allowed() const;
   /// What the field holds now: before reading, the default.
   Value value() const;
+  /// The options within it, if it is a struct that declares some, or an optional one, or a list of them.
+  void for_each_part(const OptionVisitor& visitor) const { visit_parts_(visitor); }
 
  private:
   friend class Schema;
@@ -76,6 +89,7 @@ class Option {
   std::string type_;
   std::function<void(const Value&, const Reading&)> read_;
   std::function<Value()> write_;
+  std::function<void(const OptionVisitor&)> visit_parts_;
   std::vector<Bound> bounds_;
   std::vector<std::string> choices_;
   std::vector<Rule> rules_;
@@ -126,5 +140,32 @@ struct OptionType<T> {
     return schema.write();
   }
 };
+
+namespace detail {
+
+template <DeclaresOptions T>
+struct PartsOf<T> {
+  static void visit(T field, const OptionVisitor& visitor) {
+    Schema schema;
+    field.declare(schema);
+    for (const Option& option : schema.options()) visitor(option);
+  }
+};
+
+template <DeclaresOptions T>
+struct PartsOf<std::optional<T>> {
+  static void visit(const std::optional<T>& field, const OptionVisitor& visitor) {
+    PartsOf<T>::visit(field.value_or(T()), visitor);
+  }
+};
+
+template <DeclaresOptions T>
+struct PartsOf<std::vector<T>> {
+  static void visit(const std::vector<T>& /*field*/, const OptionVisitor& visitor) {
+    PartsOf<T>::visit(T(), visitor);
+  }
+};
+
+}  // namespace detail
 
 }  // namespace dtengine
