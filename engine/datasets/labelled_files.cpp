@@ -16,10 +16,7 @@ namespace {
 void note_lookalikes(const std::vector<std::string>& names, std::vector<Repair>& repairs) {
   std::unordered_map<std::string, const std::string*> seen;
   for (const std::string& name : names) {
-    std::string plain = case_folded(name);
-    std::erase_if(
-        plain, [](char letter) { return std::string_view(" _-.").find(letter) != std::string_view::npos; });
-    if (const auto [first, is_new] = seen.emplace(std::move(plain), &name); !is_new) {
+    if (const auto [first, is_new] = seen.emplace(plain_word(name), &name); !is_new) {
       note_repair(repairs, "classes are kept apart from others that differ only in case or punctuation",
                   concat("'", *first->second, "' and '", name, "'"));
     }

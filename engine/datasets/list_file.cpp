@@ -83,13 +83,6 @@ std::string_view choose_delimiter(std::string_view text) {
   return best;
 }
 
-/// In lower case, and with nothing but letters and digits.
-std::string plain_word(std::string_view name) {
-  std::string word = case_folded(name);
-  std::erase_if(word, [](unsigned char letter) { return letter < 0x80 && std::isalnum(letter) == 0; });
-  return word;
-}
-
 bool is_path_title(const std::string& name) {
   const std::string word = plain_word(name);
   return word == "id" || word == "name" ||

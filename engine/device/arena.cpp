@@ -2,11 +2,12 @@
 
 #include <sys/mman.h>
 
+#include "engine/util/bytes.h"
+
 namespace dtengine {
 namespace {
 
 constexpr size_t kAlignment = 64;
-constexpr size_t kHugePage = size_t{2} << 20U;
 
 size_t round_up(size_t size, size_t multiple) {
   return (size + multiple - 1) / multiple * multiple;

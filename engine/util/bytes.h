@@ -8,6 +8,8 @@ namespace dtengine {
 
 using Bytes = std::span<const uint8_t>;
 
+inline constexpr size_t kHugePage = size_t{2} << 20U;
+
 inline std::string_view as_text(Bytes bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }

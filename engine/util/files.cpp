@@ -13,6 +13,7 @@
 
 #include "dtengine/error.h"
 #include "dtengine/text.h"
+#include "engine/util/bytes.h"
 
 namespace dtengine {
 namespace {
@@ -31,7 +32,6 @@ int open_to_write(const fs::path& path, int mode) {
 
 /// For a large file, faulting in small pages takes longer than reading.
 void prefer_huge_pages(void* data, size_t size) {
-  constexpr size_t kHugePage = size_t{2} << 20U;
   if (std::align(kHugePage, kHugePage, data, size) != nullptr)
     madvise(data, size / kHugePage * kHugePage, MADV_HUGEPAGE);
 }

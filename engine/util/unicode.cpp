@@ -84,6 +84,12 @@ std::string case_folded(std::string_view text) {
   return mapped(text, UTF8PROC_COMPOSE | UTF8PROC_CASEFOLD);
 }
 
+std::string plain_word(std::string_view text) {
+  std::string word = mapped(text, UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD);
+  std::erase_if(word, [](unsigned char letter) { return letter < 0x80 && std::isalnum(letter) == 0; });
+  return word;
+}
+
 std::string unmarked(std::string_view text) {
   return mapped(text, UTF8PROC_DECOMPOSE | UTF8PROC_COMPAT | UTF8PROC_STRIPMARK);
 }

@@ -74,7 +74,7 @@ HWY_NOINLINE void multiply_rows(const Product p, int64_t fetches, Prefetcher& ah
   constexpr int64_t kPanels = divide_up(kVectors * kLanes, kLine);
   int64_t row = 0;
   // A last block of one or two rows would wait on its own sums, so the one before it gives up two.
-  const int64_t spared = kRows == 6 && (p.rows % kRows == 1 || p.rows % kRows == 2) ? kRows : 0;
+  const int64_t spared = kRows == kRowBlock && (p.rows % kRows == 1 || p.rows % kRows == 2) ? kRows : 0;
   for (int64_t fetched = 0; row + kRows + spared <= p.rows; row += kRows) {
     // Each block fetches its share of the next slice, which may have to come from memory.
     for (const int64_t end = std::min(fetched + fetches, p.depth); fetched < end; ++fetched) {
@@ -95,11 +95,11 @@ HWY_INLINE void multiply_slice(const Product& slice, int64_t fetches, Prefetcher
   if constexpr (kVectors > 1) {
     if (slice.columns <= (kVectors - 1) * kLanes) return multiply_slice<kVectors - 1>(slice, fetches, ahead);
   }
-  multiply_rows<(2 * kVectors > kMostVectors ? 6 : 8), kVectors>(slice, fetches, ahead);
+  multiply_rows<(2 * kVectors > kMostVectors ? kRowBlock : 8), kVectors>(slice, fetches, ahead);
 }
 
 void multiply_columns(const Product& product, Prefetcher& ahead) {
-  const int64_t fetches = divide_up(product.depth, std::max<int64_t>(product.rows / 6, 1));
+  const int64_t fetches = divide_up(product.depth, std::max<int64_t>(product.rows / kRowBlock, 1));
   for (int64_t column = 0; column < product.columns; column += kWidth) {
     Product slice = product;
     slice.columns = std::min(kWidth, product.columns - column);
@@ -110,12 +110,13 @@ void multiply_columns(const Product& product, Prefetcher& ahead) {
 }
 
 void multiply(const Product& whole, const UpcomingPair& upcoming) {
-  Prefetcher ahead(upcoming, divide_up(whole.rows, 6) * divide_up(whole.columns, kWidth) *
+  Prefetcher ahead(upcoming, divide_up(whole.rows, kRowBlock) * divide_up(whole.columns, kWidth) *
                                  divide_up(whole.depth, kMostDepth));
   if (whole.depth <= kMostDepth && whole.rows * whole.depth <= kMostValuesOfA)
     return multiply_columns(whole, ahead);
   const int64_t depth = divide_up(whole.depth, divide_up(whole.depth, kMostDepth));
-  const int64_t rows = 6 * divide_up(whole.rows, 6 * divide_up(whole.rows * depth, kMostValuesOfA));
+  const int64_t rows =
+      kRowBlock * divide_up(whole.rows, kRowBlock * divide_up(whole.rows * depth, kMostValuesOfA));
   for (int64_t row = 0; row < whole.rows; row += rows) {
     for (int64_t k = 0; k < whole.depth; k += depth) {
       Product part = whole.with_rows(row, std::min(rows, whole.rows - row));

@@ -6,6 +6,9 @@
 
 namespace dtengine::kernels {
 
+/// The rows that are computed together, in registers. A product is fastest on a multiple of it.
+inline constexpr int64_t kRowBlock = 6;
+
 /// c = a * b, or c += a * b.
 ///
 /// `a` has a stride in both directions, so it can be a transpose. `b` is in panels of kLine columns: b(k, n)

@@ -36,7 +36,6 @@ struct ConvBackward {
 
 /// No result depends on the number of threads.
 struct ConvAlgorithm {
-  const char* name;
   /// The weight as `forward` wants it.
   at::Tensor (*prepare)(const at::Tensor& weight);
   void (*forward)(const ConvShape& shape, const at::Tensor& input, const at::Tensor& prepared,

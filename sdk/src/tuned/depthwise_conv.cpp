@@ -63,6 +63,6 @@ at::Tensor backward(const ConvBackward& task) {
 }  // namespace depthwise
 }  // namespace
 
-const ConvAlgorithm kDepthwise = {"depthwise", depthwise::prepare, depthwise::forward, depthwise::backward};
+const ConvAlgorithm kDepthwise = {depthwise::prepare, depthwise::forward, depthwise::backward};
 
 }  // namespace dtengine::tuned

@@ -19,10 +19,10 @@ namespace {
 namespace direct {
 
 using kernels::Images;
+using kernels::kRowBlock;
 using kernels::Product;
 using kernels::Window;
 
-constexpr int64_t kRowUnit = 6;                         // The product's block of rows.
 constexpr int64_t kValuesInCache = int64_t{64} * 1024;  // Half of a small second-level cache.
 /// Every block reads all the weights. If those stay in cache, blocks are small enough for the next to join
 /// them.
@@ -36,7 +36,7 @@ void multiply_shared(const Product& product, kernels::UpcomingPair upcoming) {
   if (upcoming[0].count + upcoming[1].count > kValuesInCache) upcoming = {};  // It would push this block out.
   const bool by_columns = product.columns >= 8 * kLine && product.columns >= product.rows / 2;
   const int64_t size = by_columns ? product.columns : product.rows;
-  const int64_t unit = by_columns ? 4 * kLine : kRowUnit;
+  const int64_t unit = by_columns ? 4 * kLine : kRowBlock;
   at::parallel_for(0, at::divup(size, unit), 1, [&](int64_t begin, int64_t end) {
     const int64_t count = std::min(end * unit, size) - (begin * unit);
     kernels::multiply(
@@ -121,7 +121,7 @@ void sweep(const Images& source, const Window& window, const at::Tensor& packed,
   const int64_t columns = destination.channels;
   const bool scatters = window.down.step > 1 || window.across.step > 1;
   const Partition partition(source.count * window.positions_in_image(),
-                            rows_in_block(packed.size(1), columns), kRowUnit);
+                            rows_in_block(packed.size(1), columns), kRowBlock);
   partition.share([&](int64_t first_part, int64_t end_part) {
     const Patches patches(source, window, partition.largest_block(), source.channels % 512 != 0);
     const Scratch results(scatters ? partition.largest_block() : 0, columns, columns);
@@ -163,7 +163,7 @@ at::Tensor pass_over_gradient(const ConvBackward& task, const at::Tensor& turned
   const int64_t pixels = input.count * window.positions_in_image();
   const bool sums = task.needs_weight_gradient;
   // A part needs enough pixels to pay for adding up its sums, and all those sums must stay small.
-  const Partition partition(pixels, rows_in_block(depth, outs), kRowUnit,
+  const Partition partition(pixels, rows_in_block(depth, outs), kRowBlock,
                             sums ? std::min(pixels / 1024, (int64_t{2} << 20) / (outs * depth)) : pixels);
   const at::Tensor by_part = at::empty(
       {sums ? partition.parts() : 0, outs, window.down.taps, window.across.taps, input.channels}, at::kFloat);
@@ -215,6 +215,6 @@ at::Tensor backward(const ConvBackward& task) {
 }  // namespace direct
 }  // namespace
 
-const ConvAlgorithm kDirect = {"direct", direct::prepare, direct::forward, direct::backward};
+const ConvAlgorithm kDirect = {direct::prepare, direct::forward, direct::backward};
 
 }  // namespace dtengine::tuned

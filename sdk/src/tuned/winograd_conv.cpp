@@ -200,6 +200,6 @@ at::Tensor backward(const ConvBackward& task) {
 }  // namespace winograd
 }  // namespace
 
-const ConvAlgorithm kWinograd = {"Winograd", winograd::prepare, winograd::forward, winograd::backward};
+const ConvAlgorithm kWinograd = {winograd::prepare, winograd::forward, winograd::backward};
 
 }  // namespace dtengine::tuned
