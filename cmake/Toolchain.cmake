@@ -7,11 +7,15 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
+# Most of a file's time goes to the same templates of LibTorch, JSON and GoogleMock, which joined files share.
+option(CMAKE_UNITY_BUILD "Compile several of a target's files as one" ON)
+
 # The build folder has the layout of an installation, so the program finds its plugins one way.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 set(DTENGINE_PLUGIN_DIR "${PROJECT_BINARY_DIR}/lib/dtengine/plugins")
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
 
 # -fPIC for programs too: a precompiled header serves only code of its own kind.

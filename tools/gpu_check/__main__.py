@@ -38,7 +38,6 @@ def build(folder: Path, arguments: argparse.Namespace) -> None:
         "CMAKE_MAKE_PROGRAM": dependencies / "bin" / "ninja",
         "CMAKE_PREFIX_PATH": f"{dependencies};{Path(torch.origin).parent}",
         "CMAKE_BUILD_TYPE": "Release",
-        "CMAKE_UNITY_BUILD": "ON",
         "DTENGINE_WERROR": "ON" if arguments.werror else "OFF",
         **{f"CMAKE_{kind}_LINKER_FLAGS": linking for kind in ("EXE", "SHARED", "MODULE")},
     }
