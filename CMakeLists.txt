@@ -13,6 +13,7 @@ add_subdirectory(sdk)
 add_subdirectory(plugins)
 add_subdirectory(engine)
 add_subdirectory(tools)
+include(cmake/Install.cmake)
 
 if(DTENGINE_BUILD_TESTS)
   enable_testing()

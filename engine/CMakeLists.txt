@@ -31,11 +31,12 @@ else()
   set(http_source download/absent.cpp)
 endif()
 
-engine_library(util PRIVATE plain::utf8proc simdjson::simdjson)
+engine_library(util PRIVATE boost_dll plain::utf8proc simdjson::simdjson)
 engine_library(images USES util PRIVATE JPEG::JPEG PNG::PNG plain::tiff plain::webp plain::webpdemux)
 engine_library(config USES util PRIVATE yaml-cpp::yaml-cpp)
 engine_library(plugins USES util PRIVATE boost_dll)
-engine_library(report USES util)
+engine_library(report USES util PRIVATE Crc32c::crc32c)
+engine_library(page USES util config report)
 engine_library(download USES util report SOURCES download/fetch.cpp ${http_source} PRIVATE $<TARGET_NAME_IF_EXISTS:CURL::libcurl>)
 engine_library(cuda TENSORS SOURCES ${cuda_source} PRIVATE nccl_headers)
 engine_library(device TENSORS USES util cuda)
@@ -48,8 +49,13 @@ engine_library(checkpoint TENSORS USES util PRIVATE Crc32c::crc32c ZLIB::ZLIB)
 engine_library(model TENSORS USES util config report download checkpoint)
 engine_library(profile TENSORS USES util)
 engine_library(train TENSORS
-  USES util images config plugins report device distributed datasets transforms data optim checkpoint model profile
+  USES util images config plugins report page device distributed datasets transforms data optim checkpoint model profile
   PRIVATE Crc32c::crc32c)
+engine_library(contracts TENSORS USES util images config device data model train PRIVATE Threads::Threads)
+
+set_source_files_properties(device/versions.cpp PROPERTIES
+  SKIP_PRECOMPILE_HEADERS ON
+  COMPILE_DEFINITIONS "DTENGINE_VERSION=\"${PROJECT_VERSION}\"")
 
 # See distributed/gloo_declarations.h.
 set(gloo_stand_ins "${CMAKE_CURRENT_BINARY_DIR}/gloo_stand_ins")

@@ -17,7 +17,10 @@ list(FILTER sources_without_tensors EXCLUDE REGEX "/src/(blocks|detection|layers
 add_library(dtengine_sdk SHARED "${abi_header}" ${sources})
 add_library(dtengine::sdk ALIAS dtengine_sdk)
 
-target_include_directories(dtengine_sdk PUBLIC include "${CMAKE_CURRENT_BINARY_DIR}/include" PRIVATE src)
+target_include_directories(dtengine_sdk
+  PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" "$<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}/include>"
+         $<INSTALL_INTERFACE:include>
+  PRIVATE src)
 target_compile_features(dtengine_sdk PUBLIC cxx_std_20)
 # at::parallel_for is a template: compiled without OpenMP, it quietly runs on one thread.
 target_link_libraries(dtengine_sdk PUBLIC torch OpenMP::OpenMP_CXX PRIVATE hwy::hwy)

@@ -1,10 +1,8 @@
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(dtengine ${cli_sources})
-target_link_libraries(dtengine PRIVATE engine_train CLI11::CLI11)
+target_link_libraries(dtengine PRIVATE engine_contracts CLI11::CLI11)
 target_precompile_headers(dtengine REUSE_FROM dtengine_precompiled)
-set_source_files_properties(cli/main.cpp PROPERTIES
-  SKIP_PRECOMPILE_HEADERS ON
-  COMPILE_DEFINITIONS "DTENGINE_VERSION=\"${PROJECT_VERSION}\"")
+set_source_files_properties(cli/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 add_dependencies(dtengine dtengine_plugins)
 
 add_executable(parity_probe EXCLUDE_FROM_ALL parity/probe.cpp)

@@ -4,6 +4,14 @@
 
 namespace dtengine {
 
+std::string cuda::version() {
+  return "none";
+}
+
+std::string cuda::nccl_version() {
+  return "none";
+}
+
 std::string cuda::why_unavailable() {
   return "this dtengine was built without CUDA; `tools/dev cuda` builds one with it";
 }

@@ -9,6 +9,10 @@
 
 namespace dtengine::cuda {
 
+/// Those that dtengine was built with, or "none".
+std::string version();
+std::string nccl_version();
+
 /// Empty if a GPU can be used. The functions below need one.
 std::string why_unavailable();
 int device_count();

@@ -4,10 +4,19 @@
 
 #include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
 
+#include "dtengine/text.h"
 #include "engine/cuda/cuda.h"
 #include "engine/cuda/nccl.h"
 
 namespace dtengine {
+
+std::string cuda::version() {
+  return concat(CUDART_VERSION / 1000, '.', CUDART_VERSION % 1000 / 10);
+}
+
+std::string cuda::nccl_version() {
+  return concat(NCCL_MAJOR, '.', NCCL_MINOR, '.', NCCL_PATCH);
+}
 
 std::string cuda::why_unavailable() {
   return device_count() > 0 ? "" : "no GPU is visible; check nvidia-smi and CUDA_VISIBLE_DEVICES";

@@ -19,10 +19,7 @@ struct Grid {
 Image tile_of(const LoadedSample& loaded, const std::vector<std::string>& class_names, int side) {
   Sample sample{.image = to_rgb(loaded.image), .annotations = loaded.annotations};
   const Size size = sample.image.size();
-  const auto scaled = [&](int length) {
-    return std::max<int>(int64_t{length} * side / std::max(size.height, size.width), 1);
-  };
-  Window{.area = {.size = size}, .output = {scaled(size.height), scaled(size.width)}}.apply(sample);
+  Window{.area = {.size = size}, .output = fitted_size(size, side)}.apply(sample);
   draw_objects(sample.image, sample.annotations.objects, class_names);
 
   const Annotations& annotations = sample.annotations;

@@ -82,6 +82,13 @@ void tint(Image& image, const Mask& mask, Color color) {
 
 }  // namespace
 
+Size fitted_size(Size size, int side) {
+  const auto scaled = [&](int length) {
+    return std::max<int>(int64_t{length} * side / std::max(size.height, size.width), 1);
+  };
+  return {.height = scaled(size.height), .width = scaled(size.width)};
+}
+
 void draw_label(Image& image, int top, int left, const std::string& text, Color color, int scale) {
   std::vector<size_t> glyphs;
   for (const unsigned char letter : unmarked(text)) {

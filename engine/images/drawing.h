@@ -12,6 +12,9 @@ namespace dtengine {
 /// Of a label at scale 1.
 inline constexpr int kLabelHeight = 9;
 
+/// Scaled so that its longer side is `side`.
+Size fitted_size(Size size, int side);
+
 /// White capitals on a bar of `color`. Letters lose their accents, and other scripts become question marks.
 void draw_label(Image& image, int top, int left, const std::string& text, Color color, int scale = 1);
 

@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 
-#include <boost/dll/runtime_symbol_info.hpp>
 #include <boost/dll/shared_library.hpp>
 #include <cstdlib>
 #include <set>
@@ -10,6 +9,7 @@
 #include "dtengine/error.h"
 #include "engine/plugins/stamp.h"
 #include "engine/util/files.h"
+#include "engine/util/prefix.h"
 
 namespace dtengine {
 namespace {
@@ -66,8 +66,7 @@ std::vector<fs::path> libraries_at(const fs::path& path) {
 }  // namespace
 
 std::vector<fs::path> plugin_search_path(const std::vector<fs::path>& configured) {
-  std::vector<fs::path> paths = {boost::dll::program_location().parent_path().parent_path() /
-                                 "lib/dtengine/plugins"};
+  std::vector<fs::path> paths = {installation_prefix() / "lib/dtengine/plugins"};
   paths.insert(paths.end(), configured.begin(), configured.end());
   if (const char* variable = std::getenv("DTENGINE_PLUGIN_PATH")) {
     std::istringstream stream(variable);

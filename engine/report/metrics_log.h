@@ -1,22 +1,28 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
-#include "engine/util/files.h"
-#include "engine/util/json.h"
+#include "engine/report/event_file.h"
+#include "engine/report/run_folder.h"
 
 namespace dtengine {
 
-/// metrics.jsonl
+/// The lines of a metrics.jsonl, if there is one, without any that is torn.
+std::vector<Json> read_metrics(const fs::path& path);
+
+/// metrics.jsonl, and the same for TensorBoard.
 class MetricsLog {
  public:
-  /// Drops what an earlier attempt wrote after these steps, which will be written again, and any torn line.
-  MetricsLog(const fs::path& path, int64_t last_train_step, int64_t last_val_step);
+  /// Drops what an earlier attempt wrote after these steps, which will be written again.
+  MetricsLog(const RunFolder& folder, int64_t last_train_step, int64_t last_val_step);
 
-  void append(const Json& record) const { file_.write(json_text(record) + "\n"); }
+  void append(const Json& record);
+  /// The events need none: a resume writes them afresh.
   void sync() const { file_.sync(); }
 
  private:
+  EventFile events_;
   File file_;
 };
 

@@ -12,7 +12,8 @@ File RunFolder::claim(bool restart) const {
   // Copying a folder with a shell's * leaves the lock file behind.
   const bool holds_a_run = fs::exists(lock_file()) || (fs::exists(config()) && fs::exists(metrics()));
   if (!holds_a_run) {
-    for (const fs::path& file : {config(), log(), metrics(), result(), final_weights(), best_weights()}) {
+    for (const fs::path& file : {config(), log(), metrics(), result(), tables(), mistakes(), attempts(),
+                                 report(), final_weights(), best_weights()}) {
       if (!fs::exists(file)) continue;
       throw InputError(concat(display_path(path_), " is not a run's folder, and a run would overwrite ",
                               display_path(file), "; set output_dir to a new folder"));

@@ -17,6 +17,10 @@ class RunFolder {
   fs::path metrics() const { return path_ / "metrics.jsonl"; }
   fs::path result() const { return path_ / "result.json"; }
   fs::path tables() const { return path_ / "tables.json"; }
+  fs::path mistakes() const { return path_ / "mistakes.json"; }
+  fs::path attempts() const { return path_ / "attempts.json"; }
+  fs::path report() const { return path_ / "report.html"; }
+  fs::path tensorboard() const { return path_ / "tensorboard"; }
   fs::path bad_samples() const { return path_ / "bad_samples.txt"; }
   fs::path trace() const { return path_ / "trace.json"; }
   fs::path checkpoints() const { return path_ / "checkpoints"; }

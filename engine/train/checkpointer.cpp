@@ -63,7 +63,7 @@ Checkpointer::Start Checkpointer::restore(bool allow_changes) {
                             "or set another output_dir."));
   }
   if (!changes.empty()) spdlog::warn("going on with changed settings:{}", changes_text(changes));
-  if (const std::string& device = checkpoint.metadata.at("device"); device != hardware()) {
+  if (const std::string& device = checkpoint.metadata.at("device"); device != experiment_.hardware()) {
     spdlog::warn(
         "the checkpoint was made on '{}'; sums may round differently here, so not every bit will repeat",
         device);
@@ -108,8 +108,9 @@ Checkpointer::Start Checkpointer::restore(bool allow_changes) {
 void Checkpointer::rewind_folder(const RunState& state) const {
   if (!experiment_.job().is_root()) return;
   fs::remove(folder_.result());
-  fs::remove(
-      folder_.final_weights());  // The checkpoint has them, and commands would prefer them to newer ones.
+  fs::remove(folder_.report());
+  // The checkpoint has them, and commands would prefer them to newer ones.
+  fs::remove(folder_.final_weights());
   store_.tidy(state.step);
   write_atomically(folder_.config(), yaml_text(resolved_config_));
   if (state.standing.best) {
@@ -137,7 +138,7 @@ void Checkpointer::save(const RunState& state) const {
   checkpoint.metadata.insert(data_fingerprints_.begin(), data_fingerprints_.end());
   checkpoint.metadata["state"] = json_text(state.to_json());
   checkpoint.metadata["run_config"] = yaml_text(resolved_config_);
-  checkpoint.metadata["device"] = hardware();
+  checkpoint.metadata["device"] = experiment_.hardware();
   store_.save(state.step, std::move(checkpoint), experiment_.config().checkpoint.keep);
 }
 
@@ -160,11 +161,6 @@ std::vector<Difference> Checkpointer::changes_since(const TensorFile& checkpoint
     if (before != fingerprint) changes.push_back({.key = key, .before = before, .after = fingerprint});
   }
   return changes;
-}
-
-std::string Checkpointer::hardware() const {
-  const int ranks = experiment_.job().size();
-  return concat(experiment_.device().description(), ", ", ranks, ranks == 1 ? " rank" : " ranks");
 }
 
 NamedTensors Checkpointer::optimizer_state() const {

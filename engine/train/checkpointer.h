@@ -42,7 +42,6 @@ class Checkpointer {
   /// Whether the best weights are those that training goes on with, and need not be saved twice.
   bool best_is_current(const RunState& state) const;
   void restore_optimizer(const NamedTensors& saved) const;
-  std::string hardware() const;
   TensorFile weights_file(NamedTensors tensors, int64_t step) const;
 
   const Experiment& experiment_;

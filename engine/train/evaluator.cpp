@@ -11,7 +11,6 @@
 #include "engine/util/signals.h"
 
 namespace dtengine {
-namespace {
 
 at::Tensor checked_records(const Metric& metric, const Predictions& predictions, const Batch& batch) {
   const at::Tensor records = metric.records(predictions, batch);
@@ -36,8 +35,6 @@ MetricResult checked_result(const Metric& metric, const at::Tensor& records) {
   }
   return result;
 }
-
-}  // namespace
 
 Evaluator::Evaluator(const std::vector<Component<Metric>>& metrics, const MetricContext& context) {
   for (const Component<Metric>& component : metrics) {

@@ -69,6 +69,10 @@ class Evaluator {
   std::vector<Score> scores_;
 };
 
+/// A metric's two stages, in float64 on the CPU. They throw if what it gives is not as it declares.
+at::Tensor checked_records(const Metric& metric, const Predictions& predictions, const Batch& batch);
+MetricResult checked_result(const Metric& metric, const at::Tensor& records);
+
 /// "top1 0.8710  loss 0.3512", in the order of `declared`, without details.
 std::string scores_text(const Scores& scores, const std::vector<Score>& declared);
 

@@ -57,6 +57,10 @@ Experiment::Experiment(const Job& job, LoadedConfig loaded, const std::optional<
     weight_average_ = std::make_unique<WeightAverage>(*ema, weights_of(*model().object()));
 }
 
+std::string Experiment::hardware() const {
+  return concat(device_->description(), ", ", job_.size(), job_.size() == 1 ? " rank" : " ranks");
+}
+
 std::optional<Evaluation> Experiment::evaluate(const PredictionWatcher& watcher) const {
   seed_generators(rng().fork("evaluation"));
   return evaluator_->run(

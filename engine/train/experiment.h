@@ -24,6 +24,8 @@ class Experiment {
   const Config& config() const { return loaded_.config; }
   const Registry& registry() const { return loaded_.registry; }
   const Device& device() const { return *device_; }
+  /// The device, and the number of ranks.
+  std::string hardware() const;
   const ModelCard& card() const { return card_; }
   const Network& network() const { return network_; }
   const Plugin<Model>& model() const { return network_.model; }

@@ -5,7 +5,6 @@
 #include "engine/device/autocast.h"
 
 namespace dtengine {
-namespace {
 
 std::vector<Object> objects_of(const Instances& found, const Original& original) {
   const at::Tensor boxes = found.boxes.to(at::kCPU, at::kDouble);
@@ -35,6 +34,8 @@ std::vector<Object> objects_of(const Instances& found, const Original& original)
   }
   return objects;
 }
+
+namespace {
 
 Predictions predict_in_groups(Model& model, const Batch& batch, const BatchLayout& layout,
                               const Device& device) {

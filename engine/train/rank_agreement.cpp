@@ -3,8 +3,9 @@
 #include <crc32c/crc32c.h>
 #include <spdlog/fmt/fmt.h>
 
-#include <set>
+#include <array>
 
+#include "engine/config/difference.h"
 #include "engine/util/files.h"
 
 namespace dtengine {
@@ -12,17 +13,17 @@ namespace {
 
 using Facts = std::map<std::string, std::string>;
 
-void add_config(const Value& value, const std::string& key, Facts& facts) {
+Facts config_facts(const Value& config) {
   // These suit each machine, and change neither results nor the order of collectives.
-  static const std::set<std::string> kOwnToEachRank = {"output_dir",    "plugin_paths", "device",
-                                                       "threads",       "data.workers", "data.prefetch",
-                                                       "data.cache_mb", "distributed"};
-  if (kOwnToEachRank.contains(key)) return;
-  if (value.children.empty()) facts[key] = value.summary();
-  for (size_t i = 0; i < value.children.size(); ++i) {
-    const std::string name = value.is_map() ? value.children[i].key : std::to_string(i);
-    add_config(value.children[i], child_key(key, name), facts);
+  constexpr std::array kOwnToEachRank = {"output_dir.",   "plugin_paths.",  "device.",        "threads.",
+                                         "data.workers.", "data.prefetch.", "data.cache_mb.", "distributed."};
+  Facts facts;
+  for (const auto& [key, value] : flattened(config)) {
+    const std::string path = key + '.';
+    if (std::ranges::none_of(kOwnToEachRank, [&](const char* own) { return path.starts_with(own); }))
+      facts[key] = value;
   }
+  return facts;
 }
 
 /// Only those that the config names.
@@ -58,8 +59,7 @@ std::string image_checksum(const SampleSource& source) {
 void require_same_experiment(const Experiment& experiment,
                              const std::map<std::string, const SampleSource*>& data) {
   if (experiment.job().size() == 1) return;
-  Facts facts;
-  add_config(experiment.config().resolved(), "", facts);
+  Facts facts = config_facts(experiment.config().resolved());
   facts.merge(plugin_checksums(facts, experiment.registry()));
   facts["kind of device"] =
       c10::DeviceTypeName(experiment.device().torch_device().type(), /*lower_case=*/true);

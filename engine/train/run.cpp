@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "engine/page/page.h"
 #include "engine/profile/summary.h"
 #include "engine/report/console.h"
 #include "engine/train/trainer.h"
@@ -12,9 +13,9 @@ namespace {
 
 /// How the run ended, if it has nothing left to do and its files are all there.
 std::optional<Status> earlier_ending(const RunFolder& folder, const RunState& state) {
-  if (!fs::exists(folder.result()) || !fs::exists(folder.final_weights())) return std::nullopt;
-  Json result = Json::parse(read_text(folder.result()), nullptr, /*allow_exceptions=*/false);
-  if (!result.is_object() || result["step"] != state.step) return std::nullopt;
+  Json result = read_json_if_whole(folder.result());
+  if (!fs::exists(folder.final_weights()) || !result.is_object() || result["step"] != state.step)
+    return std::nullopt;
   for (const Status status : kFinishedStatuses) {
     if (result["status"] == status_name(status)) return status;
   }
@@ -26,15 +27,26 @@ void announce(const Experiment& experiment, Status status, const RunState& state
   spdlog::info("{} at step {}, epoch {:.2f}{}", status_name(status), state.step, state.epoch(),
                has_scores ? ":  " + scores_text(scores, experiment.scores()) : "");
   if (is_finished(status)) {
-    spdlog::info("the weights are in {}",
-                 display_path(RunFolder(experiment.config().output_dir).final_weights()));
+    const RunFolder folder(experiment.config().output_dir);
+    spdlog::info("the weights are in {}", display_path(folder.final_weights()));
+    if (fs::exists(folder.report())) spdlog::info("the report is in {}", display_path(folder.report()));
   } else {
     spdlog::info("the run is saved; the same command goes on with it");
   }
 }
 
+/// The run's outcome does not hang on it.
+void try_to_write_report(const RunFolder& folder) {
+  try {
+    write_page({folder}, folder.report());
+  } catch (const Error& error) {
+    spdlog::warn("{}; `dtengine report {}` tries again", error.what(), display_path(folder.path()));
+  }
+}
+
 void write_result(const RunFolder& folder, const Json& result) {
   write_atomically(folder.result(), json_text(result, 2) + "\n");
+  try_to_write_report(folder);
 }
 
 void record_failure(const RunFolder& folder, const Trainer& trainer, const std::string& message) {
@@ -76,6 +88,7 @@ int run_training(const Job& job, LoadedConfig config, const RunFlags& flags) {
       job.is_root() && !start.changed ? earlier_ending(folder, start.state) : std::nullopt;
   if (agree_to_leave(job, ending.has_value())) {
     spdlog::info("the run in {} has already finished; --restart trains again", display_path(folder.path()));
+    if (ending && !fs::exists(folder.report())) try_to_write_report(folder);
     if (ending)
       announce(experiment, *ending, start.state, start.state.standing.last.value_or(Milestone()).metrics);
     return 0;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/device/versions.h"
 #include "engine/model/cost.h"
 #include "engine/report/console.h"
 
@@ -25,15 +26,36 @@ Json record_start(const char* phase, const RunState& state) {
   return {{"phase", phase}, {"step", state.step}, {"epoch", state.epoch()}};
 }
 
+/// For attempts.json.
+Json attempt_facts(const Experiment& experiment, const RunState& start, int64_t last_step) {
+  const Config& config = experiment.config();
+  const Length& warmup = config.schedule.shared().warmup.length;
+  const int64_t warmup_end = warmup.amount > 0 ? start.timeline.step_at(warmup) : 0;
+  Json facts = {{"step", start.step},
+                {"epoch", start.epoch()},
+                {"last_step", last_step},
+                {"warmup_end",
+                 {{"step", warmup_end}, {"epoch", warmup_end > 0 ? start.timeline.epoch(warmup_end) : 0}}},
+                {"scores", Json::array()},
+                {"monitor", experiment.stop_rule().monitored()},
+                {"targets", config.eval.stop_at},
+                {"hardware", experiment.hardware()}};
+  for (const Score& score : experiment.val_data() != nullptr ? experiment.scores() : std::vector<Score>())
+    facts["scores"].push_back({{"name", score.name}, {"is_detail", score.is_detail}});
+  for (const auto& [name, version] : versions()) facts["versions"][name] = version;
+  return facts;
+}
+
 }  // namespace
 
 RunReporter::RunReporter(const Experiment& experiment, const RunFolder& folder, const RunState& start,
-                         int64_t last_step)
+                         int64_t last_step, Stopwatch clock)
     : experiment_(experiment), folder_(folder), last_step_(last_step) {
   const Job& job = experiment.job();
-  if (job.is_root())
-    metrics_ = std::make_unique<MetricsLog>(folder.metrics(), start.step, start.last_evaluated_step);
-
+  if (job.is_root()) {
+    metrics_.emplace(folder, start.step, start.last_evaluated_step);
+    attempts_.emplace(folder.attempts(), attempt_facts(experiment, start, last_step), clock);
+  }
   list_skipped(start);
 
   const int64_t parameters = count_parameters(*experiment.model().object());
@@ -58,7 +80,13 @@ void RunReporter::step_timed(double seconds_computing, double seconds_waiting) {
     speed->seconds_waiting += seconds_waiting;
   }
   smoothed_seconds_ = std::lerp(smoothed_seconds_, seconds, smoothing(++steps_timed_));
+  add_seconds(Activity::kComputing, seconds_computing);
+  add_seconds(Activity::kWaitingForData, seconds_waiting);
   warn_of_slow_data();
+}
+
+void RunReporter::add_seconds(Activity activity, double seconds) {
+  if (attempts_) attempts_->add_seconds(activity, seconds);
 }
 
 void RunReporter::warn_of_slow_data() {
@@ -101,6 +129,7 @@ void RunReporter::log_training(const RunState& state, double rate) {
     record.update({{"loss_scale", *loss_scale_}, {"skipped_steps", state.window.skipped_steps}});
   record["images_per_second"] = images_per_second;
   record["data_wait"] = data_wait;
+  record["time"] = std::round(unix_time() * 1e3) / 1e3;
   for (const auto& [name, summary] : experiment_.model().call(&Model::summaries)) {
     const at::Tensor values = summary.detach().to(at::kCPU, at::kDouble).flatten().contiguous();
     record["summaries"][name] =
@@ -113,7 +142,8 @@ void RunReporter::log_training(const RunState& state, double rate) {
                 duration_text(smoothed_seconds_ * static_cast<double>(last_step_ - state.step)));
 }
 
-void RunReporter::log_evaluation(const RunState& state, const Evaluation& evaluation, bool is_best) const {
+void RunReporter::log_evaluation(const RunState& state, const Evaluation& evaluation,
+                                 const Mistakes& mistakes, bool is_best) {
   Json record = record_start("val", state);
   record["samples"] = evaluation.samples;
   for (const auto& [name, score] : evaluation.scores) record.emplace(name, score);
@@ -121,6 +151,12 @@ void RunReporter::log_evaluation(const RunState& state, const Evaluation& evalua
   if (!evaluation.tables.empty())
     write_atomically(folder_.tables(),
                      json_text({{"step", state.step}, {"tables", tables_json(evaluation.tables)}}) + "\n");
+  Json found = mistakes.gather(experiment_.job().host(), *experiment_.val_data());
+  if (attempts_) {
+    found.update({{"step", state.step}, {"classes", experiment_.card().class_names}});
+    write_atomically(folder_.mistakes(), json_text(found) + "\n");
+    attempts_->write();
+  }
   spdlog::info("validation at step {}, epoch {:.2f}:  {}{}", state.step, state.epoch(),
                scores_text(evaluation.scores, experiment_.scores()), is_best ? "  (best so far)" : "");
 }
@@ -146,8 +182,9 @@ void RunReporter::list_skipped(const RunState& state) const {
   }
 }
 
-void RunReporter::sync() const {
+void RunReporter::sync() {
   if (metrics_) metrics_->sync();
+  if (attempts_) attempts_->write();
 }
 
 }  // namespace dtengine

@@ -1,29 +1,34 @@
 #pragma once
 
+#include "engine/report/attempt_log.h"
 #include "engine/report/metrics_log.h"
-#include "engine/report/run_folder.h"
+#include "engine/train/mistakes.h"
 #include "engine/train/run_state.h"
 #include "engine/train/stepper.h"
 
 namespace dtengine {
 
-/// What a run shows on the console and writes to metrics.jsonl.
+/// What a run shows on the console and writes to its folder for people to look at.
 class RunReporter {
  public:
-  RunReporter(const Experiment& experiment, const RunFolder& folder, const RunState& start,
-              int64_t last_step);
+  RunReporter(const Experiment& experiment, const RunFolder& folder, const RunState& start, int64_t last_step,
+              Stopwatch clock);
 
   /// For the speed.
   void step_timed(double seconds_computing, double seconds_waiting);
+  void add_seconds(Activity activity, double seconds);
   /// For the progress bar.
   void step_reported(const StepReport& report, double rate);
   /// The means over the state's window.
   void log_training(const RunState& state, double rate);
-  void log_evaluation(const RunState& state, const Evaluation& evaluation, bool is_best) const;
+  /// Every rank must call this.
+  void log_evaluation(const RunState& state, const Evaluation& evaluation, const Mistakes& mistakes,
+                      bool is_best);
   /// Adds those that are new to the state, and to the list in the folder.
   void log_skipped(RunState& state, Split split, const BadSamples& found) const;
 
-  void sync() const;
+  /// Makes sure that all of it is on the disk.
+  void sync();
 
  private:
   struct Speed {
@@ -37,7 +42,9 @@ class RunReporter {
 
   const Experiment& experiment_;
   RunFolder folder_;
-  std::unique_ptr<MetricsLog> metrics_;  ///< On rank 0 only.
+  /// These two are on rank 0 only.
+  std::optional<MetricsLog> metrics_;
+  std::optional<AttemptLog> attempts_;
   int64_t last_step_;
   Speed since_last_line_;
   Speed since_start_;

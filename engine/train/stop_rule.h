@@ -20,6 +20,8 @@ class StopRule {
 
   /// Returns whether this is the best so far.
   bool record(Standing& standing, const Milestone& latest) const;
+  /// The score that decides which is best.
+  const std::string& monitored() const { return monitored_.name; }
 
   bool targets_met(const Standing& standing) const;
   bool out_of_patience(const Standing& standing) const;

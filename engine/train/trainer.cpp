@@ -20,7 +20,7 @@ Trainer::Trainer(const Experiment& experiment, const RunFolder& folder, Checkpoi
       last_step_(state_.timeline.step_at(config_.train.length)),
       stepper_(experiment, state_.timeline, state_.step),
       delivery_(experiment),
-      reporter_(experiment, folder, state_, last_step_),
+      reporter_(experiment, folder, state_, last_step_, clock),
       scores_(state_.standing.last.value_or(Milestone()).metrics) {}
 
 Status Trainer::run() {
@@ -34,6 +34,7 @@ Status Trainer::run() {
     if (!status && is_due(config_.checkpoint.every)) save();
   }
   finish(*status);
+  reporter_.sync();
   return *status;
 }
 
@@ -69,12 +70,15 @@ void Trainer::evaluate_if_due() {
 
 void Trainer::evaluate(bool counts) {
   const Phase phase("evaluate");
+  const Stopwatch watch;
   std::optional<Evaluation> evaluation;
+  Mistakes mistakes;
   NamedTensors evaluated_weights;
   delivery_.with_weights(state_.timeline.position(state_.step), /*may_stop=*/true, [&] {
-    evaluation = experiment_.evaluate();
+    evaluation = experiment_.evaluate(std::bind_front(&Mistakes::add, &mistakes));
     if (experiment_.job().is_root()) evaluated_weights = snapshot(weights_of(*experiment_.model().object()));
   });
+  reporter_.add_seconds(Activity::kEvaluating, watch.seconds());
   if (!evaluation) return;
   if (!evaluation->bad_samples.empty()) {
     save_if_failing([&] {
@@ -88,7 +92,7 @@ void Trainer::evaluate(bool counts) {
   const bool is_best =
       counts && experiment_.stop_rule().record(
                     state_.standing, {.step = state_.step, .epoch = state_.epoch(), .metrics = scores_});
-  reporter_.log_evaluation(state_, *evaluation, is_best);
+  reporter_.log_evaluation(state_, *evaluation, mistakes, is_best);
   if (is_best) checkpointer_.save_best(std::move(evaluated_weights), state_.step);
 }
 
@@ -137,9 +141,11 @@ void Trainer::save_if_failing(const std::function<void()>& check) {
 
 void Trainer::save() {
   const Phase phase("checkpoint");
+  const Stopwatch watch;
   take_reports(/*including_latest=*/true);  // Or a step that diverged could be saved.
   reporter_.sync();  // A checkpoint must not be ahead of the log that it will be resumed with.
   checkpointer_.save(state_);
+  reporter_.add_seconds(Activity::kSaving, watch.seconds());
 }
 
 void Trainer::finish(Status status) {

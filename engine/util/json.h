@@ -3,6 +3,8 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
+#include "engine/util/files.h"
+
 namespace dtengine {
 
 /// Keeps keys in the order written, which is the order in which people want to read them.
@@ -11,6 +13,13 @@ using Json = nlohmann::ordered_json;
 /// One line, or indented. Bytes that are not UTF-8, as in some file names, become U+FFFD.
 inline std::string json_text(const Json& json, int indent = -1) {
   return json.dump(indent, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+}
+
+/// Null if the file is missing or is not JSON.
+inline Json read_json_if_whole(const fs::path& path) {
+  if (!fs::exists(path)) return nullptr;
+  const Json json = Json::parse(read_text(path), nullptr, /*allow_exceptions=*/false);
+  return json.is_discarded() ? Json() : json;
 }
 
 }  // namespace dtengine

@@ -13,4 +13,9 @@ class Stopwatch {
   Clock::time_point start_ = Clock::now();
 };
 
+/// Seconds since 1970.
+inline double unix_time() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
 }  // namespace dtengine

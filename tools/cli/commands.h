@@ -70,6 +70,23 @@ struct ListPluginsArguments {
   bool json = false;
 };
 
+struct ReportArguments {
+  std::vector<std::filesystem::path> runs;
+  std::filesystem::path out;
+};
+
+struct NewPluginArguments {
+  std::string kind;
+  std::string name;
+};
+
+struct CheckPluginArguments {
+  std::filesystem::path library;
+  std::vector<std::string> options;
+  std::string name;
+  std::optional<int> size;
+};
+
 int run(const RunArguments& arguments);
 int check(const CheckArguments& arguments);
 int eval(const EvalArguments& arguments);
@@ -78,5 +95,9 @@ int export_weights(const ExportArguments& arguments);
 int info(const InfoArguments& arguments);
 int bench(const BenchArguments& arguments);
 int list_plugins(const ListPluginsArguments& arguments);
+int report(const ReportArguments& arguments);
+int new_plugin(const NewPluginArguments& arguments);
+int check_plugin(const CheckPluginArguments& arguments);
+int reference();
 
 }  // namespace dtengine::cli

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iostream>
 
+#include "engine/config/option_list.h"
 #include "engine/train/config.h"
 #include "engine/util/files.h"
 #include "engine/util/json.h"
@@ -21,18 +22,6 @@ Json to_json(const Value& value) {
   return json;
 }
 
-/// Calls `visit` for each of the entry's options, while they hold their defaults.
-void for_each_option(const Registry::Entry& entry, const std::function<void(const Option&)>& visit) {
-  try {
-    const auto recipe = entry.new_recipe();
-    Schema schema;
-    recipe->declare(schema);
-    std::ranges::for_each(schema.options(), visit);
-  } catch (...) {
-    rethrow_with_context(concat(entry.kind, " '", entry.name, "' (", entry.library, ")"));
-  }
-}
-
 Json describe(const Registry::Entry& entry, bool with_options) {
   Json json = {{"kind", entry.kind},
                {"name", entry.name},
@@ -40,25 +29,25 @@ Json describe(const Registry::Entry& entry, bool with_options) {
                {"library", entry.library.empty() ? Json() : Json(entry.library)}};
   if (!with_options) return json;
   Json& options = json["options"] = Json::array();
-  for_each_option(entry, [&](const Option& option) {
-    options.push_back({{"name", option.name()},
-                       {"type", option.type()},
-                       {"required", option.is_required()},
-                       {"default", option.is_required() ? Json() : to_json(option.value())},
-                       {"allowed", option.allowed()},
-                       {"help", option.help()}});
-  });
+  for (const ListedOption& option : list_options(entry)) {
+    options.push_back({{"name", option.key},
+                       {"type", option.type},
+                       {"required", option.is_required},
+                       {"default", option.is_required ? Json() : to_json(option.default_value)},
+                       {"allowed", option.allowed},
+                       {"help", option.help}});
+  }
   return json;
 }
 
 void print_details(const Registry::Entry& entry) {
   std::cout << fmt::format("{} {}: {}\nfrom {}\n", entry.kind, entry.name, entry.summary,
                            entry.library.empty() ? "dtengine itself" : display_path(entry.library));
-  for_each_option(entry, [](const Option& option) {
-    std::cout << fmt::format("\n  {}: {}  ({}{}{})\n      {}\n", option.name(),
-                             option.is_required() ? "required" : option.value().summary(), option.type(),
-                             option.allowed().empty() ? "" : ", ", option.allowed(), option.help());
-  });
+  for (const ListedOption& option : list_options(entry)) {
+    std::cout << fmt::format("\n  {}: {}  ({})\n      {}\n", option.key,
+                             option.is_required ? "required" : option.default_value.summary(),
+                             option.type_text(), option.help);
+  }
 }
 
 void print_entries(const std::vector<Registry::Entry>& entries) {

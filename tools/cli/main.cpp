@@ -2,21 +2,65 @@
 
 #include <CLI/CLI.hpp>
 #include <functional>
+#include <iostream>
 
 #include "dtengine/error.h"
 #include "dtengine/text.h"
+#include "engine/device/versions.h"
 #include "engine/report/console.h"
 #include "engine/util/exit_status.h"
+#include "engine/util/prefix.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/completion.h"
 
 namespace dtengine::cli {
 namespace {
+
+std::string version_text() {
+  std::string text;
+  for (const auto& [name, version] : versions())
+    text += text.empty() ? concat(name, ' ', version) : concat('\n', name, ": ", version);
+  return text;
+}
+
+std::string examples(std::initializer_list<const char*> lines) {
+  std::string text = "Examples:";
+  for (const char* line : lines) text += concat("\n  dtengine ", line);
+  return text;
+}
+
+/// CLI11 describes a choice as "TEXT:{a,b}".
+std::string choices_of(const CLI::Option& option) {
+  const std::string type = option.get_type_name();
+  const size_t open = type.find('{');
+  std::string choices = open == std::string::npos ? "" : type.substr(open + 1, type.find('}') - open - 1);
+  std::ranges::replace(choices, ',', ' ');
+  return choices;
+}
+
+CommandWords words_of(const CLI::App* command) {
+  CommandWords words{.name = command->get_name(), .summary = command->get_description()};
+  for (const CLI::Option* option : command->get_options()) {
+    if (option->get_positional()) {
+      words.choices += choices_of(*option);
+    } else {
+      words.flags.push_back({.name = option->get_name(),
+                             .help = option->get_description(),
+                             .takes_value = option->get_items_expected_max() > 0,
+                             .choices = choices_of(*option)});
+    }
+  }
+  return words;
+}
 
 /// The parser, and the command that it chose.
 class CommandLine {
  public:
   CommandLine() {
-    app_.set_version_flag("--version", "dtengine " DTENGINE_VERSION);
+    app_.set_version_flag("--version", version_text);
+    app_.get_formatter()->enable_footer_formatting(false);
+    app_.footer(examples({"run my.yaml", "predict runs/my photo.jpg", "run --help"}) +
+                "\n\nConfigs to start from are in " + (share_folder() / "configs").string());
     app_.require_subcommand(0, 1);
     add_run();
     add_check();
@@ -25,7 +69,12 @@ class CommandLine {
     add_export();
     add_info();
     add_bench();
+    add_report();
     add_list_plugins();
+    add_new_plugin();
+    add_check_plugin();
+    add_reference();
+    add_completion();
   }
 
   int execute(int argc, char** argv) {
@@ -41,13 +90,15 @@ class CommandLine {
   }
 
  private:
+  CLI::App& add_command(const char* name, const char* summary, const std::function<int()>& command) {
+    names_.emplace_back(name);
+    return *app_.add_subcommand(name, summary)->callback([this, command] { chosen_ = command; });
+  }
+
   template <class Arguments>
   CLI::App& add_command(const char* name, const char* summary, int (*command)(const Arguments&),
                         const Arguments& arguments) {
-    names_.emplace_back(name);
-    return *app_.add_subcommand(name, summary)->callback([this, command, &arguments] {
-      chosen_ = [command, &arguments] { return command(arguments); };
-    });
+    return add_command(name, summary, [command, &arguments] { return command(arguments); });
   }
 
   static void add_overrides(CLI::App& command, TargetArguments& target) {
@@ -76,6 +127,9 @@ class CommandLine {
 
   void add_run() {
     CLI::App& command = add_command("run", "Train, or resume from the output folder's checkpoint", run, run_);
+    command.footer(examples({"run my.yaml", "run my.yaml optimizer.lr=0.01 output_dir=runs/slower",
+                             "run my.yaml 'train.length=20 epochs' --allow-changes",
+                             "run my.yaml distributed.processes=2"}));
     add_config(command, run_.config);
     command.add_flag("--allow-changes", run_.allow_changes,
                      "Resume even though settings that affect training have changed");
@@ -86,6 +140,8 @@ class CommandLine {
 
   void add_eval() {
     CLI::App& command = add_command("eval", "Score weights on data.val", eval, eval_);
+    command.footer(examples(
+        {"eval runs/my --best", "eval my.safetensors 'data.val.dataset={name: image_folder, root: test}'"}));
     add_target(command, eval_.target);
     command.add_flag("--json", eval_.json, "Print JSON");
     command
@@ -97,6 +153,7 @@ class CommandLine {
   void add_check() {
     CLI::App& command =
         add_command("check", "Read the whole config and data set, and list every problem", check, check_);
+    command.footer(examples({"check my.yaml --preview samples.png"}));
     add_config(command, check_.config);
     command.add_option("--preview", check_.preview, "Draw a sheet of augmented samples, as .png or .jpg")
         ->type_name("FILE");
@@ -105,6 +162,7 @@ class CommandLine {
   void add_predict() {
     CLI::App& command =
         add_command("predict", "Classify images, or detect the objects in them", predict_images, predict_);
+    command.footer(examples({"predict runs/my a.jpg b.jpg", "predict runs/my photos --json --draw marked"}));
     add_target(command, predict_.target, /*takes_images=*/true);
     command.add_flag("--json", predict_.json, "Print a line of JSON for each image");
     command.add_flag("--logits", predict_.logits,
@@ -123,6 +181,7 @@ class CommandLine {
   void add_export() {
     CLI::App& command = add_command(
         "export", "Write weights with their blocks fused, for dtengine or PyTorch", export_weights, export_);
+    command.footer(examples({"export runs/my --best --out my.pt"}));
     add_target(command, export_.target);
     command.add_option("--out", export_.out, "Ending in .safetensors or .pt")->required()->type_name("FILE");
     command.add_flag("--no-fuse", export_.no_fuse, "Keep the blocks' branches");
@@ -131,6 +190,7 @@ class CommandLine {
   void add_info() {
     CLI::App& command =
         add_command("info", "Count parameters and multiply-adds, in all and by layer", info, info_);
+    command.footer(examples({"info my.yaml --size 224"}));
     add_target(command, info_.target);
     command.add_flag("--json", info_.json, "Print JSON");
     command.add_option("--size", info_.size, "Of the image, as SIDE or HEIGHT,WIDTH; by default, the data's")
@@ -143,6 +203,7 @@ class CommandLine {
   void add_bench() {
     CLI::App& command =
         add_command("bench", "Measure images per second, and print them as JSON", bench, bench_);
+    command.footer(examples({"bench my.yaml --mode infer --batch-sizes 1,32"}));
     add_target(command, bench_.target);
     command.add_option("--mode", bench_.mode, "What to time")
         ->check(CLI::IsMember({"train", "infer", "data"}))
@@ -173,8 +234,60 @@ class CommandLine {
   void add_list_plugins() {
     CLI::App& command =
         add_command("list-plugins", "List what a config can name, and rejected files", list_plugins, list_);
+    command.footer(examples({"list-plugins", "list-plugins resnet"}));
     command.add_option("name", list_.name, "Show this one's options and their defaults");
     command.add_flag("--json", list_.json, "Print JSON");
+  }
+
+  void add_report() {
+    CLI::App& command = add_command(
+        "report", "Write an HTML page about a run, even a live one, or compare several", report, report_);
+    command.footer(examples({"report runs/my", "report runs/my runs/slower --out rates.html"}));
+    command.add_option("runs", report_.runs, "Runs' folders")->required()->type_name("DIR");
+    command.add_option("--out", report_.out, "By default the run's report.html, or comparison.html")
+        ->type_name("FILE");
+  }
+
+  void add_new_plugin() {
+    CLI::App& command =
+        add_command("new-plugin", "Write a small, working plugin in a new folder", new_plugin, new_plugin_);
+    command.footer(examples({"new-plugin model my_net"}));
+    command.add_option("kind", new_plugin_.kind, "Of plugin")
+        ->required()
+        ->check(CLI::IsMember({"model", "block", "sampler", "metric", "dataset", "transform"}));
+    command.add_option("name", new_plugin_.name, "Of the folder, and in configs")->required();
+  }
+
+  void add_check_plugin() {
+    CLI::App& command = add_command("check-plugin", "Test a plugin library against its kind's contract",
+                                    check_plugin, check_plugin_);
+    command.footer(
+        examples({"check-plugin my_net/build/my_net.so", "check-plugin data.so --name scans root=/data"}));
+    command.add_option("library", check_plugin_.library, "A plugin's .so")->required()->type_name("FILE");
+    command.add_option("options", check_plugin_.options, "The plugin's options")->type_name("KEY=VALUE");
+    command.add_option("--name", check_plugin_.name, "Test only this one of the library's plugins");
+    command
+        .add_option("--size", check_plugin_.size,
+                    "Of a model's square images; by default its own `size`, or 64")
+        ->check(CLI::Range(16, 4096));
+  }
+
+  void add_reference() {
+    add_command("reference", "Print every config key, and every plugin's options, as Markdown", reference)
+        .footer(examples({"reference | less"}));
+  }
+
+  void add_completion() {
+    CLI::App& command =
+        add_command("completion", "Print a script that completes commands in a shell", [this] {
+          std::vector<CommandWords> words;
+          std::ranges::transform(std::as_const(app_).get_subcommands({}), std::back_inserter(words),
+                                 words_of);
+          std::cout << (shell_ == "bash" ? bash_completion(words) : zsh_completion(words));
+          return 0;
+        });
+    command.footer("Example, for ~/.bashrc:\n  source <(dtengine completion bash)");
+    command.add_option("shell", shell_, "Which")->required()->check(CLI::IsMember({"bash", "zsh"}));
   }
 
   std::string explain(const CLI::ParseError& error) const {
@@ -198,6 +311,10 @@ class CommandLine {
   InfoArguments info_;
   BenchArguments bench_;
   ListPluginsArguments list_;
+  ReportArguments report_;
+  NewPluginArguments new_plugin_;
+  CheckPluginArguments check_plugin_;
+  std::string shell_;
 };
 
 }  // namespace

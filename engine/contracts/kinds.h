@@ -1,0 +1,27 @@
+// The contract of each kind, and what they share.
+#pragma once
+
+#include "dtengine/block.h"
+#include "dtengine/component.h"
+#include "dtengine/metric.h"
+#include "dtengine/model.h"
+#include "dtengine/sampler.h"
+#include "dtengine/transform.h"
+#include "engine/contracts/contracts.h"
+
+namespace dtengine {
+
+Contract model_contract(const Component<Model>& model, const Registry& registry, const std::string& library,
+                        std::optional<int> image_side);
+Contract block_contract(const Component<BlockInserter>& inserter);
+Contract sampler_contract(const Component<Sampler>& sampler);
+Contract metric_contract(const Component<Metric>& metric);
+Contract dataset_contract(const Component<Dataset>& dataset);
+Contract transform_contract(const Component<Transform>& transform);
+
+template <class... Parts>
+void demand(bool holds, const Parts&... otherwise) {
+  if (!holds) throw Error(concat(otherwise...));
+}
+
+}  // namespace dtengine

@@ -1,0 +1,112 @@
+// An event file is a series of TFRecords, each a protocol buffer of TensorBoard's `Event`. So few fields are
+// needed that they are spelled out here, which spares a dependency on the protobuf that LibTorch was built
+// with.
+#include "engine/report/event_file.h"
+
+#include <crc32c/crc32c.h>
+#include <spdlog/fmt/fmt.h>
+
+#include <array>
+#include <bit>
+#include <cmath>
+
+#include "engine/util/stopwatch.h"
+
+namespace dtengine {
+namespace {
+
+constexpr std::string_view kEventFileEnding = ".dtengine";
+
+/// From event.proto and summary.proto.
+enum Field : uint8_t {
+  kEventWallTime = 1,
+  kEventStep = 2,
+  kEventFileVersion = 3,
+  kEventSummary = 5,
+  kEventSessionLog = 7,
+  kSummaryValue = 1,
+  kValueTag = 1,
+  kValueSimpleValue = 2,
+  kSessionLogStatus = 1,
+};
+constexpr uint64_t kSessionStart = 1;
+
+template <class T>
+std::string little_endian(T value) {
+  static_assert(std::endian::native == std::endian::little);
+  const auto bytes = std::bit_cast<std::array<char, sizeof(T)>>(value);
+  return {bytes.begin(), bytes.end()};
+}
+
+std::string varint(uint64_t value) {
+  std::string bytes;
+  for (; value >= 128; value /= 128) bytes += static_cast<char>(128 + (value % 128));
+  return bytes + static_cast<char>(value);
+}
+
+/// The low three bits of a field's key say how its value is stored.
+std::string field(Field number, uint64_t value) {
+  return varint(uint64_t{number} * 8) + varint(value);
+}
+std::string field(Field number, double value) {
+  return varint((number * 8) + 1) + little_endian(value);
+}
+std::string field(Field number, const std::string& bytes) {
+  return varint((number * 8) + 2) + varint(bytes.size()) + bytes;
+}
+std::string field(Field number, float value) {
+  return varint((number * 8) + 5) + little_endian(value);
+}
+
+std::string with_checksum(const std::string& bytes) {
+  return bytes + little_endian<uint32_t>(std::rotr(crc32c::Crc32c(bytes), 15) + 0xa282ead8U);
+}
+
+std::string tf_record(double time, uint64_t step, const std::string& content) {
+  const std::string event = field(kEventWallTime, time) + field(kEventStep, step) + content;
+  return with_checksum(little_endian<uint64_t>(event.size())) + with_checksum(event);
+}
+
+/// A map's or a list's numbers go under its own tag.
+std::string summary_values(const std::string& tag, const Json& value) {
+  if (value.is_number() && std::isfinite(value.get<double>()))
+    return field(kSummaryValue, field(kValueTag, tag) + field(kValueSimpleValue, value.get<float>()));
+  std::string values;
+  if (!value.is_structured()) return values;
+  for (const auto& [key, part] : value.items())
+    values += summary_values(fmt::format("{}/{}", tag, key), part);
+  return values;
+}
+
+/// TensorBoard reads a folder's files in order of name, and never goes back to an earlier one.
+File replace_event_files(const fs::path& folder) {
+  make_folder(folder);
+  for (const fs::path& path : list_folder(folder)) {
+    if (path.extension() == kEventFileEnding) fs::remove(path);
+  }
+  return File::open_to_append(folder /
+                              fmt::format("events.out.tfevents.{:.6f}{}", unix_time(), kEventFileEnding));
+}
+
+}  // namespace
+
+EventFile::EventFile(const fs::path& folder, const std::vector<Json>& history)
+    : file_(replace_event_files(folder)), time_(unix_time()) {
+  const double start = history.empty() ? time_ : history.front().value("time", time_);
+  std::string events = tf_record(start, 0, field(kEventFileVersion, "brain.Event:2"));
+  events += tf_record(start, 0, field(kEventSessionLog, field(kSessionLogStatus, kSessionStart)));
+  for (const Json& record : history) events += event_of(record);
+  file_.write(events);
+}
+
+std::string EventFile::event_of(const Json& record) {
+  time_ = record.value("time", time_);
+  std::string values;
+  for (const auto& [key, value] : record.items()) {
+    if (key == "step" || key == "time") continue;
+    values += summary_values(key == "summaries" ? key : record.value("phase", "") + "/" + key, value);
+  }
+  return tf_record(time_, record.at("step"), field(kEventSummary, values));
+}
+
+}  // namespace dtengine

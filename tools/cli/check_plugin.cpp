@@ -1,0 +1,76 @@
+#include <iostream>
+
+#include "engine/config/compose.h"
+#include "engine/contracts/contracts.h"
+#include "engine/report/console.h"
+#include "engine/train/config.h"
+#include "engine/util/exit_status.h"
+#include "engine/util/files.h"
+#include "tools/cli/commands.h"
+
+namespace dtengine::cli {
+namespace {
+
+std::vector<Registry::Entry> entries_to_check(const Registry& registry,
+                                              const CheckPluginArguments& arguments) {
+  const auto is_the_file = [&](const std::string& library) {
+    std::error_code ignored;
+    return fs::equivalent(library, arguments.library, ignored);
+  };
+  const std::string file = display_path(arguments.library);
+  for (const auto& [library, reason] : registry.rejections()) {
+    if (is_the_file(library)) throw InputError(concat(file, " is rejected: ", reason));
+  }
+  std::vector<Registry::Entry> entries;
+  std::vector<std::string> names;
+  for (const Registry::Entry& entry : registry.entries()) {
+    if (!is_the_file(entry.library)) continue;
+    names.push_back(entry.name);
+    if (arguments.name.empty() || entry.name == arguments.name) entries.push_back(entry);
+  }
+  if (names.empty()) throw InputError(file + " registers nothing; call registry.add in its DTENGINE_PLUGIN");
+  if (entries.empty())
+    throw InputError(concat(file, " has no '", arguments.name, "'; ", suggest(arguments.name, names)));
+  if (entries.size() > 1 && !arguments.options.empty())
+    throw InputError(concat(file, " has ", join(names), "; say with --name which one the options are for"));
+  return entries;
+}
+
+bool holds(const Clause& clause) {
+  try {
+    clause.check();
+  } catch (...) {
+    hide_progress();
+    std::cout << "  FAILED  " << clause.promise << ": " << current_exception_message() << '\n' << std::flush;
+    return false;
+  }
+  hide_progress();
+  std::cout << "  ok      " << clause.promise << '\n' << std::flush;
+  return true;
+}
+
+}  // namespace
+
+int check_plugin(const CheckPluginArguments& arguments) {
+  if (!fs::is_regular_file(arguments.library)) {
+    throw InputError(display_path(arguments.library) +
+                     " is not a file; give the library that was built, such as build/my_model.so");
+  }
+  show_only_errors();
+  const Registry registry = load_registry({arguments.library});
+  Problems problems;
+  Value options = Value::map();
+  apply_overrides(options, arguments.options, problems);
+  expand_variables(options, problems);
+  problems.throw_if_any();
+
+  int failures = 0;
+  for (const Registry::Entry& entry : entries_to_check(registry, arguments)) {
+    const Contract contract = contract_of(registry, entry, options, arguments.size);
+    std::cout << entry.kind << " '" << entry.name << "'\n";
+    for (const Clause& clause : contract) failures += holds(clause) ? 0 : 1;
+  }
+  return failures == 0 ? 0 : kExitFailed;
+}
+
+}  // namespace dtengine::cli

@@ -1,0 +1,83 @@
+#include <algorithm>
+#include <iostream>
+#include <map>
+
+#include "engine/config/option_list.h"
+#include "engine/train/config.h"
+#include "tools/cli/commands.h"
+
+namespace dtengine::cli {
+namespace {
+
+using Rows = std::vector<std::string>;
+
+std::string markdown_text(const std::string& text) {
+  std::string escaped;
+  for (const char letter : text) {
+    if (std::string_view("|*<").find(letter) != std::string_view::npos) escaped += '\\';
+    escaped += letter;
+  }
+  return escaped;
+}
+
+std::string default_cell(const ListedOption& option) {
+  const Value& value = option.default_value;
+  if (option.is_required) return "required";
+  const bool is_unset = value.text.empty() && value.children.empty();
+  if (is_unset || option.has_parts) return "";
+  return "`" + (value.find("name") != nullptr ? value.find("name")->text : value.summary()) + "`";
+}
+
+Rows rows_of(const std::vector<ListedOption>& options) {
+  Rows rows;
+  for (const ListedOption& option : options) {
+    rows.push_back(concat("| `", option.key, "` | ", default_cell(option), " | ",
+                          markdown_text(option.type_text()), " | ", markdown_text(option.help),
+                          option.is_operational ? "; *free*" : "", " |\n"));
+  }
+  return rows;
+}
+
+void print_rows(const Rows& rows) {
+  if (!rows.empty()) std::cout << "\n| Key | Default | Type | Meaning |\n|---|---|---|---|\n";
+  for (const std::string& row : rows) std::cout << row;
+}
+
+/// Options that all of the kind have are given once.
+void print_kind(const std::string& kind, const std::map<std::string, const Registry::Entry*>& entries) {
+  std::map<std::string, Rows> rows;
+  for (const auto& [name, entry] : entries) rows[name] = rows_of(list_options(*entry));
+  const auto has = [](const Rows& some, const std::string& row) { return std::ranges::count(some, row) > 0; };
+  Rows common = rows.begin()->second;
+  for (const auto& own : rows)
+    std::erase_if(common, [&](const std::string& row) { return !has(own.second, row); });
+
+  std::cout << "\n## Kind: " << kind << (common.empty() ? "\n" : "\n\nAll of them take:\n");
+  print_rows(common);
+  for (auto& [name, own] : rows) {
+    std::erase_if(own, [&](const std::string& row) { return has(common, row); });
+    std::cout << "\n### " << name << "\n\n" << markdown_text(entries.at(name)->summary) << ".\n";
+    print_rows(own);
+  }
+}
+
+}  // namespace
+
+int reference() {
+  std::cout << "# Reference\n\n"
+               "`dtengine reference` prints this page from the declared options. A *free* key may change\n"
+               "when a run resumes, and `N` stands for the index of a list's item.\n\n"
+               "## Config\n";
+  Config config;
+  Schema schema;
+  config.declare(schema);
+  print_rows(rows_of(list_options(schema)));
+
+  const Registry registry = load_registry({});
+  std::map<std::string, std::map<std::string, const Registry::Entry*>> by_kind;
+  for (const Registry::Entry& entry : registry.entries()) by_kind[entry.kind][entry.name] = &entry;
+  for (const auto& [kind, entries] : by_kind) print_kind(kind, entries);
+  return 0;
+}
+
+}  // namespace dtengine::cli
