@@ -2,6 +2,7 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 add_subdirectory(fixtures)
+add_subdirectory(compatibility)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${support_sources})
@@ -18,16 +19,25 @@ function(test_program name)
   add_executable(${name} ${sources})
   target_link_libraries(${name} PRIVATE test_support GTest::gtest_main)
   target_precompile_headers(${name} REUSE_FROM dtengine_precompiled)
-  add_dependencies(${name} dtengine test_fixtures)
+  add_dependencies(${name} dtengine test_fixtures released_plugins)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 PROPERTIES LABELS ${name})
 endfunction()
 
 test_program(unit_tests sdk/*.cpp engine/*.cpp plugins/*.cpp fuzz/replay_test.cpp)
-test_program(cli_tests cli/*.cpp device/*.cpp)
+test_program(cli_tests cli/*.cpp compatibility/*.cpp device/*.cpp)
+target_link_libraries(cli_tests PRIVATE Crc32c::crc32c)
 # It asks which algorithm a shape gets.
 set_source_files_properties(sdk/conv_test.cpp PROPERTIES INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/sdk/src")
 if(TARGET CURL::libcurl)
   set_source_files_properties(cli/download_test.cpp PROPERTIES COMPILE_DEFINITIONS DTENGINE_HAS_LIBCURL)
+endif()
+
+# It compiles the scaffolds with this build's compiler, against an installation.
+if(NOT DTENGINE_SANITIZE)
+  add_test(NAME Install.MovedPrefixBuildsAndRunsEveryScaffold
+    COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/install/moved_prefix.sh" "${PROJECT_BINARY_DIR}")
+  set_tests_properties(Install.MovedPrefixBuildsAndRunsEveryScaffold PROPERTIES
+    COST 1000 ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER};CMAKE_GENERATOR=${CMAKE_GENERATOR}")
 endif()
 
 add_library(fuzz_targets STATIC fuzz/targets.cpp)

@@ -18,11 +18,13 @@ ROOT = Path(__file__).resolve().parent.parent
 INCLUDE_ROOTS = [ROOT, ROOT / "sdk" / "include", ROOT / "sdk" / "src"]
 # clang-tidy cannot read these without CUDA's headers. `tools/dev cuda` compiles them with warnings as errors.
 NEEDS_CUDA = {ROOT / "engine" / "cuda" / "present.cpp"}
+# What a release wrote or accepted stays as it was.
+NOT_FROZEN = ":!tests/compatibility/[0-9]*"
 TIDY_CACHE = Path(os.environ.get("DTENGINE_CACHE", ROOT / ".cache")) / "clang-tidy"
 
 
 def project_files(*patterns: str) -> list[Path]:
-    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", *patterns]
+    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", *patterns, NOT_FROZEN]
     names = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout.split("\0")
     return [ROOT / name for name in names if (ROOT / name).is_file()]
 
@@ -124,9 +126,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/dev lint", description=__doc__)
     parser.add_argument("--fix", action="store_true", help="format the files first")
     cpp = project_files("*.cpp", "*.cu", "*.h")
-    scripts = [
-        file for file in project_files("tools/*", ".ci/*", "configs/*") if file.read_bytes().startswith(b"#!")
-    ]
+    candidates = project_files("tools/*", ".ci/*", "configs/*", "*.sh")
+    scripts = [file for file in candidates if file.read_bytes().startswith(b"#!")]
     if parser.parse_args().fix:
         passes("clang-format", "-i", *cpp)
         passes("ruff", "check", "--quiet", "--fix-only")

@@ -57,7 +57,7 @@ std::vector<Json> Cli::records(const std::string& name, const std::string& phase
   std::istringstream lines(read_text(scratch / name / "metrics.jsonl"));
   for (std::string line; std::getline(lines, line);) {
     Json record = Json::parse(line);
-    for (const char* timing : {"images_per_second", "data_wait"}) record.erase(timing);
+    for (const char* timing : {"images_per_second", "data_wait", "time"}) record.erase(timing);
     if (phase.empty() || record["phase"] == phase) found.push_back(std::move(record));
   }
   return found;

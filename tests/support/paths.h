@@ -3,6 +3,7 @@
 #include <string>
 
 #include "engine/util/files.h"
+#include "engine/util/temporary_folder.h"
 
 namespace dtengine::test {
 
@@ -11,22 +12,15 @@ fs::path program_path();
 /// A library built from tests/fixtures.
 fs::path fixture(const std::string& name);
 
-/// A new folder, with a space in its name, that is removed with all it holds.
-class Scratch {
+/// It has a space in its name.
+class Scratch : public TemporaryFolder {
  public:
-  Scratch();
-  ~Scratch();
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
+  Scratch() : TemporaryFolder("dtengine test") {}
 
-  const fs::path& path() const { return path_; }
-  fs::path operator/(const fs::path& name) const { return path_ / name; }
+  fs::path operator/(const fs::path& name) const { return path() / name; }
 
   /// Creates the folders above it too.
   fs::path write(const fs::path& name, std::string_view content) const;
-
- private:
-  fs::path path_;
 };
 
 }  // namespace dtengine::test

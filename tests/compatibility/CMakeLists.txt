@@ -1,0 +1,11 @@
+# Each release's plugin sources, against today's SDK. A new warning is no break.
+file(GLOB sources CONFIGURE_DEPENDS [0-9]*/plugins/*.cpp)
+add_custom_target(released_plugins)
+foreach(source IN LISTS sources)
+  string(REGEX MATCH "([^/]+)/plugins/([^/]+)[.]cpp$" matched "${source}")
+  set(DTENGINE_PLUGIN_DIR "${PROJECT_BINARY_DIR}/fixtures/${CMAKE_MATCH_1}")
+  set(target ${CMAKE_MATCH_2}_${CMAKE_MATCH_1})
+  dtengine_add_plugin(${target} "${source}")
+  target_compile_options(${target} PRIVATE -Wno-error)
+  add_dependencies(released_plugins ${target})
+endforeach()

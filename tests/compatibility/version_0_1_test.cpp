@@ -1,0 +1,79 @@
+// These must pass, unchanged, in every later version. See README.md in this folder.
+#include "tests/support/cli_fixture.h"
+
+namespace dtengine::test {
+namespace {
+
+/// Later versions may add keys, but every number and word of `released` must be there.
+void expect_holds(const Json& now, const Json& released) {
+  const Json flat = now.flatten();
+  const Json expected = released.flatten();
+  for (const auto& [key, value] : expected.items()) {
+    ASSERT_TRUE(flat.contains(key)) << key;
+    if (value.is_number_float()) {
+      EXPECT_NEAR(flat.at(key), value, 1e-4) << key;
+    } else {
+      EXPECT_EQ(flat.at(key), value) << key;
+    }
+  }
+}
+
+class Version01 : public Cli {
+ protected:
+  Version01() {
+    fs::copy(source_dir() / "tests/compatibility/0.1", scratch.path(), fs::copy_options::recursive);
+  }
+
+  static fs::path plugins() { return fixture("any").parent_path() / "0.1"; }
+
+  Outcome with_plugins(const Arguments& arguments) const {
+    return dtengine(arguments, {{"DTENGINE_PLUGIN_PATH", plugins()}});
+  }
+
+  void expect_finished(const std::string& name) const {
+    expect_holds(records(name), records("finished"));
+    expect_holds(result(name), result("finished"));
+  }
+};
+
+TEST_F(Version01, PluginsKeepTheirContracts) {
+  const auto libraries = list_folder(plugins());
+  ASSERT_EQ(libraries.size(), 6);
+  for (const fs::path& library : libraries) EXPECT_THAT(dtengine({"check-plugin", library}), ends_with(0));
+}
+
+TEST_F(Version01, ConfigTrainsToTheSameResult) {
+  ASSERT_THAT(with_plugins({"run", "config.yaml", "output_dir=again"}), ends_with(0));
+  expect_finished("again");
+}
+
+TEST_F(Version01, RunResumesToTheSameResult) {
+  ASSERT_THAT(with_plugins({"run", "run/config.yaml"}), ends_with(0, {"resuming after step"}));
+  expect_finished("run");
+}
+
+TEST_F(Version01, RunAndCheckpointOpenInEveryCommand) {
+  const Outcome best = with_plugins({"eval", "run", "--best", "--json"});
+  ASSERT_THAT(best, ends_with(0));
+  expect_holds(Json::parse(best.out)["metrics"], result("run")["best"]["metrics"]);
+
+  const fs::path checkpoint = scratch / "run/checkpoints" / checkpoints("run").back();
+  EXPECT_THAT(with_plugins({"predict", checkpoint, "image.png"}), ends_with(0, {"across", "down"}));
+  EXPECT_THAT(with_plugins({"export", "run", "--out", "fused.pt"}), ends_with(0));
+  EXPECT_THAT(with_plugins({"info", "run"}), ends_with(0, {"conv1"}));
+  ASSERT_THAT(dtengine({"report", "run", "--out", "again.html"}), ends_with(0));
+  EXPECT_THAT(read_text(scratch / "again.html"),
+              testing::AllOf(testing::HasSubstr("interrupted"), testing::HasSubstr("across"),
+                             testing::HasSubstr("data:image/png"), testing::HasSubstr("0.1.0")));
+}
+
+TEST_F(Version01, ExportsPredictTheSame) {
+  for (const fs::path file : {"resnet.safetensors", "my_model.pt"}) {
+    const Outcome outcome = with_plugins({"predict", file, "image.png", "--json", "--logits"});
+    ASSERT_THAT(outcome, ends_with(0));
+    expect_holds(Json::parse(outcome.out), Json::parse(read_text(scratch / file.stem() += ".json")));
+  }
+}
+
+}  // namespace
+}  // namespace dtengine::test
