@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from parity import Finding, coco, detectors, exchange, images, ranks, runs, steps, torchrun, zoo
+from parity import Finding, coco, detectors, events, exchange, images, ranks, runs, steps, torchrun, zoo
 
 Check = Callable[[Path], Iterator[Finding]]
 
@@ -22,6 +22,7 @@ def all_checks(image_folders: list[Path], coco_folders: list[Path]) -> dict[str,
         "optimizers": steps.check_optimizers,
         "schedules": steps.check_schedules,
         "run": runs.check_run,
+        "tensorboard": events.check_events,
         "images": partial(images.check_images, more=image_folders),
         "ssd": detectors.check_ssd,
         "mask_rcnn": detectors.check_mask_rcnn,
