@@ -78,12 +78,20 @@ def tidy(files: list[Path], command: list[str]) -> bool:
     return True
 
 
+def compiled_in(entry: dict[str, str]) -> list[Path]:
+    """The source of a compile command, or those that CMake has joined for it."""
+    file = Path(entry["file"])
+    if file.parent.name != "Unity":
+        return [file]
+    return [Path(name) for name in re.findall(r'^#include "(.+)"', file.read_text(), re.MULTILINE)]
+
+
 def tidy_all() -> bool:
     unchecked = set(project_files("*.cpp"))
     sources = unchecked.copy()
     units: dict[tuple[str, ...], list[Path]] = defaultdict(list)
     for entry in json.loads((ROOT / "build" / "compile_commands.json").read_text()):
-        if (file := Path(entry["file"])) in sources:
+        for file in sources.intersection(compiled_in(entry)):
             unchecked.discard(file)
             command = shlex.split(entry["command"])
             # Highway's kernels include themselves, so each must be a unit of its own.
@@ -97,7 +105,7 @@ def tidy_all() -> bool:
     TIDY_CACHE.mkdir(parents=True, exist_ok=True)
     largest_first = sorted(units, key=lambda key: -len(units[key]))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda key: tidy(units[key], list(key[1:])), largest_first))
+        results = list(pool.map(lambda key: tidy(sorted(units[key]), list(key[1:])), largest_first))
     return all(results) and not unchecked
 
 

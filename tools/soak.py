@@ -141,7 +141,7 @@ class Soak:
         return Attempt(self.folder, "broken", self.steps, file_limit)
 
     def kill(self, after_step: int) -> None:
-        """One kill in five falls in the start-up, and the others anywhere in a step, a save or an evaluation."""
+        """One kill in five falls in the start-up, and the others in a step, a save or an evaluation."""
         attempt = self.start()
         if self.rng.random() < 0.2:
             time.sleep(self.rng.uniform(0, 1.5))

@@ -20,10 +20,9 @@ class Axis {
   /// It puts `low` to `high`, widened to round numbers, between two pixels.
   Axis(double low, double high, double first_pixel, double last_pixel)
       : first_pixel_(first_pixel), last_pixel_(last_pixel) {
-    if (high - low <= 1e-3 * std::abs(high)) {
-      const double margin = high == 0 ? 1 : 0.1 * std::abs(high);
-      low -= low == 0 ? 0 : margin;
-      high += margin;
+    if (high - low <= 1e-3 * std::abs(high)) {  // Its ticks would all read alike.
+      low = std::min(low, 0.0);
+      high = high == 0 && low == 0 ? 1 : std::max(high, 0.0);
     }
     const double rough = (high - low) / 6;
     const double power = std::pow(10, std::floor(std::log10(rough)));

@@ -32,9 +32,10 @@ Json RunRecord::fact(const char* key, const Json& otherwise) const {
 }
 
 Json RunRecord::last_line(const char* phase) const {
-  const auto found =
-      std::find_if(lines.rbegin(), lines.rend(), [&](const Json& line) { return line.at("phase") == phase; });
-  return found != lines.rend() ? *found : Json::object();
+  for (size_t i = lines.size(); i-- > 0;) {
+    if (lines[i].at("phase") == phase) return lines[i];
+  }
+  return Json::object();
 }
 
 std::string RunRecord::class_name(int64_t label) const {

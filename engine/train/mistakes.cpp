@@ -91,6 +91,7 @@ void Mistakes::add_detections(const std::vector<Object>& found, const Original& 
   std::ranges::stable_sort(shown, std::greater(), &Object::score);
 
   std::vector<const Object*> unmatched;
+  unmatched.reserve(original.objects.size());
   for (const Object& truth : original.objects) unmatched.push_back(&truth);
   Json boxes = Json::array();
   int errors = 0;
