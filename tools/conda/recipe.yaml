@@ -22,7 +22,7 @@ requirements:
     - cmake >=3.25
     - ninja
   host:
-    - libtorch 2.13.0 cpu_mkl*
+    - libtorch ==2.13.0 cpu_mkl*
     - libboost-headers
     - cli11 >=2.6
     - nlohmann_json >=3.11
@@ -42,7 +42,7 @@ requirements:
     - zlib
   run:
     # Plugins are stamped with LibTorch's exact version.
-    - libtorch 2.13.0 cpu_mkl*
+    - libtorch ==2.13.0 cpu_mkl*
     - __glibc >=2.28
 
 tests:
