@@ -78,6 +78,15 @@ std::string summary_values(const std::string& tag, const Json& value) {
   return values;
 }
 
+/// Only training's lines have the clock's time. On another line, it would be a metric's score.
+bool is_clock(const Json& record, const std::string& key) {
+  return key == "time" && record.at("phase") == "train" && record.contains(key) && record.at(key).is_number();
+}
+
+double time_of(const Json& record, double otherwise) {
+  return is_clock(record, "time") ? record.at("time").get<double>() : otherwise;
+}
+
 /// TensorBoard reads a folder's files in order of name, and never goes back to an earlier one.
 File replace_event_files(const fs::path& folder) {
   make_folder(folder);
@@ -92,7 +101,7 @@ File replace_event_files(const fs::path& folder) {
 
 EventFile::EventFile(const fs::path& folder, const std::vector<Json>& history)
     : file_(replace_event_files(folder)), time_(unix_time()) {
-  const double start = history.empty() ? time_ : history.front().value("time", time_);
+  const double start = history.empty() ? time_ : time_of(history.front(), time_);
   std::string events = tf_record(start, 0, field(kEventFileVersion, "brain.Event:2"));
   events += tf_record(start, 0, field(kEventSessionLog, field(kSessionLogStatus, kSessionStart)));
   for (const Json& record : history) events += event_of(record);
@@ -100,10 +109,10 @@ EventFile::EventFile(const fs::path& folder, const std::vector<Json>& history)
 }
 
 std::string EventFile::event_of(const Json& record) {
-  time_ = record.value("time", time_);
+  time_ = time_of(record, time_);
   std::string values;
   for (const auto& [key, value] : record.items()) {
-    if (key == "step" || key == "time") continue;
+    if (key == "step" || is_clock(record, key)) continue;
     values += summary_values(key == "summaries" ? key : record.value("phase", "") + "/" + key, value);
   }
   return tf_record(time_, record.at("step"), field(kEventSummary, values));
