@@ -126,6 +126,9 @@ TEST_F(Labelled, ClassesThatLookAlikeStayApartWithAWarning) {
   EXPECT_THAT(info.class_names, testing::SizeIs(3));
   ASSERT_THAT(info.repairs, testing::SizeIs(1));
   EXPECT_THAT(info.repairs[0].cases, ElementsAre("'Sea lion' and 'sea_lion'"));
+
+  EXPECT_THAT(list("1.png,cat\n2.png,\uFF43\uFF41\uFF54\n")->info().repairs,
+              testing::SizeIs(1));  // Full width.
 }
 
 TEST_F(Labelled, NumbersArePositions) {
