@@ -46,12 +46,13 @@ std::unique_ptr<at::ObserverContext> note_operands(const at::RecordFunction& cal
   const std::string_view name = call.name();
   const bool is_product = name == "aten::addmm" || name == "aten::mm" || name == "aten::bmm";
   if (name != "aten::convolution" && !is_product) return nullptr;
-  const at::Tensor& weight = call.inputs()[name == "aten::addmm" ? 2 : 1].toTensor();
+  const auto inputs = call.inputs();
+  const at::Tensor& weight = inputs[name == "aten::addmm" ? 2 : 1].toTensor();
   auto operands = std::make_unique<Operands>();
   operands->weight = weight.const_data_ptr();
   operands->terms = is_product ? weight.size(-2) : weight.numel() / weight.size(0);
-  const bool is_transposed = !is_product && call.inputs()[6].toBool();
-  if (is_transposed) operands->positions = call.inputs()[0].toTensor().numel();
+  const bool is_transposed = !is_product && inputs[6].toBool();
+  if (is_transposed) operands->positions = inputs[0].toTensor().numel();
   return operands;
 }
 
