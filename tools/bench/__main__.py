@@ -28,11 +28,11 @@ def measure_others(arguments: argparse.Namespace) -> None:
             data.compare_loading(folder, arguments.loader, arguments.rounds)
 
 
-def compare_workloads(settings: list[Setting], rounds: int) -> None:
+def compare_workloads(settings: list[Setting], rounds: int, is_quick: bool) -> None:
     peak = sgemm_peak(settings[0].threads) if settings[0].device == "cpu" else None
     if peak:
         print(f"the sgemm peak is {peak / 1e9:.0f} GFLOP/s", flush=True)
-    ratios = [(setting, compare_speed(setting, rounds, peak)) for setting in settings]
+    ratios = [(setting, compare_speed(setting, rounds, peak, is_quick)) for setting in settings]
     classifiers = [ratio for setting, ratio in ratios if not setting.workload.detects]
     if len(classifiers) > 1:
         mean = statistics.geometric_mean(classifiers)
@@ -58,6 +58,7 @@ def main() -> None:
     parser.add_argument(
         "--coco", action="store_true", help="opening and scoring COCO files, beside pycocotools"
     )
+    parser.add_argument("--quick", action="store_true", help="of PyTorch's variants, only channels-last")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
@@ -86,7 +87,7 @@ def main() -> None:
     elif arguments.fashion:
         compare_time_to_accuracy(arguments.threads)
     else:
-        compare_workloads(settings, arguments.rounds)
+        compare_workloads(settings, arguments.rounds, arguments.quick)
 
 
 if __name__ == "__main__":

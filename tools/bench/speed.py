@@ -13,6 +13,7 @@ from bench.contenders import KEEP_MEMORY, Contender, dtengine, peer
 from peer import PROGRAMS, output_of
 
 OURS = "dtengine"
+CHANNELS_LAST = "PyTorch, channels-last, tuned"
 DEFAULTS = "PyTorch, defaults"
 ONNX_RUNTIME = "ONNX Runtime"
 
@@ -38,17 +39,19 @@ def sgemm_peak(threads: int) -> float:
     return float(output_of(sys.executable, "-m", "bench.sgemm", str(threads)))
 
 
-def compare_speed(setting: Setting, rounds: int, peak: float | None) -> float:
+def compare_speed(setting: Setting, rounds: int, peak: float | None, is_quick: bool) -> float:
     """Gives our speed over that of the best PyTorch."""
     entries = {
         OURS: dtengine(setting),
         "PyTorch, NCHW, tuned": peer(setting, "nchw"),
-        "PyTorch, channels-last, tuned": peer(setting, "channels_last"),
+        CHANNELS_LAST: peer(setting, "channels_last"),
         "PyTorch, compiled, tuned": peer(setting, "compiled"),
         DEFAULTS: peer(setting, "defaults"),
     }
     if setting.infer_batch and setting.device == "cpu":
         entries[ONNX_RUNTIME] = peer(setting, "onnx")
+    if is_quick:
+        entries = {label: entries[label] for label in (OURS, CHANNELS_LAST)}
     speeds, field = race(setting, entries, rounds)
     best = max((label for label in speeds if label.startswith("PyTorch")), key=speeds.__getitem__)
     ratio = speeds[OURS] / speeds[best]
@@ -56,7 +59,7 @@ def compare_speed(setting: Setting, rounds: int, peak: float | None) -> float:
     print(f"  {'and its memory over that one':32}{field[OURS].peak_mb / field[best].peak_mb:8.2f}")
     if ONNX_RUNTIME in speeds:
         print(f"  {'dtengine over ONNX Runtime':32}{speeds[OURS] / speeds[ONNX_RUNTIME]:8.2f}")
-    if peak:
+    if peak and DEFAULTS in field:
         # By a direct convolution's count, so Winograd's method can take it past 1.
         operations = field[DEFAULTS].forward_operations * (1 if setting.infer_batch else 3)
         print(f"  {'its rate over the sgemm peak':32}{speeds[OURS] * operations / peak:8.2f}")
@@ -104,7 +107,7 @@ def compare_time_to_accuracy(threads: int) -> None:
     start = time.perf_counter()
     malloc = [f"{name}={value}" for name, value in KEEP_MEMORY.items()]
     report(
-        "PyTorch, channels-last, tuned",
+        CHANNELS_LAST,
         start,
         output_of("env", *malloc, sys.executable, "-m", "bench.fashion_mnist", str(threads)),
     )
