@@ -28,7 +28,7 @@ figure { margin: 0; min-width: 0 }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: 4px 18px 4px 0; text-align: left; border-bottom: 1px solid var(--line); vertical-align: baseline }
 th { color: var(--soft); font-weight: 500 }
-.summary td { font-size: 16px }
+.summary td { font-size: 15px; white-space: nowrap }
 .bar { display: inline-block; width: 120px; height: 9px; margin-right: 8px; background: var(--line) }
 .bar i { display: block; height: 100%; background: #2a74c9 }
 .side-by-side { display: flex; flex-wrap: wrap; gap: 0 48px; align-items: start }
