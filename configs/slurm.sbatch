@@ -18,6 +18,9 @@ status=$?
 
 # scancel ends this script too, so a cancelled job never gets here.
 if ((status == 143)); then
-  scontrol requeue "$SLURM_JOB_ID"
+  # One task of an array has the array's own job id, which would requeue them all.
+  job=$SLURM_JOB_ID
+  [[ -z ${SLURM_ARRAY_JOB_ID:-} ]] || job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID
+  scontrol requeue "$job"
 fi
 exit "$status"

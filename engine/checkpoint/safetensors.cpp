@@ -165,6 +165,16 @@ TensorFile read_safetensors(const fs::path& path) {
   }
 }
 
+std::string tensors_checksum(const NamedTensors& tensors) {
+  std::vector<at::Tensor> plain;
+  std::vector<std::string_view> parts;
+  for (const auto& [name, tensor] : tensors) {
+    const at::Tensor& values = plain.emplace_back(tensor.detach().cpu().contiguous());
+    parts.insert(parts.end(), {name, {static_cast<const char*>(values.const_data_ptr()), values.nbytes()}});
+  }
+  return checksum_of(parts);
+}
+
 void add_with_prefix(NamedTensors& all, const std::string& prefix, const NamedTensors& tensors) {
   for (const auto& [name, tensor] : tensors) all[prefix + name] = tensor;
 }

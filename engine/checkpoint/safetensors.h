@@ -28,6 +28,9 @@ void write_safetensors(const std::filesystem::path& path, const TensorFile& file
 TensorFile parse_safetensors(std::span<const uint8_t> bytes, Checksum checksum = Checksum::kNone);
 TensorFile read_safetensors(const std::filesystem::path& path);
 
+/// Of their names and bytes, whatever their device and layout.
+std::string tensors_checksum(const NamedTensors& tensors);
+
 /// Copies `tensors` into `all`, each under `prefix` and its name.
 void add_with_prefix(NamedTensors& all, const std::string& prefix, const NamedTensors& tensors);
 /// Those of `all` whose names start with `prefix`, without it.

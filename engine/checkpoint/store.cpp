@@ -58,10 +58,7 @@ std::optional<CheckpointStore::Found> CheckpointStore::load_newest() const {
                           " is damaged; restore one from a copy, or start again with --restart"));
 }
 
-void CheckpointStore::tidy(int64_t step) const {
-  for (const fs::path& path : list_folder(folder_)) {
-    if (path.extension() == kUnfinishedSuffix) fs::remove(path);
-  }
+void CheckpointStore::set_aside_after(int64_t step) const {
   for (const auto& [own_step, path] : list()) {
     if (own_step > step) fs::rename(path, path.string() + ".damaged");
   }

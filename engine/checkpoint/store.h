@@ -38,9 +38,9 @@ class CheckpointStore {
   /// files. Changes nothing. Throws InputError if all are damaged, or if a later dtengine wrote the newest.
   std::optional<Found> load_newest() const;
 
-  /// For a run that goes on from `step`: removes unfinished files, and renames the damaged checkpoints after
-  /// that step so that they do not count among those kept.
-  void tidy(int64_t step) const;
+  /// For a run that goes on from `step`: renames the damaged checkpoints after that step, so that they do not
+  /// count among those kept.
+  void set_aside_after(int64_t step) const;
 
  private:
   /// Newest first.

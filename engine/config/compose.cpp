@@ -13,7 +13,8 @@
 namespace dtengine {
 namespace {
 
-constexpr uint64_t kLargestConfigBytes = 16U << 20U;
+/// Bases that share bases would otherwise multiply without end.
+constexpr int kMostFiles = 256;
 
 std::vector<std::string> split_key(const std::string& key) {
   std::vector<std::string> parts;
@@ -52,6 +53,7 @@ void merge(Value& inherited, Value own) {
   }
   make_map(inherited);
   inherited.place = own.place;
+  if (inherited.children.empty()) return inherited.children.swap(own.children);
   for (Value& entry : own.children) {
     if (Value* existing = inherited.find(entry.key)) {
       merge(*existing, std::move(entry));
@@ -72,6 +74,11 @@ void expand_scalar(Value& value, const std::string& key, Problems& problems) {
     if (end == std::string::npos)
       return problems.add(value.place, key, "'${' has no closing brace in " + text);
     const std::string name = text.substr(start + 2, end - start - 2);
+    if (value.place.author != Place::Author::kUser) {
+      return problems.add(value.place, key,
+                          concat("a target is data, and cannot read the environment variable ", name,
+                                 "; give the value yourself, as '", key, "=...'"));
+    }
     const char* content = std::getenv(name.c_str());
     if (content == nullptr) {
       return problems.add(
@@ -106,13 +113,14 @@ std::vector<fs::path> take_bases(Value& own, Problems& problems) {
 }
 
 /// `chain` holds the files that led to this one.
-Value load(const fs::path& path, std::vector<fs::path> chain, Problems& problems) {
+Value load(const fs::path& path, std::vector<fs::path> chain, Problems& problems, const FileFilter& filter) {
   const Place place{.source = display_path(path), .line = 1, .folder = fs::absolute(path).parent_path()};
   Value own = parse_yaml(read_text(path, kLargestConfigBytes), place, problems);
   if (own.is_null()) make_map(own);
   if (!own.is_map())
     throw InputError(place.text() + ": a config is a map of keys and values, such as 'model: resnet'");
 
+  filter(own, path);
   chain.push_back(path);
   const Place base_place = place_of(own, "base");
   Value merged{.kind = Value::Kind::kMap, .place = place};
@@ -133,7 +141,7 @@ Value load(const fs::path& path, std::vector<fs::path> chain, Problems& problems
           concat("the files form a cycle: ", cycle, display_path(base), "; remove one of the links"));
       problems.throw_if_any();
     }
-    Value inherited = load(base, chain, problems);
+    Value inherited = load(base, chain, problems, filter);
     if (!inherited.children.empty()) merge(merged, std::move(inherited));
   }
   if (!own.children.empty()) merge(merged, std::move(own));
@@ -178,8 +186,14 @@ void apply_override(Value& root, const std::string& assignment, Problems& proble
 
 }  // namespace
 
-Value load_config_file(const fs::path& path, Problems& problems) {
-  return load(path, {}, problems);
+Value load_config_file(const fs::path& path, Problems& problems, const FileFilter& filter) {
+  int files = 0;
+  return load(path, {}, problems, [&](Value& content, const fs::path& file) {
+    if (++files > kMostFiles)
+      throw InputError(
+          concat(display_path(path), ": its bases are over the limit of ", kMostFiles, " files"));
+    if (filter) filter(content, file);
+  });
 }
 
 void apply_overrides(Value& root, std::vector<std::string> overrides, Problems& problems) {
@@ -192,6 +206,12 @@ void apply_overrides(Value& root, std::vector<std::string> overrides, Problems& 
 
 void expand_variables(Value& root, Problems& problems) {
   expand(root, "", problems);
+}
+
+Value* find_key(Value& root, const std::string& key) {
+  Value* node = &root;
+  for (const std::string& part : split_key(key)) node = node != nullptr ? node->find(part) : nullptr;
+  return node;
 }
 
 Place place_of(const Value& root, const std::string& key) {

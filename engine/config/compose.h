@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -9,15 +10,21 @@
 
 namespace dtengine {
 
+/// Sees each file as it was parsed, and may rewrite it.
+using FileFilter = std::function<void(Value& content, const std::filesystem::path& file)>;
+
 /// The file merged over its bases. Throws InputError if one of them cannot be read or parsed, or if they
 /// form a cycle, since what is missing from the rest is then anyone's guess.
-Value load_config_file(const std::filesystem::path& path, Problems& problems);
+Value load_config_file(const std::filesystem::path& path, Problems& problems, const FileFilter& filter = {});
 
 /// Applies each "key.path=value". A number in the path is an index into a list.
 void apply_overrides(Value& root, std::vector<std::string> overrides, Problems& problems);
 
 /// Replaces ${NAME} with the environment variable, and $${ with ${.
 void expand_variables(Value& root, Problems& problems);
+
+/// Null if there is no such dotted `key`.
+Value* find_key(Value& root, const std::string& key);
 
 /// Where the dotted `key` was written, or else the nearest map around it.
 Place place_of(const Value& root, const std::string& key);

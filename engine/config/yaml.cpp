@@ -1,84 +1,197 @@
 #include "engine/config/yaml.h"
 
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
+#include <map>
+#include <optional>
 #include <regex>
+#include <unordered_map>
+#include <utility>
 
 #include "dtengine/error.h"
 #include "dtengine/text.h"
+#include "engine/util/unicode.h"
 
 namespace dtengine {
 namespace {
 
 // Aliases can make a small file endless, or enormous.
-constexpr int kDeepestNesting = 32;
-constexpr int kMostValues = 200'000;
+constexpr size_t kDeepestNesting = 32;
+constexpr size_t kMostValues = 200'000;
+constexpr size_t kMostKeys = 25'000;
 
-class Converter {
+/// yaml-cpp ends a quoted string at the end of the text without a word. With this comment put there, such a
+/// string gives itself away.
+constexpr std::string_view kEndMark = "#\x7F end of the text";
+
+Place place_at(Place place, const YAML::Mark& mark) {
+  if (place.line > 0) place.line = std::max(mark.line, 0) + 1;
+  return place;
+}
+
+/// Builds values from the parser's events, so that a limit ends the reading as soon as it is reached.
+class TreeBuilder : public YAML::EventHandler {
  public:
-  Converter(const Place& place, Problems& problems) : place_(place), problems_(problems) {}
+  TreeBuilder(const Place& place, Problems& problems)
+      : place_(place), problems_(problems), root_{.place = place} {}
 
-  Place place_of(const YAML::Mark& mark) const {
-    Place place = place_;
-    if (place.line > 0) place.line = std::max(mark.line, 0) + 1;
-    return place;
+  Value take_root() { return std::move(root_); }
+
+  // NOLINTBEGIN(readability-identifier-naming): yaml-cpp's names.
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    // At a stray comma the parser gives empty documents for ever.
+    if (std::exchange(document_start_, mark.pos) == mark.pos)
+      refuse(mark, "not valid YAML (a comma outside brackets); write a list as [a, b]");
+  }
+  void OnDocumentEnd() override {}
+
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override { add(start({}, mark, anchor)); }
+
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                const std::string& text) override {
+    if (text.find(kEndMark) != std::string::npos)
+      refuse(mark, "not valid YAML (a quote is opened here and never closed); close it");
+    add(start(tag == "!" ? Value::string(text) : Value::literal(text), mark, anchor));
   }
 
-  Value convert(const YAML::Node& node, const std::string& path, int depth) {
-    if (depth > kDeepestNesting || ++values_ > kMostValues) {
-      throw InputError(concat(place_of(node.Mark()).text(), ": the config nests over ", kDeepestNesting,
-                              " deep or has over ", kMostValues, " values; does an alias refer to itself?"));
-    }
-    Value value;
-    if (node.IsScalar()) {
-      value = node.Tag() == "!" ? Value::string(node.Scalar()) : Value::literal(node.Scalar());
-    } else if (node.IsSequence()) {
-      value = Value::list();
-      for (const YAML::Node& item : node) {
-        value.children.push_back(convert(item, concat(path, value.children.size(), '.'), depth + 1));
-      }
-    } else if (node.IsMap()) {
-      value = convert_map(node, path, depth);
-    }
-    value.place = place_of(node.Mark());
-    return value;
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    const auto found = anchored_.find(anchor);
+    if (found == anchored_.end()) refuse(mark, "this alias refers to a value that contains it");
+    count(found->second.values, found->second.depth, mark);
+    add({.value = found->second.value,
+         .mark = mark,
+         .values = found->second.values,
+         .depth = found->second.depth});
   }
+
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+                       YAML::EmitterStyle::value /*style*/) override {
+    open_.push_back({start(Value::list(), mark, anchor)});
+  }
+  void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+                  YAML::EmitterStyle::value /*style*/) override {
+    open_.push_back({start(Value::map(), mark, anchor)});
+  }
+  void OnSequenceEnd() override { close(); }
+  void OnMapEnd() override { close(); }
+  // NOLINTEND(readability-identifier-naming)
 
  private:
-  Value convert_map(const YAML::Node& node, const std::string& path, int depth) {
-    Value map = Value::map();
+  struct Node {
+    Value value;
+    YAML::Mark mark;
+    YAML::anchor_t anchor = YAML::NullAnchor;
+    size_t values = 1;  ///< With all that it holds.
+    size_t depth = 0;
+  };
+
+  /// A list or a map that is being read.
+  struct Open {
+    Node node;
+    std::optional<Value> key;  ///< Of the value that comes next.
+    std::unordered_map<std::string, size_t> positions;
     std::vector<Value> merged;
-    for (const auto& entry : node) {
-      const std::string key = entry.first.IsScalar() ? entry.first.Scalar() : YAML::Dump(entry.first);
-      Value child = convert(entry.second, path + key + ".", depth + 1);
-      child.place = place_of(entry.first.Mark());
-      if (key == "<<") {
-        const std::vector<Value> sources = child.is_list() ? child.children : std::vector{child};
-        if (!std::ranges::all_of(sources, &Value::is_map)) {
-          problems_.add(child.place, path + key, "only maps can be merged, not " + child.summary());
-        } else {
-          merged.insert(merged.end(), sources.begin(), sources.end());
-        }
-      } else if (const Value* first = map.find(key)) {
-        problems_.add(child.place, path + key,
-                      concat("repeats the key at ", first->place.text(), "; keep one of the two"));
-      } else {
-        map.set(key, std::move(child));
+  };
+
+  [[noreturn]] void refuse(const YAML::Mark& mark, const std::string& reason) const {
+    throw InputError(place_at(place_, mark).text() + ": " + reason);
+  }
+
+  void count(size_t values, size_t depth, const YAML::Mark& mark) {
+    if (open_.size() + depth > kDeepestNesting)
+      refuse(mark, concat("the config nests deeper than the limit of ", kDeepestNesting, " levels"));
+    values_ += values;
+    if (values_ > kMostValues)
+      refuse(mark, concat("the config, with its aliases, is over the limit of ", kMostValues, " values"));
+  }
+
+  bool expects_key() const { return !open_.empty() && open_.back().node.value.is_map() && !open_.back().key; }
+
+  Node start(Value value, const YAML::Mark& mark, YAML::anchor_t anchor) {
+    if (open_.empty() && !value.is_null() && !root_.is_null())
+      refuse(mark, "a second YAML document starts here; remove the '---' above it, or fix the indentation");
+    count(expects_key() ? 0 : 1, 0, mark);
+    value.place = place_at(place_, mark);
+    return {.value = std::move(value), .mark = mark, .anchor = anchor};
+  }
+
+  void close() {
+    Open done = std::move(open_.back());
+    open_.pop_back();
+    for (Value& source : done.merged) {
+      for (Value& entry : source.children) {
+        if (done.positions.emplace(entry.key, 0).second) done.node.value.children.push_back(std::move(entry));
       }
     }
-    for (const Value& source : merged) {
-      for (const Value& entry : source.children) {
-        if (map.find(entry.key) == nullptr) map.children.push_back(entry);
-      }
+    add(std::move(done.node));
+  }
+
+  void add(Node node) {
+    if (node.anchor != YAML::NullAnchor) anchored_[node.anchor] = node;
+    if (open_.empty()) {
+      if (!node.value.is_null()) root_ = std::move(node.value);
+      return;
     }
-    return map;
+    Open& parent = open_.back();
+    if (expects_key()) {
+      parent.key = std::move(node.value);
+      return;
+    }
+    parent.node.values += node.values;
+    parent.node.depth = std::max(parent.node.depth, node.depth + 1);
+    if (!parent.key) return parent.node.value.children.push_back(std::move(node.value));
+    node.value.key = name_of(*parent.key);
+    node.value.place = parent.key->place;
+    add_entry(parent, std::move(node.value));
+    parent.key.reset();
+    if (parent.positions.size() > kMostKeys)
+      refuse(node.mark, concat("a map is over the limit of ", kMostKeys, " keys"));
+  }
+
+  void add_entry(Open& map, Value entry) {
+    std::vector<Value>& entries = map.node.value.children;
+    if (entry.key == "<<") {
+      const std::vector<Value> sources = entry.is_list() ? entry.children : std::vector{entry};
+      if (!std::ranges::all_of(sources, &Value::is_map))
+        return problems_.add(entry.place, dotted_key(), "only maps can be merged, not " + entry.summary());
+      map.merged.insert(map.merged.end(), sources.begin(), sources.end());
+    } else if (const auto [first, is_new] = map.positions.emplace(entry.key, entries.size()); is_new) {
+      entries.push_back(std::move(entry));
+    } else {
+      problems_.add(
+          entry.place, dotted_key(),
+          concat("repeats the key at ", entries[first->second].place.text(), "; keep one of the two"));
+    }
+  }
+
+  static std::string name_of(const Value& key) { return key.is_scalar() ? key.text : key.summary(); }
+
+  std::string dotted_key() const {
+    std::string key;
+    for (const Open& open : open_)
+      key = child_key(key, open.key ? name_of(*open.key) : std::to_string(open.node.value.children.size()));
+    return key;
   }
 
   const Place& place_;
   Problems& problems_;
-  int values_ = 0;
+  Value root_;
+  std::vector<Open> open_;
+  std::map<YAML::anchor_t, Node> anchored_;
+  size_t values_ = 0;
+  int document_start_ = -1;
 };
+
+/// yaml-cpp scans all that is within brackets before its first event, which for millions of values takes
+/// seconds and gigabytes.
+void refuse_far_too_many_values(std::string_view text, const Place& place) {
+  const auto separators = static_cast<size_t>(std::ranges::count_if(
+      text, [](char letter) { return letter == ',' || letter == '[' || letter == '{'; }));
+  if (separators > kMostValues * 3 / 2)
+    throw InputError(concat(place.source, ": the config is over the limit of ", kMostValues, " values"));
+}
 
 std::string syntax_advice(const std::string& text, const YAML::Exception& error) {
   if (text.find("```") != std::string::npos) return "remove the lines of ``` that came with it from Markdown";
@@ -125,21 +238,18 @@ void emit(const Value& value, YAML::Emitter& out) {
 }  // namespace
 
 Value parse_yaml(const std::string& text, const Place& place, Problems& problems) {
-  Converter converter(place, problems);
+  refuse_far_too_many_values(text, place);
   try {
-    Value root{.place = place};
-    for (const YAML::Node& document : YAML::LoadAll(with_plain_layout(text))) {
-      if (document.IsNull()) continue;
-      if (!root.is_null()) {
-        throw InputError(
-            converter.place_of(document.Mark()).text() +
-            ": a second YAML document starts here; remove the '---' above it, or mend the indentation");
-      }
-      root = converter.convert(document, "", 0);
-    }
-    return root;
+    const bool is_wide = text.find('\0') != std::string::npos;  // The end mark must have the same encoding.
+    std::string plain = with_plain_layout(is_wide ? as_utf8(text) : text);
+    if (!plain.ends_with('\n')) plain += '\n';
+    std::istringstream stream(concat(plain, kEndMark, '\n'));
+    YAML::Parser parser(stream);
+    TreeBuilder builder(place, problems);
+    while (parser.HandleNextDocument(builder)) continue;
+    return builder.take_root();
   } catch (const YAML::Exception& error) {
-    throw InputError(concat(converter.place_of(error.mark).text(), ": not valid YAML (", error.msg, "); ",
+    throw InputError(concat(place_at(place, error.mark).text(), ": not valid YAML (", error.msg, "); ",
                             syntax_advice(text, error)));
   }
 }

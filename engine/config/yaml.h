@@ -1,11 +1,14 @@
 // Between YAML text and Values.
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 #include "dtengine/value.h"
 
 namespace dtengine {
+
+inline constexpr uint64_t kLargestConfigBytes = 16U << 20U;
 
 /// Throws InputError if the text is not YAML. Repeated keys go to `problems`. Lines are counted only if
 /// `place.line` is not 0.

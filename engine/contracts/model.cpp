@@ -24,8 +24,12 @@ class TrialRun {
            const std::optional<SavedWeights>& trained = std::nullopt)
       : experiment_(job_, load_config({.tree = config}, overrides, Purpose::kTraining), trained),
         checkpointer_(experiment_, folder),
-        state_(checkpointer_.restore(/*allow_changes=*/false).state) {
+        state_{.timeline = {.batches_per_epoch = experiment_.order().batches_per_epoch()}} {
     make_folder(folder.checkpoints());
+    if (const auto saved = SavedRun::find(folder, experiment_.registry())) {
+      checkpointer_.restore(*saved);
+      state_ = saved->state;
+    }
   }
 
   void train(int steps) {

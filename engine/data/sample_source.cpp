@@ -32,7 +32,7 @@ SampleSource::SampleSource(const DataOptions& options, Split split, std::shared_
 }
 
 void SampleSource::use_classes(const std::vector<std::string>& class_names) {
-  fingerprint_.clear();
+  label_hash_.clear();
   const ClassMatcher matcher(class_names);
   std::ranges::transform(info_.class_names, model_labels_.begin(),
                          [&](const std::string& name) { return matcher.find(name).value_or(kNoLabel); });
@@ -106,7 +106,7 @@ Image SampleSource::load_whole(int64_t index) const {
 
 std::shared_ptr<const OpenedSample> SampleSource::open(int64_t index) const {
   if (auto kept = cache_ ? cache_->find(cache_key(index)) : nullptr) return kept;
-  StoredSample stored = dataset_.call(&Dataset::read, index);
+  StoredSample stored = this->stored(index);
   const auto sample = std::make_shared<OpenedSample>(
       OpenedSample{.picture = std::visit([](auto& image) { return Picture(std::move(image)); }, stored.image),
                    .annotations = std::move(stored.annotations)});
@@ -171,8 +171,8 @@ std::string SampleSource::name_of(int64_t index) const {
   return dataset_.call(&Dataset::name_of, index);
 }
 
-const std::string& SampleSource::fingerprint() const {
-  if (!fingerprint_.empty()) return fingerprint_;
+const std::string& SampleSource::label_hash() const {
+  if (!label_hash_.empty()) return label_hash_;
   Rng hash(0);
   for (const std::string& name : info_.class_names) hash = hash.fork(name);
   for (int64_t index = 0; index < info_.size; ++index) {
@@ -180,8 +180,8 @@ const std::string& SampleSource::fingerprint() const {
     hash = hash.fork(known.label);
     for (const int64_t label : known.object_labels) hash = hash.fork(label);
   }
-  return fingerprint_ = concat(info_.size, " samples in ", info_.class_names.size(), " classes (hash ",
-                               std::hex, hash.bits() >> 32U, ")");
+  return label_hash_ = concat(info_.size, " samples in ", info_.class_names.size(), " classes (hash ",
+                              std::hex, hash.bits() >> 32U, ")");
 }
 
 int64_t SampleSource::model_label(int64_t label) const {

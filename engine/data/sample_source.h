@@ -41,13 +41,16 @@ class SampleSource {
 
   SampleFacts facts(int64_t index) const;
   std::string name_of(int64_t index) const;
+  SampleOrigin origin(int64_t index) const { return dataset_.call(&Dataset::origin, index); }
+  /// As the data set has it, under its own labels.
+  StoredSample stored(int64_t index) const { return dataset_.call(&Dataset::read, index); }
   SourceId id_of(int64_t index) const { return dataset_.call(&Dataset::id_of, index); }
 
   /// The data set's own, and those made so far while loading.
   std::vector<Repair> repairs() const;
 
   /// Changes if samples are added, removed or relabelled, or the classes change.
-  const std::string& fingerprint() const;
+  const std::string& label_hash() const;
 
  private:
   int64_t model_label(int64_t label) const;
@@ -64,7 +67,7 @@ class SampleSource {
   DatasetInfo info_;
   std::vector<int64_t> model_labels_;
 
-  mutable std::string fingerprint_;
+  mutable std::string label_hash_;
   mutable std::mutex repairs_mutex_;
   mutable std::map<std::string, std::set<int64_t>> repaired_while_loading_;
 };

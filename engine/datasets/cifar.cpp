@@ -116,6 +116,7 @@ class Cifar : public Dataset {
     const auto file = std::ranges::upper_bound(ends_, index) - ends_.begin();
     return concat(display_path(files_.images.at(file)), " #", index - (file > 0 ? ends_[file - 1] : 0));
   }
+  SampleOrigin origin(int64_t /*index*/) const override { return {}; }
 
  private:
   CifarFiles files_;

@@ -8,6 +8,7 @@
 #include "engine/datasets/coco_file.h"
 #include "engine/datasets/image_paths.h"
 #include "engine/images/picture.h"
+#include "engine/util/digest.h"
 
 namespace dtengine {
 namespace {
@@ -100,6 +101,25 @@ class Coco : public Dataset {
 
   std::string name_of(int64_t index) const override { return display_path(path_of(index)); }
   SourceId id_of(int64_t index) const override { return images_.at(index).id; }
+
+  SampleOrigin origin(int64_t index) const override {
+    Digest digest;
+    digest.add(images_.at(index).size.text());
+    for (const StoredObject& object : objects_[index]) {
+      digest.add(object.box).add(static_cast<uint64_t>(object.role)).add_real(object.area.value_or(0));
+      for (uint32_t i = 0; i < object.polygons; ++i) {
+        // The same numbers may be spaced otherwise once a tool has saved the file again.
+        std::string numbers = outlines_.polygon_texts[object.first_polygon + i];
+        std::erase_if(numbers, [](unsigned char letter) { return letter <= ' '; });
+        digest.add(numbers);
+      }
+      if (object.mask >= 0) digest.add(outlines_.masks[object.mask].text());
+    }
+    const std::string name = portable_path(images_[index].file_name);
+    return {.file = existing_spelling(path_of(index)),
+            .name = name.starts_with('/') ? "" : name,
+            .digest = digest.value()};
+  }
 
  private:
   struct StoredObject {

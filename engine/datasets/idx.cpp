@@ -11,8 +11,10 @@
 namespace dtengine {
 namespace {
 
+constexpr uint64_t kLargestIdxFileBytes = (uint64_t{1} << 36U) + 1024;
+
 IdxArray load(const fs::path& path, size_t dimensions, const char* option) {
-  const std::vector<uint8_t> file = read_bytes(path);
+  const std::vector<uint8_t> file = read_bytes(path, kLargestIdxFileBytes);
   try {
     IdxArray array = parse_idx(file);
     if (array.shape.size() != dimensions) {
@@ -79,6 +81,7 @@ class IdxDataset : public Dataset {
   }
 
   std::string name_of(int64_t index) const override { return concat(display_path(path_), " #", index); }
+  SampleOrigin origin(int64_t /*index*/) const override { return {}; }
 
  private:
   Size image_size() const {

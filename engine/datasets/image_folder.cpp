@@ -39,10 +39,7 @@ class ImageFolder : public LabelledFiles {
 
  private:
   void add_class_folder(const fs::path& root, const std::string& name) {
-    const fs::path real = fs::canonical(root / name);
-    const fs::path real_root = fs::canonical(root);
-    const bool leads_back = std::ranges::mismatch(real, real_root).in1 == real.end();
-    if (leads_back)
+    if (lies_within(fs::canonical(root), fs::canonical(root / name)))
       return note_repair(repairs, "links that lead back up are left out", display_path(root / name));
 
     add_class(name);

@@ -35,23 +35,10 @@ bool is_litter(const fs::path& path) {
          name == "@eadir" || name == "$recycle.bin";
 }
 
-bool is_folder(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_directory(path, ignored);
-}
-
-bool file_exists(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(path, ignored);
-}
-
 bool is_image_file(const fs::path& path) {
   if (has_image_extension(path.native())) return true;
   try {
-    const File file = File::open_to_read(path);
-    std::vector<uint8_t> start(std::min<uint64_t>(file.size(), kSignatureBytes));
-    file.read(0, start);
-    return !image_format(start).empty();
+    return !image_format(read_start(path, kSignatureBytes)).empty();
   } catch (const InputError&) {
     return false;
   }

@@ -13,8 +13,6 @@ inline constexpr int kDeepestFolder = 64;
 
 /// What file managers and archivers leave behind.
 bool is_litter(const fs::path& path);
-bool is_folder(const fs::path& path);
-bool file_exists(const fs::path& path);
 
 /// By its name, or else by its content.
 bool is_image_file(const fs::path& path);

@@ -43,6 +43,11 @@ StoredSample LabelledFiles::read(int64_t index) const {
   return {.image = read_image_file(path_of(index)), .annotations = {.label = entries_.at(index).label}};
 }
 
+SampleOrigin LabelledFiles::origin(int64_t index) const {
+  const std::string name = relative_path(index);
+  return {.file = existing_spelling(root_ / name), .name = name.starts_with('/') ? "" : name};
+}
+
 int32_t LabelledFiles::add_class(std::string_view name) {
   const std::string spelling(name);
   if (const auto known = labels_by_spelling_.find(spelling); known != labels_by_spelling_.end())

@@ -26,6 +26,7 @@ class LabelledFiles : public Dataset {
   SampleFacts facts(int64_t index) const override { return {.label = entries_.at(index).label}; }
   StoredSample read(int64_t index) const override;
   std::string name_of(int64_t index) const override { return display_path(path_of(index)); }
+  SampleOrigin origin(int64_t index) const override;
 
  protected:
   /// `path` is absolute or within the root. Returns the number of the class's name, counted as they appear.

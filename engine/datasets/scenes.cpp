@@ -97,6 +97,7 @@ class Scenes : public Dataset {
   }
 
   std::string name_of(int64_t index) const override { return concat("scene #", index); }
+  SampleOrigin origin(int64_t /*index*/) const override { return {}; }
 
  private:
   Rng stream(int64_t index, std::string_view purpose) const {

@@ -59,6 +59,7 @@ class Synthetic : public Dataset {
   }
 
   std::string name_of(int64_t index) const override { return concat("synthetic #", index); }
+  SampleOrigin origin(int64_t /*index*/) const override { return {}; }
 
  private:
   Options options_;

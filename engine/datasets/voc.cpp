@@ -9,6 +9,7 @@
 #include "engine/datasets/class_list.h"
 #include "engine/datasets/image_paths.h"
 #include "engine/images/file_kinds.h"
+#include "engine/util/digest.h"
 
 namespace dtengine {
 namespace {
@@ -94,6 +95,15 @@ class Voc : public Dataset {
 
   std::string name_of(int64_t index) const override { return display_path(samples_.at(index).image); }
   SourceId id_of(int64_t index) const override { return samples_.at(index).stem; }
+
+  SampleOrigin origin(int64_t index) const override {
+    const Entry& sample = samples_.at(index);
+    Digest digest;
+    digest.add(sample.size.value_or(Size()).text());
+    for (const Object& object : sample.objects)
+      digest.add(object.box).add(static_cast<uint64_t>(object.role));
+    return {.file = sample.image, .name = sample.stem, .digest = digest.value()};
+  }
 
  private:
   struct Entry {

@@ -5,13 +5,14 @@
 #include <sched.h>
 #include <spdlog/spdlog.h>
 
+#include <cmath>
 #include <cstdlib>
-#include <fstream>
 
 #include "dtengine/error.h"
 #include "dtengine/tuning.h"
 #include "engine/cuda/cuda.h"
 #include "engine/device/cpu_allocator.h"
+#include "engine/device/cpu_quota.h"
 
 namespace dtengine {
 namespace {
@@ -19,14 +20,9 @@ namespace {
 /// The cores that this process may use, within its affinity mask and its container's quota.
 int available_cores() {
   cpu_set_t allowed;
-  int cores =
+  const int cores =
       sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed) : at::get_num_threads();
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
-    cores = static_cast<int>(std::min<int64_t>(cores, at::divup(quota, period)));
-  }
-  return cores;
+  return static_cast<int>(std::ceil(std::min<double>(cores, cpu_quota().value_or(cores))));
 }
 
 int default_threads(const MachineShare& share) {

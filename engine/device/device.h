@@ -29,7 +29,7 @@ struct MachineShare {
   int local_rank = 0;
   int local_size = 1;
   int ranks_on_same_cores = 1;
-  bool may_have_own_gpu = false;  ///< The scheduler may have hidden the other ranks' GPUs.
+  bool may_have_own_gpu = false;  ///< The launcher may have hidden the other ranks' GPUs.
 };
 
 /// Which of the `visible` GPUs is this rank's. Throws InputError if there are too few.

@@ -109,8 +109,7 @@ int Job::run(const DistributedOptions& options, const std::function<int(const Jo
     return launch_local_ranks(options.processes);
   if (!placement) return work(Job());
 
-  if (placement->rank != 0) show_only_errors();
-  if (options.processes > 1 && options.processes != placement->local_size) {
+  if (placement->rank == 0 && options.processes > 1 && options.processes != placement->local_size) {
     spdlog::warn("distributed.processes={} is ignored: the launcher has started {} ranks here",
                  options.processes, placement->local_size);
   }
@@ -121,6 +120,7 @@ int Job::run(const DistributedOptions& options, const std::function<int(const Jo
   } catch (...) {
     rethrow_with_context(concat("rank ", placement->rank));
   }
+  if (placement->rank != 0) show_only_errors();
   return job->run_as_rank(work);
 }
 
@@ -157,7 +157,7 @@ MachineShare Job::machine_share() const {
   return {.local_rank = placement_.local_rank,
           .local_size = placement_.local_size,
           .ranks_on_same_cores = peers_ ? peers_->ranks_on_same_cores : 1,
-          .may_have_own_gpu = placement_.launcher == Placement::Launcher::kSlurm};
+          .may_have_own_gpu = placement_.launcher != Placement::Launcher::kOwn};
 }
 
 Group Job::new_group(at::Device device, Scope scope) const {

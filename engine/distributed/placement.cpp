@@ -28,8 +28,9 @@ class Reader {
 
   std::string text(const std::string& name) const {
     if (has(name)) return variables_.at(name);
-    throw InputError("the environment makes this process one rank of several, but " + name +
-                     " is not set; set it, or start dtengine with torchrun, srun or distributed.processes");
+    throw InputError(
+        "the environment makes this process one rank of several, but " + name +
+        " is not set; set it, or start dtengine with torchrun, srun, mpirun or distributed.processes");
   }
 
   int number(const std::string& name, int least, int most) const {
@@ -61,7 +62,10 @@ Placement from_torchrun(const Reader& read) {
   placement.host = read.text("MASTER_ADDR");
   placement.port = read.number("MASTER_PORT", 1, 65535);
 
-  const bool meets_on_loopback = placement.host == kLoopback || placement.host == "localhost";
+  // Kubeflow's older operator tells rank 0 "localhost" although the others are in pods of their own.
+  const bool is_first_pod = read.has("KUBERNETES_SERVICE_HOST") && placement.host == "localhost";
+  const bool meets_on_loopback =
+      !is_first_pod && (placement.host == kLoopback || placement.host == "localhost");
   placement.local_size =
       read.number_or("LOCAL_WORLD_SIZE", meets_on_loopback ? placement.size : 1, 1, placement.size);
   placement.local_rank =
@@ -74,6 +78,36 @@ Placement from_torchrun(const Reader& read) {
   return placement;
 }
 
+/// Below the ports that the system hands out, and different for jobs that share a node.
+int port_of_job(const Reader& read, Rng job) {
+  return read.number_or("MASTER_PORT", static_cast<int>(job.integer(15000, 29499)), 1, 65535);
+}
+
+Placement from_open_mpi(const Reader& read) {
+  Placement placement{.launcher = Placement::Launcher::kMpi};
+  placement.size = read.number("OMPI_COMM_WORLD_SIZE", 1, INT_MAX);
+  placement.rank = read.number("OMPI_COMM_WORLD_RANK", 0, placement.size - 1);
+  placement.local_size = read.number("OMPI_COMM_WORLD_LOCAL_SIZE", 1, placement.size);
+  placement.local_rank = read.number("OMPI_COMM_WORLD_LOCAL_RANK", 0, placement.local_size - 1);
+  if (!placement.is_one_machine() && !read.has("MASTER_ADDR")) {
+    throw InputError(
+        "mpirun has started ranks on several machines, and does not say which is the first; add "
+        "`-x MASTER_ADDR=HOST` with the host of rank 0");
+  }
+  placement.host = read.text_or("MASTER_ADDR", kLoopback);
+  placement.port = port_of_job(
+      read, Rng(0).fork(read.text_or("PMIX_NAMESPACE", read.text_or("OMPI_MCA_ess_base_jobid", ""))));
+  return placement;
+}
+
+/// In `srun -n 4 --pty bash`, and in salloc's shell, what the user types is started once, not by every task.
+bool is_in_interactive_step(const Reader& read) {
+  constexpr std::string_view kInteractiveStep = "4294967290";
+  const bool has_terminal =
+      read.has("SLURM_PTY_PORT") || read.text_or("SLURM_STEP_ID", "") == kInteractiveStep;
+  return has_terminal && read.text_or("SLURM_TASK_PID", "") != std::to_string(getpid());
+}
+
 Placement from_slurm(const Reader& read) {
   Placement placement{.launcher = Placement::Launcher::kSlurm};
   placement.size = read.number("SLURM_STEP_NUM_TASKS", 1, INT_MAX);
@@ -84,9 +118,7 @@ Placement from_slurm(const Reader& read) {
   placement.local_rank = read.number("SLURM_LOCALID", 0, placement.local_size - 1);
   placement.host =
       read.has("MASTER_ADDR") ? read.text("MASTER_ADDR") : first_host(read.text("SLURM_STEP_NODELIST"));
-  // Below the ports that the system hands out, and different for jobs that share a node.
-  Rng step = Rng(0).fork(read.text("SLURM_JOB_ID")).fork(read.text("SLURM_STEP_ID"));
-  placement.port = read.number_or("MASTER_PORT", static_cast<int>(step.integer(15000, 29499)), 1, 65535);
+  placement.port = port_of_job(read, Rng(0).fork(read.text("SLURM_JOB_ID")).fork(read.text("SLURM_STEP_ID")));
   return placement;
 }
 
@@ -107,7 +139,9 @@ std::optional<Placement> find_placement(const Variables& variables) {
   Placement placement;
   if (read.has("RANK") && read.has("WORLD_SIZE")) {
     placement = from_torchrun(read);
-  } else if (read.number_or("SLURM_STEP_NUM_TASKS", 1, 1, INT_MAX) > 1) {
+  } else if (read.has("OMPI_COMM_WORLD_SIZE")) {  // Before SLURM's, which are those of mpirun's daemons.
+    placement = from_open_mpi(read);
+  } else if (read.number_or("SLURM_STEP_NUM_TASKS", 1, 1, INT_MAX) > 1 && !is_in_interactive_step(read)) {
     // Not SLURM_NTASKS, which a batch script has too, although it is a single process.
     placement = from_slurm(read);
   } else {
@@ -117,10 +151,9 @@ std::optional<Placement> find_placement(const Variables& variables) {
   return placement;
 }
 
-int earlier_attempts(const Variables& variables) {
-  const Reader read(variables);
-  return read.number_or("TORCHELASTIC_RESTART_COUNT", 0, 0, INT_MAX / 2) +
-         read.number_or("SLURM_RESTART_COUNT", 0, 0, INT_MAX / 2);
+std::string Placement::how_to_run_alone() const {
+  if (launcher == Launcher::kSlurm) return "unset SLURM_STEP_NUM_TASKS";
+  return launcher == Launcher::kMpi ? "start it without mpirun" : "unset RANK and WORLD_SIZE";
 }
 
 std::string first_host(const std::string& list) {

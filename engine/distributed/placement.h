@@ -9,7 +9,7 @@
 namespace dtengine {
 
 struct Placement {
-  enum class Launcher : uint8_t { kOwn, kTorchrun, kSlurm, kOther };
+  enum class Launcher : uint8_t { kOwn, kTorchrun, kSlurm, kMpi, kOther };
 
   Launcher launcher = Launcher::kOther;
   int rank = 0;
@@ -23,6 +23,8 @@ struct Placement {
   std::optional<int> listening_socket;  ///< Already bound to the port, for rank 0.
 
   bool is_one_machine() const { return local_size == size; }
+  /// For a process that waits for others which may never come.
+  std::string how_to_run_alone() const;
 };
 
 using Variables = std::map<std::string, std::string>;
@@ -30,9 +32,6 @@ Variables environment_variables();
 
 /// Nothing if this process was not started as a rank. Throws InputError for variables that make no sense.
 std::optional<Placement> find_placement(const Variables& variables);
-
-/// How often torchrun or SLURM has started this command before.
-int earlier_attempts(const Variables& variables);
 
 /// The first name of a SLURM host list, such as "gpu07" of "gpu[07-09,12],login".
 std::string first_host(const std::string& list);

@@ -3,6 +3,9 @@
 // token with its own, under which all further keys go.
 #include "engine/distributed/rendezvous.h"
 
+#include <spdlog/spdlog.h>
+
+#include <condition_variable>
 #include <random>
 #include <thread>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
@@ -18,16 +21,62 @@ namespace {
 
 using Store = c10::intrusive_ptr<c10d::Store>;
 
-Store connect_to_store(const Placement& placement, std::chrono::milliseconds timeout) {
+/// Says what it is waiting for, unless it is destroyed within a moment.
+class WaitNotice {
+ public:
+  explicit WaitNotice(const Placement& placement) {
+    if (placement.launcher == Placement::Launcher::kOwn) return;
+    timer_ = std::jthread([placement](const std::stop_token& stop) {
+      std::mutex mutex;
+      std::unique_lock lock(mutex);
+      std::condition_variable_any().wait_for(lock, stop, std::chrono::seconds(1), [] { return false; });
+      if (!stop.stop_requested()) spdlog::warn("{}", text_for(placement));
+    });
+  }
+
+ private:
+  static std::string text_for(const Placement& placement) {
+    const std::string others = placement.size == 2 ? "rank 1" : concat("ranks 1 to ", placement.size - 1);
+    const bool may_be_elsewhere =
+        placement.is_one_machine() && placement.launcher == Placement::Launcher::kOther;
+    return concat("rank ", placement.rank, " of ", placement.size, " is waiting for ",
+                  placement.rank == 0 ? others : "rank 0", " at ", placement.host, ':', placement.port,
+                  "; to run alone, ", placement.how_to_run_alone(),
+                  may_be_elsewhere
+                      ? ". If ranks are on other machines, set LOCAL_WORLD_SIZE to the number on this one"
+                      : "");
+  }
+
+  std::jthread timer_;
+};
+
+/// The name of a Kubernetes service may only come to exist after its pods have started.
+std::string await_address_towards(const std::string& host, std::chrono::milliseconds timeout) {
+  for (const Stopwatch watch;; std::this_thread::sleep_for(std::chrono::milliseconds(500))) {
+    try {
+      return address_towards(host);
+    } catch (const InputError&) {
+      if (watch.seconds() > std::chrono::duration<double>(timeout).count()) throw;
+    }
+  }
+}
+
+/// Left to itself, the store listens on every interface. That is only needed if the others come by an address
+/// that is not known here: Debian maps a host's own name to loopback, and a service's address is no pod's.
+std::optional<int> socket_for_store(const Placement& placement, const std::string& own_address) {
+  if (placement.listening_socket) return placement.listening_socket;
+  const bool is_known =
+      placement.is_one_machine() || (!is_loopback(own_address) && resolves_to(placement.host, own_address));
+  return is_known ? std::optional(listen_on(own_address, placement.port).socket) : std::nullopt;
+}
+
+Store connect_to_store(const Placement& placement, const std::string& own_address,
+                       std::chrono::milliseconds timeout) {
   c10d::TCPStoreOptions options{.port = static_cast<uint16_t>(placement.port),
                                 .isServer = placement.rank == 0 && !placement.launcher_has_store,
                                 .waitWorkers = false,
                                 .timeout = timeout};
-  if (options.isServer &&
-      placement.is_one_machine()) {  // Left to itself, it would listen on every interface.
-    options.masterListenFd =
-        placement.listening_socket ? *placement.listening_socket : listen_on_loopback(placement.port).socket;
-  }
+  if (options.isServer) options.masterListenFd = socket_for_store(placement, own_address);
   try {
     return c10::make_intrusive<c10d::PrefixStore>(
         "dtengine", c10::make_intrusive<c10d::TCPStore>(placement.host, options));
@@ -73,8 +122,10 @@ void await_everyone(const Store& store, const std::string& session, int size,
 }  // namespace
 
 Meeting meet_other_ranks(const Placement& placement, std::chrono::milliseconds timeout) {
-  std::string address = placement.is_one_machine() ? "127.0.0.1" : address_towards(placement.host);
-  const Store store = connect_to_store(placement, timeout);
+  const WaitNotice notice(placement);
+  std::string address =
+      placement.is_one_machine() ? "127.0.0.1" : await_address_towards(placement.host, timeout);
+  const Store store = connect_to_store(placement, address, timeout);
 
   std::string session = new_token();
   if (placement.rank != 0) {

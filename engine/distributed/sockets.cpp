@@ -16,48 +16,82 @@
 namespace dtengine {
 namespace {
 
+/// What a name stands for.
+struct Lookup {
+  Lookup(const std::string& host, int port, int socket_type) {
+    const addrinfo wanted{.ai_socktype = socket_type};
+    addrinfo* first = nullptr;
+    error = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &wanted, &first);
+    found.reset(first);
+  }
+
+  std::unique_ptr<addrinfo, void (*)(addrinfo*)> found{nullptr, freeaddrinfo};
+  int error = 0;
+};
+
+struct NumericAddress {
+  std::string host;
+  std::string port;
+};
+
+NumericAddress numeric(const sockaddr* address, socklen_t length) {
+  std::array<char, NI_MAXHOST> host{};
+  std::array<char, NI_MAXSERV> port{};
+  getnameinfo(address, length, host.data(), host.size(), port.data(), port.size(),
+              NI_NUMERICHOST | NI_NUMERICSERV);
+  return {.host = host.data(), .port = port.data()};
+}
+
+NumericAddress bound_address(int socket) {
+  sockaddr_storage storage{};
+  auto* own = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t length = sizeof(storage);
+  return getsockname(socket, own, &length) == 0 ? numeric(own, length) : NumericAddress();
+}
+
 /// Empty if there is no route.
 std::string own_address_for(const addrinfo& target) {
   // Connecting a datagram socket only chooses the route.
   const int probe = socket(target.ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-  sockaddr_storage storage{};
-  auto* own = reinterpret_cast<sockaddr*>(&storage);
-  socklen_t length = sizeof(storage);
-  std::array<char, NI_MAXHOST> text{};
-  if (connect(probe, target.ai_addr, target.ai_addrlen) == 0 && getsockname(probe, own, &length) == 0) {
-    getnameinfo(own, length, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
-  }
+  std::string own = connect(probe, target.ai_addr, target.ai_addrlen) == 0 ? bound_address(probe).host : "";
   close(probe);
-  return text.data();
+  return own;
 }
 
 }  // namespace
 
 Listener listen_on_loopback(int port) {
-  const int listener = socket(AF_INET, SOCK_STREAM, 0);
+  return listen_on("127.0.0.1", port);
+}
+
+Listener listen_on(const std::string& address, int port) {
+  const Lookup own(address, port, SOCK_STREAM);
+  if (!own.found) throw Error(concat("cannot listen on ", address, ": ", gai_strerror(own.error)));
+  const int listener = socket(own.found->ai_family, SOCK_STREAM, 0);
   const int yes = 1;
   setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes));
-  sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  auto* generic = reinterpret_cast<sockaddr*>(&address);
-  socklen_t length = sizeof(address);
-  if (bind(listener, generic, length) != 0 || listen(listener, SOMAXCONN) != 0 ||
-      getsockname(listener, generic, &length) != 0) {
+  if (bind(listener, own.found->ai_addr, own.found->ai_addrlen) != 0 || listen(listener, SOMAXCONN) != 0) {
     const std::string reason = std::generic_category().message(errno);
     close(listener);
-    throw Error(concat("cannot listen on 127.0.0.1:", port, ": ", reason,
+    throw Error(concat("cannot listen on ", address, ':', port, ": ", reason,
                        port != 0 ? "; set MASTER_PORT to a free port" : ""));
   }
-  return {.socket = listener, .port = ntohs(address.sin_port)};
+  return {.socket = listener, .port = std::stoi(bound_address(listener).port)};
+}
+
+bool resolves_to(const std::string& host, const std::string& address) {
+  const Lookup lookup(host, 0, SOCK_STREAM);
+  for (const addrinfo* each = lookup.found.get(); each != nullptr; each = each->ai_next) {
+    if (numeric(each->ai_addr, each->ai_addrlen).host == address) return true;
+  }
+  return false;
 }
 
 std::string address_towards(const std::string& host) {
-  const addrinfo wanted{.ai_socktype = SOCK_DGRAM};
-  addrinfo* found = nullptr;
-  const int error = getaddrinfo(host.c_str(), "9", &wanted, &found);
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
+  const auto [found, error] = Lookup(host, 9, SOCK_DGRAM);
   // IPv4 first, since all ranks must end up with the same family.
   for (const int family : {AF_INET, AF_INET6}) {
-    for (const addrinfo* target = found; target != nullptr; target = target->ai_next) {
+    for (const addrinfo* target = found.get(); target != nullptr; target = target->ai_next) {
       std::string address = target->ai_family == family ? own_address_for(*target) : "";
       if (!address.empty()) return address;
     }

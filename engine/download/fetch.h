@@ -1,15 +1,12 @@
 #pragma once
 
-#include <functional>
 #include <string>
 
-#include "engine/util/bytes.h"
-#include "engine/util/files.h"
+#include "engine/download/transfer.h"
 
 namespace dtengine {
 
-/// The cached copy of "https://..." or "hf://owner/repo[@revision][/file]", downloaded first if there is
-/// none. It is cached only if `check` does not throw on it. Throws InputError.
-fs::path fetch(const std::string& address, const std::function<void(Bytes)>& check);
+/// An up-to-date copy of the weights at "https://..." or "hf://...". Throws InputError.
+fs::path fetch_weights(const std::string& address, const DownloadCheck& check);
 
 }  // namespace dtengine

@@ -1,17 +1,34 @@
-// CMake picks libcurl.cpp, or absent.cpp where there is no libcurl.
+// One HTTP request. CMake picks libcurl.cpp, or absent.cpp where there is no libcurl.
 #pragma once
 
+#include <cstdint>
+#include <functional>
+#include <map>
 #include <string>
+#include <string_view>
 
 namespace dtengine {
 
 struct HttpResponse {
   long status = 0;
-  std::string body;
+  std::map<std::string, std::string> headers;  ///< By their names in lower case.
+  std::string failure;                         ///< Why the answer did not come, or not whole.
+
+  std::string header(const std::string& name) const { return headers.contains(name) ? headers.at(name) : ""; }
+  bool is_success() const { return failure.empty() && status >= 200 && status < 300; }
 };
 
-/// Follows redirects, honours the proxy variables and shows its progress. `token`, if any, goes to the first
-/// host only. Throws InputError if no whole answer comes.
-HttpResponse http_get(const std::string& address, const std::string& token);
+struct HttpRequest {
+  std::string address;
+  std::string token;  ///< It is not passed on to another host.
+  std::map<std::string, std::string> headers;
+  long patience_seconds = 60;  ///< With a server that is silent.
+  /// Is given each piece of a successful answer's body, and redirects are followed to get it. Without it,
+  /// only the first answer's headers are asked for.
+  std::function<void(const HttpResponse&, std::string_view)> receive;
+};
+
+/// Honours the variables for proxies and certificates. What `receive` throws comes out of this.
+HttpResponse send(const HttpRequest& request);
 
 }  // namespace dtengine

@@ -139,4 +139,11 @@ void save_image(const fs::path& path, const Image& image) {
       path, lower_case(path.extension().string()) == ".png" ? encode_png(image) : encode_jpeg(image, 92));
 }
 
+bool is_drawing(const fs::path& path) try {
+  constexpr size_t kBytesToLookAt = 96;
+  return as_text(read_start(path, kBytesToLookAt)).find(kDrawingMark) != std::string_view::npos;
+} catch (const InputError&) {
+  return false;
+}
+
 }  // namespace dtengine

@@ -25,5 +25,7 @@ void draw_objects(Image& image, const std::vector<Object>& objects,
 /// Throws InputError unless the name ends in .png, .jpg or .jpeg.
 void check_image_name(const std::filesystem::path& path);
 void save_image(const std::filesystem::path& path, const Image& image);
+/// Whether save_image wrote the file.
+bool is_drawing(const std::filesystem::path& path);
 
 }  // namespace dtengine

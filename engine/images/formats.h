@@ -37,6 +37,9 @@ JpegHeader read_jpeg_header(Bytes file);
 /// those that the whole would have.
 JpegPart decode_jpeg(Bytes file, const Box& area, int reduction);
 
+/// Near the start of each file that these write, so that a drawing can be told from a user's image.
+inline constexpr std::string_view kDrawingMark = "drawn by dtengine";
+
 /// Of one or three channels.
 std::string encode_png(const Image& image);
 std::string encode_jpeg(const Image& image, int quality);

@@ -165,6 +165,7 @@ class JpegWriter {
       jpeg_set_defaults(&info_);
       jpeg_set_quality(&info_, quality, TRUE);
       jpeg_start_compress(&info_, TRUE);
+      jpeg_write_marker(&info_, JPEG_COM, as_bytes(kDrawingMark).data(), kDrawingMark.size());
       for (int y = 0; y < image.size().height; ++y) {
         auto* row = const_cast<uint8_t*>(image.row(y));
         jpeg_write_scanlines(&info_, &row, 1);

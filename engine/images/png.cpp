@@ -1,4 +1,5 @@
 #include <png.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <csetjmp>
@@ -105,7 +106,15 @@ std::string encode_png(const Image& image) {
   if (png_image_write_to_memory(&header, file.data(), &length, 0, image.bytes().data(), 0, nullptr) == 0)
     throw Error(std::string("cannot make a PNG file: ") + header.message);
   file.resize(length);
-  return file;
+
+  // libpng's simple interface writes no text.
+  constexpr size_t kEndOfHeaderChunk = 33;
+  const std::string type_and_text = std::string("tEXtComment").append(1, '\0').append(kDrawingMark);
+  std::string chunk = "size" + type_and_text + "crc_";
+  auto* bytes = reinterpret_cast<png_bytep>(chunk.data());
+  png_save_uint_32(bytes, type_and_text.size() - 4);
+  png_save_uint_32(bytes + chunk.size() - 4, crc32(0, bytes + 4, type_and_text.size()));
+  return file.insert(kEndOfHeaderChunk, chunk);
 }
 
 }  // namespace dtengine

@@ -2,7 +2,7 @@
 
 #include "dtengine/layers/conv_layer.h"
 #include "engine/config/compose.h"
-#include "engine/config/yaml.h"
+#include "engine/config/stored.h"
 #include "engine/model/heads.h"
 #include "engine/model/weights.h"
 #include "engine/model/weights_source.h"
@@ -58,13 +58,15 @@ ModelPart Assembly::build_part(const Component<Model>& component) {
     try {
       part.load({});
     } catch (...) {
-      rethrow_with_context(location.text);
+      rethrow_with_context(public_address(location.text));
     }
-    log_.push_back(concat(part.network_.model.label(), " starts from ", location.text));
+    log_.push_back(concat(part.network_.model.label(), " starts from ", public_address(location.text)));
   }
   std::ranges::copy(part.network_.structures, std::back_inserter(network_.structures));
   std::ranges::copy(part.network_.loaded, std::back_inserter(network_.loaded));
-  return {.model = part.network_.model.object(), .weights_loaded = has_own_weights || weights_ != nullptr};
+  network_.checksums.merge(part.network_.checksums);
+  return {.model = part.network_.model.object(),
+          .weights_loaded = !location.text.empty() || (weights_ != nullptr && !context_.began_from_parts)};
 }
 
 size_t Assembly::load(const std::vector<Component<BlockInserter>>& blocks) {
@@ -115,16 +117,17 @@ bool Assembly::try_to_load() {
     throw InputError("'" + *name + "' holds a NaN or an infinity; use other weights");
   load_weights(model, tensors);
   network_.loaded = {network_.model.object()};
+  network_.checksums.insert(tensors_checksum(weights_->tensors));
   if (!head_line.empty()) log_.push_back(head_line);
   return true;
 }
 
 std::vector<Component<BlockInserter>> Assembly::saved_blocks() const {
   Problems problems;
-  const Place place{.source = "the weights' own config"};
+  const Place place{.source = "the weights' own config", .author = Place::Author::kWeightsFile};
   Value listed = OptionType<std::vector<std::string>>::write(network_.traits.published_blocks);
   if (!weights_->is_foreign()) {
-    Value config = parse_yaml(weights_->config, place, problems);
+    Value config = parse_stored(weights_->config, place, problems);
     expand_variables(config, problems);
     listed = config.find("blocks") != nullptr ? *config.find("blocks") : Value();
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include "engine/model/blocks.h"
 #include "engine/model/options.h"
@@ -14,6 +15,7 @@ struct Network {
   ModelTraits traits;
   std::vector<std::string> structures;  ///< As SavedWeights has them.
   Modules loaded;                       ///< The model, or those of its parts, whose weights came from a file.
+  std::set<std::string> checksums;      ///< Of those files' tensors.
 };
 
 struct AssemblyContext {
@@ -23,6 +25,8 @@ struct AssemblyContext {
   Rng rng{0};
   /// Whether a head for other classes is replaced, and not an error.
   bool fits_heads = true;
+  /// The weights are a checkpoint's, of a run in which only the parts that name weights began with any.
+  bool began_from_parts = false;
 };
 
 /// Builds a network in steps, so that each one's InputError can be put down to its own key of the config.

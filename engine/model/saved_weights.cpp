@@ -9,6 +9,7 @@ namespace {
 
 constexpr const char* kVersionKey = "weights_version";
 constexpr const char* kFormatVersion = "1";
+constexpr const char* kChecksumKey = "checksum";
 
 /// DistributedDataParallel and torch.compile each put a level into the names.
 NamedTensors unwrapped(const NamedTensors& tensors) {
@@ -29,15 +30,17 @@ NamedTensors unwrapped(const NamedTensors& tensors) {
 }  // namespace
 
 TensorFile SavedWeights::to_file() const {
-  return {.tensors = tensors,
-          .metadata = {{"format", "pt"},  // Hugging Face's loaders insist on it.
-                       {kVersionKey, kFormatVersion},
-                       {"class_names", json_text(card.class_names)},
-                       {"channels", std::to_string(card.channels)},
-                       {"input_size", json_text({card.input_size.height, card.input_size.width})},
-                       {"step", std::to_string(step)},
-                       {"config", config},
-                       {"structures", json_text(structures)}}};
+  TensorFile file{.tensors = tensors,
+                  .metadata = {{"format", "pt"},  // Hugging Face's loaders insist on it.
+                               {kVersionKey, kFormatVersion},
+                               {"class_names", json_text(card.class_names)},
+                               {"channels", std::to_string(card.channels)},
+                               {"input_size", json_text({card.input_size.height, card.input_size.width})},
+                               {"step", std::to_string(step)},
+                               {"config", config},
+                               {"structures", json_text(structures)}}};
+  if (!tensors.empty()) file.metadata[kChecksumKey] = tensors_checksum(tensors);
+  return file;
 }
 
 SavedWeights SavedWeights::from_file(const TensorFile& file) {
@@ -47,6 +50,12 @@ SavedWeights SavedWeights::from_file(const TensorFile& file) {
     throw InputError(concat("it has weights format '", metadata.at(kVersionKey),
                             "', and this dtengine reads up to ", kFormatVersion,
                             "; use the newer dtengine that wrote it"));
+  }
+  if (metadata.contains(kChecksumKey) && metadata.at(kChecksumKey) != tensors_checksum(file.tensors)) {
+    throw InputError(
+        "its tensors do not match its checksum, so it is damaged. `dtengine run` writes a run's weights "
+        "again "
+        "from its checkpoint; if you changed them on purpose, remove 'checksum' from the metadata");
   }
   NamedTensors in_checkpoint = with_prefix(file.tensors, kAveragePrefix);
   in_checkpoint.merge(with_prefix(file.tensors, kModelPrefix));

@@ -34,7 +34,7 @@ struct SavedWeights {
   bool is_foreign() const { return config.empty(); }
 
   TensorFile to_file() const;
-  /// Reads a checkpoint too. Throws InputError if a later version wrote it.
+  /// Reads a checkpoint too. Throws InputError if it is damaged, or if a later version wrote it.
   static SavedWeights from_file(const TensorFile& file);
 };
 

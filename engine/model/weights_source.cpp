@@ -10,17 +10,21 @@
 namespace dtengine {
 namespace {
 
+constexpr size_t kSignatureLength = 32;
+
 bool looks_like_safetensors(Bytes start) {
   return start.size() > 8 && start[7] == 0 && start[8] == '{';
 }
 
-TensorFile parse_either(Bytes bytes) {
-  if (is_torch_file(bytes)) return parse_torch_file(bytes);
-  if (as_text(bytes).starts_with("version https://git-lfs"))
+/// By its start first, so that a huge file of another kind is not read.
+TensorFile read_either(const fs::path& path) {
+  const std::vector<uint8_t> start = read_start(path, kSignatureLength);
+  if (is_torch_file(start)) return parse_torch_file(read_bytes(path));
+  if (as_text(start).starts_with("version https://git-lfs"))
     throw InputError("it is not a safetensors file but a Git LFS pointer; run `git lfs pull`");
-  if (bytes.size() > 8 && !looks_like_safetensors(bytes))
+  if (start.size() > 8 && !looks_like_safetensors(start))
     throw InputError("it is not a safetensors file, nor one that torch.save wrote");
-  return parse_safetensors(bytes);
+  return parse_safetensors(read_bytes(path));
 }
 
 template <class Read>
@@ -34,19 +38,20 @@ SavedWeights naming(const std::string& source, const Read& read) {
 
 }  // namespace
 
-bool is_weights_file(const fs::path& path) {
-  static const std::set<std::string> kExtensions = {".safetensors", ".pt", ".pth"};
-  if (kExtensions.contains(lower_case(path.extension().string()))) return true;
-  const File file = File::open_to_read(path);
-  std::vector<uint8_t> start(std::min<uint64_t>(file.size(), 32));
-  file.read(0, start);
+bool starts_like_weights(Bytes start) {
   // A config in UTF-16 can have a zero and a brace in those places, but not four zeros.
   return is_torch_file(start) || (looks_like_safetensors(start) && number_at(start, 4, 4) == 0);
 }
 
+bool is_weights_file(const fs::path& path) {
+  static const std::set<std::string> kExtensions = {".safetensors", ".pt", ".pth"};
+  return kExtensions.contains(lower_case(path.extension().string())) ||
+         starts_like_weights(read_start(path, kSignatureLength));
+}
+
 SavedWeights read_weights_file(const fs::path& path) {
-  const std::vector<uint8_t> bytes = read_bytes(path);
-  return naming(display_path(path), [&] { return parse_either(bytes); });
+  File::open_to_read(path);  // Its errors name the file already.
+  return naming(display_path(path), [&] { return read_either(path); });
 }
 
 SavedWeights weights_of_run(const RunFolder& folder, bool best) {
@@ -71,12 +76,13 @@ SavedWeights open_weights(const Location& location) {
     return fs::is_directory(location.text, ignored) ? weights_of_run(RunFolder(location.text), /*best=*/false)
                                                     : read_weights_file(location.text);
   }
-  return naming(location.text, [&] {
-    const fs::path copy = fetch(location.text, &parse_either);
+  return naming(public_address(location.text), [&] {
+    const fs::path copy = fetch_weights(location.text, &read_either);
     try {
-      return parse_either(read_bytes(copy));
+      return read_either(copy);
     } catch (const InputError& error) {
-      throw InputError(concat(error.what(), "; remove its copy, ", copy.string(), ", to download it again"));
+      throw InputError(concat(error.what(), "; remove its copy, ", fs::canonical(copy).string(),
+                              ", to download it again"));
     }
   });
 }

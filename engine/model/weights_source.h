@@ -3,9 +3,11 @@
 
 #include "engine/model/saved_weights.h"
 #include "engine/report/run_folder.h"
+#include "engine/util/bytes.h"
 
 namespace dtengine {
 
+bool starts_like_weights(Bytes start);
 /// By its name or its first bytes.
 bool is_weights_file(const fs::path& path);
 SavedWeights read_weights_file(const fs::path& path);

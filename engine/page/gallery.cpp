@@ -56,12 +56,6 @@ Html what_went_wrong(const RunRecord& run, const Json& sample) {
                      counts["found"]);
 }
 
-/// A path's last two parts, which as a rule are the class and the file.
-std::string short_name(const std::string& name) {
-  const fs::path path = name;
-  return path.is_absolute() ? (path.parent_path().filename() / path.filename()).string() : name;
-}
-
 }  // namespace
 
 Html gallery_section(const RunRecord& run) {
@@ -69,8 +63,8 @@ Html gallery_section(const RunRecord& run) {
   if (worst.empty()) return {};
   Html figures;
   for (const Json& sample : worst) {
-    const std::string name = sample.at("name");
-    const Html source = tag("small", short_name(name), {{"title", name}});
+    const std::string name = short_path(sample.at("name"));
+    const Html source = tag("small", name, {{"title", name}});
     figures +=
         tag("figure", marked_picture(run, sample) + tag("figcaption", what_went_wrong(run, sample) + source));
   }

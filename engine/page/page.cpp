@@ -26,7 +26,7 @@ Runs read_runs(const std::vector<RunFolder>& folders) {
     return std::ranges::count(runs, run.name, &RunRecord::name) > 1;
   };
   if (std::ranges::any_of(runs, is_shared)) {
-    for (size_t i = 0; i < runs.size(); ++i) runs[i].name = display_path(folders[i].path());
+    for (size_t i = 0; i < runs.size(); ++i) runs[i].name = short_path(display_path(folders[i].path()));
   }
   return runs;
 }
@@ -63,8 +63,13 @@ Html page_of(const Runs& runs) {
 
 }  // namespace
 
-void write_page(const std::vector<RunFolder>& folders, const fs::path& out) try {
-  const Html page = page_of(read_runs(folders));
+void write_page(const std::vector<RunFolder>& folders, const fs::path& out, Pictures pictures) try {
+  Runs runs = read_runs(folders);
+  for (RunRecord& run : runs) {
+    if (pictures == Pictures::kShown || !run.mistakes.contains("worst")) continue;
+    for (Json& sample : run.mistakes["worst"]) sample.erase("picture");
+  }
+  const Html page = page_of(runs);
   make_folder(fs::absolute(out).parent_path());
   write_atomically(out, page.markup());
 } catch (const Json::exception& error) {

@@ -2,11 +2,51 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "dtengine/error.h"
+#include "dtengine/text.h"
+#include "engine/config/stored.h"
+#include "engine/config/yaml.h"
 #include "engine/report/metrics_log.h"
 
 namespace dtengine {
+namespace {
+
+/// For each of a config's paths, longest first, how the report spells it.
+using Spellings = std::map<std::string, std::string, std::greater<>>;
+
+Spellings relative_spellings(const Value& config) {
+  const Value* written = config.find("output_dir");
+  const fs::path folder = written != nullptr ? written->text : "";
+  Spellings spellings;
+  for (const fs::path& path : paths_in(config)) {
+    // A list's or an annotation file's images are, by default, beside it.
+    for (const fs::path& place : {path, path.parent_path()}) {
+      if (!place.has_relative_path()) continue;
+      const bool is_near = folder.is_absolute() && lies_within(folder, "/" / *std::next(place.begin()));
+      spellings[place] = is_near ? place.lexically_relative(folder) : "..." / place.filename();
+    }
+  }
+  return spellings;
+}
+
+void respell(Value& value, const Spellings& spellings) {
+  if (spellings.contains(value.text)) value.text = spellings.at(value.text);
+  for (Value& child : value.children) respell(child, spellings);
+}
+
+std::string respelt(std::string text, const Spellings& spellings) {
+  for (const auto& [path, spelling] : spellings) {
+    for (size_t at = 0; (at = text.find(path, at)) != std::string::npos; ++at) {
+      if (at == 0 || std::string_view(" \n'(").find(text[at - 1]) != std::string_view::npos)
+        text.replace(at, path.size(), spelling);
+    }
+  }
+  return without_secrets(text);
+}
+
+}  // namespace
 
 RunRecord RunRecord::read(const RunFolder& folder) {
   const std::string path = display_path(folder.path());
@@ -15,7 +55,6 @@ RunRecord RunRecord::read(const RunFolder& folder) {
                      "such as runs/quickstart");
   }
   RunRecord run{.name = fs::canonical(folder.path()).filename().string(),
-                .config = read_text(folder.config()),
                 .lines = read_metrics(folder.metrics())};
   const auto take = [](Json& part, const fs::path& file) {
     if (Json content = read_json_if_whole(file); content.type() == part.type()) part = std::move(content);
@@ -24,6 +63,14 @@ RunRecord RunRecord::read(const RunFolder& folder) {
   take(run.result, folder.result());
   take(run.tables, folder.tables());
   take(run.mistakes, folder.mistakes());
+
+  Problems ignored;
+  Value config = parse_stored(read_text(folder.config(), kLargestConfigBytes),
+                              {.source = display_path(folder.config()), .line = 1}, ignored);
+  const Spellings spellings = relative_spellings(config);
+  respell(config, spellings);
+  run.config = yaml_text(config);
+  if (run.result.contains("error")) run.result["error"] = respelt(run.result["error"], spellings);
   return run;
 }
 
@@ -54,6 +101,11 @@ std::vector<std::string> RunRecord::main_scores() const {
     if (value.is_number_float() && key != "epoch") names.push_back(key);
   }
   return names;
+}
+
+std::string short_path(const std::string& name) {
+  const fs::path path = name;
+  return path.is_absolute() ? (path.parent_path().filename() / path.filename()).string() : name;
 }
 
 double number_in(const Json& value) {

@@ -11,7 +11,7 @@ namespace dtengine {
 /// What a run's folder says. The run may be going on, so all but the config may be missing.
 struct RunRecord {
   std::string name;
-  std::string config;
+  std::string config;       ///< With paths that are relative to the folder, since reports are passed on.
   std::vector<Json> lines;  ///< Of metrics.jsonl.
   Json attempts = Json::array();
   Json result = Json::object();
@@ -32,6 +32,9 @@ struct RunRecord {
 };
 
 using Runs = std::vector<RunRecord>;
+
+/// Of an absolute path, its last two parts: as a rule, a sample's class and file.
+std::string short_path(const std::string& name);
 
 /// NaN for anything but a number.
 double number_in(const Json& value);

@@ -53,6 +53,8 @@ void load_library(const fs::path& file, Registry& registry) {
   }
 }
 
+}  // namespace
+
 std::vector<fs::path> libraries_at(const fs::path& path) {
   std::error_code ignored;
   if (!fs::is_directory(path, ignored)) return {path};
@@ -62,8 +64,6 @@ std::vector<fs::path> libraries_at(const fs::path& path) {
   }
   return files;
 }
-
-}  // namespace
 
 std::vector<fs::path> plugin_search_path(const std::vector<fs::path>& configured) {
   std::vector<fs::path> paths = {installation_prefix() / "lib/dtengine/plugins"};

@@ -2,8 +2,9 @@
 
 #include <array>
 #include <cstdint>
+#include <vector>
 
-#include "engine/util/files.h"
+#include "engine/report/run_folder.h"
 #include "engine/util/json.h"
 #include "engine/util/stopwatch.h"
 
@@ -11,19 +12,20 @@ namespace dtengine {
 
 enum class Activity : uint8_t { kComputing, kWaitingForData, kEvaluating, kSaving };
 
+/// The entries of attempts.json; none if it is missing or damaged.
+std::vector<Json> read_attempts(const RunFolder& folder);
+
 /// attempts.json: an entry for each time that the run was started, with its plan and where its time went.
 class AttemptLog {
  public:
   /// Adds an entry that starts with `facts`. Its time counts from the start of `clock`.
-  AttemptLog(fs::path path, Json facts, Stopwatch clock);
+  AttemptLog(RunFolder folder, Json facts, Stopwatch clock);
 
-  void add_seconds(Activity activity, double seconds) {
-    seconds_.at(static_cast<size_t>(activity)) += seconds;
-  }
+  void add_seconds(Activity activity, double seconds);
   void write();
 
  private:
-  fs::path path_;
+  RunFolder folder_;
   Json attempts_;
   Stopwatch clock_;
   std::array<double, 4> seconds_{};

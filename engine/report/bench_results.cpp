@@ -69,7 +69,8 @@ BenchResults BenchResults::read_or_start(const fs::path& path) {
 void BenchResults::merge_into(const fs::path& path, BenchCell cell, const Json& metrics) {
   const fs::path folder = fs::absolute(path).parent_path();
   make_folder(folder);
-  const File lock = File::wait_for_folder(folder);
+  const File lock = File::open_folder(folder);
+  lock.wait_for_lock();
   BenchResults results = read_or_start(path);
   results.set(cell, metrics);
   write_atomically(path, json_text(results.json_, 2) + "\n");

@@ -13,18 +13,24 @@
 #include <optional>
 
 #include "dtengine/error.h"
+#include "dtengine/text.h"
 #include "engine/util/files.h"
 #include "engine/util/stopwatch.h"
+#include "engine/util/unicode.h"
 
 namespace dtengine {
 namespace {
 
 constexpr std::string_view kEraseLine = "\r\x1b[K";
 
-void put(std::string_view text, FILE* stream) {
-  // A console that has gone away is no reason to stop training.
-  std::ignore = std::fwrite(text.data(), 1, text.size(), stream);
-  std::ignore = std::fflush(stream);
+constexpr std::string_view kLayout = "\n\t";
+
+bool write_to(FILE* stream, std::string_view text) {
+  return std::fwrite(text.data(), 1, text.size(), stream) == text.size() && std::fflush(stream) == 0;
+}
+
+std::string console_failure() {
+  return "cannot write the output: " + std::generic_category().message(errno);
 }
 
 bool is_terminal(FILE* stream) {
@@ -55,7 +61,8 @@ class Console final : public spdlog::sinks::base_sink<std::mutex> {
     const auto width = static_cast<size_t>(std::clamp(columns - static_cast<int>(text.size()) - 4, 4, 30));
     const auto filled = static_cast<size_t>(std::clamp(share_done, 0.0, 1.0) * static_cast<double>(width));
     // A line that wrapped could not be erased.
-    bar_ = fmt::format("[{:.<{}}] {}", std::string(filled, '#'), width, text).substr(0, columns - 1);
+    bar_ =
+        fmt::format("[{:.<{}}] {}", std::string(filled, '#'), width, printable(text)).substr(0, columns - 1);
     put(std::string(kEraseLine) + bar_, stream_);
   }
 
@@ -65,15 +72,23 @@ class Console final : public spdlog::sinks::base_sink<std::mutex> {
     bar_.clear();
   }
 
+  void require_whole() {
+    const std::scoped_lock lock(mutex_);
+    if (!failure_.empty()) throw Error(failure_);
+  }
+
  protected:
-  void sink_it_(const spdlog::details::log_msg& message) override {
+  void sink_it_(const spdlog::details::log_msg& given) override {
+    std::string line = printable(without_secrets({given.payload.data(), given.payload.size()}), kLayout);
+    spdlog::details::log_msg message = given;
+    message.payload = line;
     spdlog::memory_buf_t stamped;
     formatter_->format(message, stamped);
     if (unwritten_.size() < kMostUnwritten) unwritten_.append(stamped.data(), stamped.size());
     write_to_file();
     if (message.level == kFileOnly || (message.level == spdlog::level::debug && is_terminal_)) return;
 
-    std::string line = std::string(message.payload.data(), message.payload.size()) + "\n";
+    line += '\n';
     if (message.level >= spdlog::level::warn)
       line.insert(0, message.level == spdlog::level::warn ? "warning: " : "error: ");
     if (!bar_.empty()) put(kEraseLine, stream_);
@@ -86,13 +101,19 @@ class Console final : public spdlog::sinks::base_sink<std::mutex> {
  private:
   static constexpr size_t kMostUnwritten = size_t{1} << 20U;
 
+  /// A console that has gone away is no reason to stop training.
+  void put(std::string_view text, FILE* stream) {
+    if (!write_to(stream, text)) failure_ = console_failure();
+  }
+
   void write_to_file() {
     if (!file_) return;
     try {
       file_->write(unwritten_);
       unwritten_.clear();
     } catch (const Error& error) {
-      put(fmt::format("warning: the log file ends here: {}\n", error.what()), stderr);
+      failure_ = printable(error.what());
+      put(fmt::format("error: the log file ends here: {}\n", failure_), stderr);
       file_.reset();
     }
   }
@@ -103,6 +124,7 @@ class Console final : public spdlog::sinks::base_sink<std::mutex> {
   Stopwatch since_drawn_;
   std::optional<File> file_;
   std::string unwritten_;
+  std::string failure_;
 };
 
 /// Null until start_console has been called.
@@ -116,6 +138,14 @@ void start_console(LogStream stream) {
   auto sink = std::make_shared<Console>(stream == LogStream::kStandardOutput ? stdout : stderr);
   spdlog::set_default_logger(std::make_shared<spdlog::logger>("dtengine", std::move(sink)));
   spdlog::set_level(spdlog::level::debug);
+}
+
+void print(std::string_view text) {
+  if (!write_to(stdout, printable(text, kLayout))) throw Error(console_failure());
+}
+
+void require_whole_log() {
+  if (const auto sink = console()) sink->require_whole();
 }
 
 void show_only_errors() {

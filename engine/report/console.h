@@ -1,4 +1,5 @@
-// The log and the progress bar. Everything else logs through spdlog's free functions.
+// Standard output, the log and the progress bar. Everything else logs through spdlog's free functions.
+// Control characters are spelt out on the way, and the log shows no secrets of an address.
 //
 // Messages at debug level are the periodic lines that a progress bar replaces: they go to the log file and
 // to a pipe, but not to a terminal.
@@ -16,6 +17,12 @@ namespace dtengine {
 enum class LogStream : uint8_t { kStandardOutput, kStandardError };
 
 void start_console(LogStream stream);
+
+/// A command's result, on standard output. Throws Error if it cannot be written.
+void print(std::string_view text);
+
+/// Throws Error if some of the log could not be written. A run does not stop for that.
+void require_whole_log();
 
 /// For every rank but the first, which owns the console.
 void show_only_errors();

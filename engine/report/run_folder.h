@@ -1,43 +1,59 @@
 #pragma once
 
+#include <memory>
 #include <utility>
+#include <vector>
 
 #include "engine/util/files.h"
 
 namespace dtengine {
 
-/// The names of the files in a run's folder.
+/// The files in a run's folder.
 class RunFolder {
  public:
   explicit RunFolder(fs::path path) : path_(std::move(path)) {}
 
-  const fs::path& path() const { return path_; }
-  fs::path config() const { return path_ / "config.yaml"; }
-  fs::path log() const { return path_ / "stdout.log"; }
-  fs::path metrics() const { return path_ / "metrics.jsonl"; }
-  fs::path result() const { return path_ / "result.json"; }
-  fs::path tables() const { return path_ / "tables.json"; }
-  fs::path mistakes() const { return path_ / "mistakes.json"; }
-  fs::path attempts() const { return path_ / "attempts.json"; }
-  fs::path report() const { return path_ / "report.html"; }
-  fs::path tensorboard() const { return path_ / "tensorboard"; }
-  fs::path bad_samples() const { return path_ / "bad_samples.txt"; }
-  fs::path trace() const { return path_ / "trace.json"; }
-  fs::path checkpoints() const { return path_ / "checkpoints"; }
-  fs::path final_weights() const { return path_ / "final.safetensors"; }
-  fs::path best_weights() const { return path_ / "best.safetensors"; }
+  /// Once the folder is locked, this follows it if it is moved, and throws Error if it is removed.
+  fs::path path() const;
+  fs::path config() const { return path() / "config.yaml"; }
+  fs::path log() const { return path() / "stdout.log"; }
+  fs::path metrics() const { return path() / "metrics.jsonl"; }
+  fs::path result() const { return path() / "result.json"; }
+  fs::path tables() const { return path() / "tables.json"; }
+  fs::path mistakes() const { return path() / "mistakes.json"; }
+  fs::path attempts() const { return path() / "attempts.json"; }
+  fs::path report() const { return path() / "report.html"; }
+  fs::path tensorboard() const { return path() / "tensorboard"; }
+  fs::path bad_samples() const { return path() / "bad_samples.txt"; }
+  fs::path trace() const { return path() / "trace.json"; }
+  fs::path checkpoints() const { return path() / "checkpoints"; }
+  fs::path final_weights() const { return path() / "final.safetensors"; }
+  fs::path best_weights() const { return path() / "best.safetensors"; }
 
-  /// Creates the folder if need be, and keeps other runs out of it for as long as the result lives. With
-  /// `restart`, an earlier run is first moved aside. Throws InputError if the folder is in use, or if it has
-  /// files that a run would overwrite and that no run wrote.
-  [[nodiscard]] File claim(bool restart) const;
+  /// Whether a run may write a file of this name, given relative to its folder.
+  static bool is_own_name(const fs::path& name);
+  /// Those that are there, by such names. The folder may have other files too.
+  std::vector<fs::path> own_files() const;
+  bool holds_a_run() const;
+  /// Whether `file` is one of some run's own, or would be if it existed.
+  static bool belongs_to_a_run(const fs::path& file);
+
+  /// Creates the folder if need be, and keeps other runs out of it for as long as this or a copy lives.
+  /// Throws InputError if it is in use, or if it has files that a run would overwrite and that no run wrote.
+  void lock();
+  bool is_locked() const { return held_ != nullptr; }
+
+  /// What a killed run was in the middle of writing.
+  void remove_unfinished_files() const;
 
  private:
-  fs::path lock_file() const { return path_ / ".lock"; }
-  File lock() const;
-  void move_aside() const;
+  struct Held {
+    File folder;
+    File lock;
+  };
 
   fs::path path_;
+  std::shared_ptr<const Held> held_;
 };
 
 }  // namespace dtengine

@@ -35,7 +35,7 @@ void require_tolerable(const BadSamples& found, const BadSamples& known, const S
   text += share > 0 ? concat("That makes ", all.size(), " bad samples of ", size,
                              ", and data.skip_bad=", share, " allows ", allowed, ". ")
                     : "To skip such samples, set data.skip_bad to the share that may be bad, such as 0.01. ";
-  throw InputError(text + "`dtengine check` lists them all.");
+  throw InputError(text + "`dtengine check --all` lists them all.");
 }
 
 }  // namespace dtengine

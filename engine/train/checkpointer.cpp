@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "engine/config/yaml.h"
+#include "engine/config/stored.h"
 #include "engine/model/weights.h"
 #include "engine/train/target.h"
 
@@ -13,111 +13,56 @@ namespace {
 
 constexpr const char* kOptimizerPrefix = "optimizer/";
 constexpr const char* kBestPrefix = "best/";
-constexpr const char* kTrainData = "train_data";
-constexpr const char* kValData = "val_data";
-
-std::string changes_text(const std::vector<Difference>& changes) {
-  std::string text;
-  for (const Difference& change : changes)
-    text += concat("\n  ", change.key, ": ", change.before, " -> ", change.after);
-  return text;
-}
-
-/// Whether scores from before this change can be compared with those after it.
-bool keeps_scores_comparable(const Difference& change) {
-  return std::ranges::none_of(
-      std::array{"data.val", kValData, "eval.metrics", "eval.monitor", "eval.precise_bn"},
-      [&](const char* key) { return change.key.starts_with(key); });
-}
 
 }  // namespace
 
-Checkpointer::Checkpointer(const Experiment& experiment, RunFolder folder)
+Checkpointer::Checkpointer(const Experiment& experiment, RunFolder folder, Provenance provenance)
     : experiment_(experiment),
       folder_(std::move(folder)),
-      store_(folder_.checkpoints()),
       resolved_config_(experiment.config().resolved()),
       inference_config_(inference_config(resolved_config_)),
-      data_fingerprints_{
-          {kTrainData, experiment.train_feed().source.fingerprint()},
-          {kValData, experiment.val_data() != nullptr ? experiment.val_data()->fingerprint() : "none"}} {}
+      provenance_(std::move(provenance)) {}
 
-Checkpointer::Start Checkpointer::restore(bool allow_changes) {
-  const int64_t batches_per_epoch = experiment_.order().batches_per_epoch();
-  const auto found = store_.load_newest();
-  if (!found) {
-    if (fs::exists(folder_.final_weights())) {
-      throw InputError(display_path(folder_.path()) +
-                       " has final weights but no checkpoint to go on from; "
-                       "use --restart, which moves it aside, or set output_dir to a new folder");
-    }
-    return {.state = {.timeline = {.batches_per_epoch = batches_per_epoch}}};
-  }
-  const TensorFile& checkpoint = found->content;
-
-  const std::vector<Difference> changes = changes_since(checkpoint);
-  if (!changes.empty() && !allow_changes) {
-    throw InputError(concat("the run in ", display_path(folder_.path()),
-                            " was made with other settings:", changes_text(changes),
-                            "\nAdd --allow-changes to go on with the new ones, or --restart to start again, "
-                            "or set another output_dir."));
-  }
-  if (!changes.empty()) spdlog::warn("going on with changed settings:{}", changes_text(changes));
-  if (const std::string& device = checkpoint.metadata.at("device"); device != experiment_.hardware()) {
+void Checkpointer::restore(const SavedRun& saved, const Changes& changes) {
+  const NamedTensors& tensors = saved.checkpoint.tensors;
+  if (const std::string& device = saved.checkpoint.metadata.at("device"); device != experiment_.hardware()) {
     spdlog::warn(
         "the checkpoint was made on '{}'; sums may round differently here, so not every bit will repeat",
         device);
   }
-
   try {
-    if (SavedWeights::from_file(checkpoint).structures != experiment_.network().structures)
+    if (saved.weights.structures != experiment_.network().structures)
       throw InputError("the model's structure, such as its graph, is not the one that was saved");
-    load_weights(*experiment_.model().object(), with_prefix(checkpoint.tensors, kModelPrefix));
+    load_weights(*experiment_.model().object(), with_prefix(tensors, kModelPrefix));
   } catch (...) {
-    rethrow_with_context("cannot go on from " + display_path(found->path) + " (--restart starts again)");
+    rethrow_with_context("cannot resume from " + display_path(saved.path) + " (--restart starts again)");
   }
-  NamedTensors saved_state = with_prefix(checkpoint.tensors, kOptimizerPrefix);
-  if (std::ranges::any_of(changes,
-                          [](const Difference& change) { return change.key == "loss_scaling.scale"; })) {
+  NamedTensors saved_state = with_prefix(tensors, kOptimizerPrefix);
+  if (std::ranges::count(changes, "loss_scaling.scale", &Change::key) > 0)
     saved_state.erase("loss_scale");  // Or the saved scale would override the one now asked for.
-  }
   restore_optimizer(saved_state);
-  restore_average(with_prefix(checkpoint.tensors, kAveragePrefix));
+  restore_average(with_prefix(tensors, kAveragePrefix));
 
-  RunState state = RunState::from_text(checkpoint.metadata.at("state"));
-  state.timeline = state.timeline.rescaled(state.step, batches_per_epoch);
-  if (!std::ranges::all_of(changes, keeps_scores_comparable)) {
-    spdlog::warn(
-        "earlier scores cannot be compared with new ones, so the best so far and patience start again");
-    state.standing = {};
-    best_is_void_ = true;
-  }
-  if (state.standing.best) {
-    best_weights_ = with_prefix(checkpoint.tensors, kBestPrefix);
-    if (best_weights_.empty()) best_weights_ = with_prefix(checkpoint.tensors, kModelPrefix);
-  }
-  for (const Difference& change : changes) {  // Their indices no longer mean the same samples.
-    if (change.key == kTrainData) state.skipped_in_training.clear();
-    if (change.key == kValData) state.skipped_in_validation.clear();
-  }
-  const std::string identity =
-      concat("step ", state.step, " (checksum ", checkpoint.metadata.at("crc32c"), ")");
-  return {.state = std::move(state), .identity = identity, .changed = !changes.empty()};
+  if (!saved.state.standing.best || !keep_scores(changes, experiment_.config())) return;
+  best_weights_ = with_prefix(tensors, kBestPrefix);
+  if (best_weights_.empty()) best_weights_ = with_prefix(tensors, kModelPrefix);
 }
 
 void Checkpointer::rewind_folder(const RunState& state) const {
   if (!experiment_.job().is_root()) return;
+  write_atomically(folder_.config(), stored_text(resolved_config_));
   fs::remove(folder_.result());
   fs::remove(folder_.report());
   // The checkpoint has them, and commands would prefer them to newer ones.
   fs::remove(folder_.final_weights());
-  store_.tidy(state.step);
-  write_atomically(folder_.config(), yaml_text(resolved_config_));
+  folder_.remove_unfinished_files();
+  make_folder(folder_.checkpoints());
+  CheckpointStore(folder_.checkpoints()).set_aside_after(state.step);
   if (state.standing.best) {
     write_safetensors(folder_.best_weights(), weights_file(best_weights_, state.standing.best->step));
-  } else if (best_is_void_ && fs::exists(folder_.best_weights())) {
-    // They were judged by other scores, so --best must not give them.
-    fs::rename(folder_.best_weights(), folder_.path() / "earlier_best.safetensors");
+  } else {
+    for (const fs::path& stale : {folder_.best_weights(), folder_.tables(), folder_.mistakes()})
+      fs::remove(stale);
   }
 }
 
@@ -135,11 +80,12 @@ void Checkpointer::save(const RunState& state) const {
   }
   if (!best_is_current(state)) add_with_prefix(checkpoint.tensors, kBestPrefix, best_weights_);
 
-  checkpoint.metadata.insert(data_fingerprints_.begin(), data_fingerprints_.end());
+  provenance_.add_to(checkpoint);
   checkpoint.metadata["state"] = json_text(state.to_json());
-  checkpoint.metadata["run_config"] = yaml_text(resolved_config_);
+  checkpoint.metadata["run_config"] = stored_text(resolved_config_);
   checkpoint.metadata["device"] = experiment_.hardware();
-  store_.save(state.step, std::move(checkpoint), experiment_.config().checkpoint.keep);
+  CheckpointStore(folder_.checkpoints())
+      .save(state.step, std::move(checkpoint), experiment_.config().checkpoint.keep);
 }
 
 void Checkpointer::save_best(NamedTensors weights, int64_t step) {
@@ -151,16 +97,6 @@ void Checkpointer::save_best(NamedTensors weights, int64_t step) {
 void Checkpointer::save_final(int64_t step) const {
   if (!experiment_.job().is_root()) return;
   write_safetensors(folder_.final_weights(), weights_file(weights_of(*experiment_.model().object()), step));
-}
-
-std::vector<Difference> Checkpointer::changes_since(const TensorFile& checkpoint) const {
-  auto changes = differences(resolve_again(checkpoint.metadata.at("run_config"), experiment_.registry()),
-                             resolved_config_);
-  for (const auto& [key, fingerprint] : data_fingerprints_) {
-    const std::string& before = checkpoint.metadata.at(key);
-    if (before != fingerprint) changes.push_back({.key = key, .before = before, .after = fingerprint});
-  }
-  return changes;
 }
 
 NamedTensors Checkpointer::optimizer_state() const {

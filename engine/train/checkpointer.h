@@ -1,30 +1,19 @@
 // What goes into a checkpoint, and how a run is put back together from one.
 #pragma once
 
-#include <map>
 #include <string>
 
-#include "engine/config/difference.h"
-#include "engine/report/run_folder.h"
-#include "engine/train/experiment.h"
-#include "engine/train/run_state.h"
+#include "engine/train/changes.h"
 
 namespace dtengine {
 
 /// Every rank restores. Only rank 0 writes, since all ranks hold the same state after each step.
 class Checkpointer {
  public:
-  Checkpointer(const Experiment& experiment, RunFolder folder);
+  Checkpointer(const Experiment& experiment, RunFolder folder, Provenance provenance = {});
 
-  struct Start {
-    RunState state;
-    std::string identity = "no checkpoint";  ///< Equal on ranks that found the same one.
-    bool changed = false;  ///< Whether anything that affects training differs from the checkpoint's.
-  };
-
-  /// Restores the model and the optimizer from the newest good checkpoint, if there is one. Changes no file.
-  /// Throws an InputError that lists what has changed since, unless that is allowed.
-  Start restore(bool allow_changes);
+  /// Restores the model, the optimizer and the best weights. Changes no file.
+  void restore(const SavedRun& saved, const Changes& changes = {});
 
   /// Makes the folder that of a run at `state`, by undoing what a later, lost part of the run wrote.
   void rewind_folder(const RunState& state) const;
@@ -36,7 +25,6 @@ class Checkpointer {
   void save_final(int64_t step) const;
 
  private:
-  std::vector<Difference> changes_since(const TensorFile& checkpoint) const;
   NamedTensors optimizer_state() const;
   void restore_average(const NamedTensors& saved) const;
   /// Whether the best weights are those that training goes on with, and need not be saved twice.
@@ -46,12 +34,10 @@ class Checkpointer {
 
   const Experiment& experiment_;
   RunFolder folder_;
-  CheckpointStore store_;
   Value resolved_config_;
   std::string inference_config_;
-  std::map<std::string, std::string> data_fingerprints_;
+  Provenance provenance_;
   NamedTensors best_weights_;
-  bool best_is_void_ = false;
 };
 
 }  // namespace dtengine

@@ -1,9 +1,14 @@
 #include "engine/train/config.h"
 
+#include <spdlog/spdlog.h>
+
 #include "engine/config/compose.h"
+#include "engine/config/stored.h"
 #include "engine/config/yaml.h"
 #include "engine/datasets/builtins.h"
 #include "engine/plugins/loader.h"
+#include "engine/plugins/trust.h"
+#include "engine/report/run_folder.h"
 #include "engine/transforms/builtins.h"
 #include "engine/util/files.h"
 
@@ -13,6 +18,44 @@ namespace {
 template <class T>
 void read_from(const Value& value, T& field, const Registry& registry, Problems& problems) {
   read_option(value, field, {.problems = problems, .registry = registry, .place = value.place});
+}
+
+void move_to(Value& stored, const fs::path& folder) {
+  const std::vector<std::string> copies = relocate(stored, fs::absolute(folder));
+  if (!copies.empty())
+    spdlog::info("the run is a copy, and uses what was copied with it: {}", join(copies, 4));
+}
+
+/// Of the libraries that a target names, only those are loaded that a run of the user's has loaded.
+Registry registry_for(const Value& config) {
+  const Value* given = config.find("plugin_paths");
+  if (given == nullptr) return load_registry({});
+  std::vector<fs::path> allowed;
+  std::vector<fs::path> refused;
+  for (const Value& item : given->is_list() ? given->children : std::vector{*given}) {
+    fs::path path;
+    Problems reported_with_the_rest;
+    read_from(item, path, {}, reported_with_the_rest);
+    if (path.empty()) continue;
+    if (item.place.author == Place::Author::kUser) {
+      allowed.push_back(path);
+    } else {
+      for (const fs::path& library : libraries_at(path))
+        (is_trusted_library(library) ? allowed : refused).push_back(library);
+    }
+  }
+  Registry registry = load_registry(allowed);
+  for (const fs::path& library : refused) {
+    const bool is_loaded_anyway = std::ranges::any_of(registry.entries(), [&](const Registry::Entry& entry) {
+      return file_exists(library) && File::identity(entry.library) == File::identity(library);
+    });
+    if (is_loaded_anyway) continue;
+    registry.reject(library,
+                    concat("a target is data, and no run of yours has loaded this library; if you trust it, "
+                           "add 'plugin_paths=[",
+                           library.string(), "]'"));
+  }
+  return registry;
 }
 
 }  // namespace
@@ -50,17 +93,40 @@ void Config::declare(Schema& schema) {
   schema.add("distributed", distributed, "ranks").operational();
 }
 
+Value Config::resolved() const {
+  Value values = OptionType<Config>::write(*this);
+  remove_secrets(values);
+  return values;
+}
+
 ConfigSource ConfigSource::from_file(const fs::path& path) {
   ConfigSource source{.name = path.stem().string()};
-  source.tree = load_config_file(path, source.problems);
+  source.tree = load_config_file(path, source.problems, [](Value& content, const fs::path& file) {
+    const RunFolder folder(fs::absolute(file).parent_path());
+    const bool is_runs_own =
+        file.filename() == folder.config().filename() && is_stored_config(file) && folder.holds_a_run();
+    if (is_runs_own || has_version(content)) upgrade(content);
+    if (is_runs_own) move_to(content, folder.path());
+  });
   return source;
 }
 
-ConfigSource ConfigSource::from_text(const std::string& yaml, const fs::path& origin) {
-  ConfigSource source{.name = origin.stem().string()};
-  source.tree =
-      parse_yaml(yaml, {.source = display_path(origin), .folder = origin.parent_path()}, source.problems);
+ConfigSource ConfigSource::from_run(const fs::path& folder) {
+  const fs::path file = RunFolder(folder).config();
+  ConfigSource source;
+  source.tree = parse_stored(read_text(file, kLargestConfigBytes),
+                             {.source = display_path(file),
+                              .line = 1,
+                              .folder = fs::absolute(folder),
+                              .author = Place::Author::kRunFolder},
+                             source.problems);
+  move_to(source.tree, folder);
   return source;
+}
+
+void LoadedConfig::adopt(const Value& resolved) {
+  config = {.purpose = config.purpose};
+  read_from(resolved, config, registry, problems);
 }
 
 void LoadedConfig::reject(const std::string& key, const std::string& message) {
@@ -94,12 +160,8 @@ LoadedConfig load_config(ConfigSource source, const std::vector<std::string>& ov
   apply_overrides(loaded.tree, overrides, loaded.problems);
   expand_variables(loaded.tree, loaded.problems);
 
-  // The plugins decide what the other keys mean, so this one is read ahead of its turn.
-  std::vector<fs::path> plugin_paths;
-  Problems reported_below;
-  if (const Value* paths = loaded.tree.find("plugin_paths"))
-    read_from(*paths, plugin_paths, {}, reported_below);
-  loaded.registry = load_registry(plugin_paths);
+  // The plugins decide what the other keys mean, so theirs is read ahead of its turn.
+  loaded.registry = registry_for(loaded.tree);
 
   loaded.config.purpose = purpose;
   loaded.config.output_dir = fs::current_path() / "runs" / source.name;
@@ -107,11 +169,14 @@ LoadedConfig load_config(ConfigSource source, const std::vector<std::string>& ov
   return loaded;
 }
 
-Value resolve_again(const std::string& yaml, const Registry& registry) {
-  ConfigSource source = ConfigSource::from_text(yaml, "checkpoint");
-  expand_variables(source.tree, source.problems);
+Value resolve_again(const std::string& yaml, const fs::path& folder, const Registry& registry) {
+  Problems problems;  // What no longer reads will show as a change.
+  Value stored =
+      parse_stored(yaml, {.source = "the checkpoint", .author = Place::Author::kRunFolder}, problems);
+  relocate(stored, folder);
+  expand_variables(stored, problems);
   Config config;
-  read_from(source.tree, config, registry, source.problems);  // What no longer reads will show as a change.
+  read_from(stored, config, registry, problems);
   return config.resolved();
 }
 

@@ -55,8 +55,8 @@ struct Config {
 
   void declare(Schema& schema);
 
-  /// Every key with its value, defaults included.
-  Value resolved() const { return OptionType<Config>::write(*this); }
+  /// Every key with its value, defaults included, and addresses without their secrets.
+  Value resolved() const;
 };
 
 /// A config as the user wrote it.
@@ -65,8 +65,10 @@ struct ConfigSource {
   std::string name;  ///< Of the default output folder.
   Problems problems;
 
+  /// A run's own config.yaml means the folder that it is in.
   static ConfigSource from_file(const std::filesystem::path& path);
-  static ConfigSource from_text(const std::string& yaml, const std::filesystem::path& origin);
+  /// The same for a run that may be someone else's: the config is data.
+  static ConfigSource from_run(const std::filesystem::path& folder);
 };
 
 /// A config that has been read, but may have problems. Setting up adds its own, and reports them together.
@@ -81,6 +83,9 @@ struct LoadedConfig {
     return problems.affect("distributed") ? DistributedOptions() : config.distributed;
   }
 
+  /// Replaces `config` by what a resolved one says.
+  void adopt(const Value& resolved);
+
   /// Adds a problem at the place where the dotted `key` was written.
   void reject(const std::string& key, const std::string& message);
   /// Runs `build` unless there is already a problem with `key` or with one that it `needs`. What it throws
@@ -94,7 +99,8 @@ Registry load_registry(const std::vector<std::filesystem::path>& plugin_paths);
 
 LoadedConfig load_config(ConfigSource source, const std::vector<std::string>& overrides, Purpose purpose);
 
-/// A stored config as this version resolves it, so that keys added since are not taken for changes.
-Value resolve_again(const std::string& yaml, const Registry& registry);
+/// The stored config of the run that is now in `folder`, as this version resolves it, so that keys added
+/// since are not taken for changes.
+Value resolve_again(const std::string& yaml, const std::filesystem::path& folder, const Registry& registry);
 
 }  // namespace dtengine

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "engine/config/difference.h"
 #include "engine/distributed/sync_batch_norm.h"
 #include "engine/model/norm_survey.h"
 #include "engine/model/weights.h"
@@ -28,12 +29,13 @@ ModelTraits usual_traits(const std::string& name, const Registry& registry) {
 
 }  // namespace
 
-Experiment::Experiment(const Job& job, LoadedConfig loaded, const std::optional<SavedWeights>& trained)
+Experiment::Experiment(const Job& job, LoadedConfig loaded, const std::optional<SavedWeights>& trained,
+                       const SavedRun* resumed)
     : job_(job), loaded_(std::move(loaded)) {
   const bool for_training = config().purpose == Purpose::kTraining;
   job.together("set-up", [&] {
     device_ = open_device(loaded_, job.machine_share());
-    const Start start = open_start(loaded_, trained);
+    const Start start = open_start(loaded_, trained, resumed);
     data_ = open_datasets(loaded_, start);
     if (data_.card) {
       card_ = *data_.card;
@@ -55,6 +57,10 @@ Experiment::Experiment(const Job& job, LoadedConfig loaded, const std::optional<
   connect_ranks();
   if (const auto& ema = config().train.ema; ema && for_training)
     weight_average_ = std::make_unique<WeightAverage>(*ema, weights_of(*model().object()));
+}
+
+std::set<std::string> Experiment::given_keys() const {
+  return dtengine::given_keys(loaded_.tree, config().resolved());
 }
 
 std::string Experiment::hardware() const {

@@ -16,12 +16,15 @@ namespace dtengine {
 class Experiment {
  public:
   /// Throws one InputError for all that is wrong with the config, the data and how they fit together.
-  /// `trained` takes the place of the config's `weights`. For Purpose::kEvaluation, blocks are fused.
-  /// Every rank of `job` must do this together.
-  Experiment(const Job& job, LoadedConfig loaded, const std::optional<SavedWeights>& trained = std::nullopt);
+  /// `trained` or `resumed` takes the place of the config's `weights`. For Purpose::kEvaluation, blocks are
+  /// fused. Every rank of `job` must do this together.
+  Experiment(const Job& job, LoadedConfig loaded, const std::optional<SavedWeights>& trained = std::nullopt,
+             const SavedRun* resumed = nullptr);
 
   const Job& job() const { return job_; }
   const Config& config() const { return loaded_.config; }
+  /// The keys that the config does not leave to their defaults.
+  std::set<std::string> given_keys() const;
   const Registry& registry() const { return loaded_.registry; }
   const Device& device() const { return *device_; }
   /// The device, and the number of ranks.

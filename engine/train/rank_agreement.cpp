@@ -65,7 +65,7 @@ void require_same_experiment(const Experiment& experiment,
       c10::DeviceTypeName(experiment.device().torch_device().type(), /*lower_case=*/true);
   for (const auto& [name, source] : data) {
     if (source == nullptr) continue;
-    facts[name + " data"] = source->fingerprint();
+    facts[name + " data"] = source->label_hash();
     facts[name + " images"] = image_checksum(*source);
   }
   experiment.job().require_same(facts, "the ranks differ",

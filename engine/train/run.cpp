@@ -2,117 +2,106 @@
 
 #include <spdlog/spdlog.h>
 
+#include "engine/config/stored.h"
 #include "engine/page/page.h"
 #include "engine/profile/summary.h"
 #include "engine/report/console.h"
+#include "engine/train/opening.h"
 #include "engine/train/trainer.h"
 #include "engine/util/signals.h"
 
 namespace dtengine {
 namespace {
 
-/// How the run ended, if it has nothing left to do and its files are all there.
-std::optional<Status> earlier_ending(const RunFolder& folder, const RunState& state) {
-  Json result = read_json_if_whole(folder.result());
-  if (!fs::exists(folder.final_weights()) || !result.is_object() || result["step"] != state.step)
-    return std::nullopt;
-  for (const Status status : kFinishedStatuses) {
-    if (result["status"] == status_name(status)) return status;
-  }
-  return std::nullopt;
-}
-
-void announce(const Experiment& experiment, Status status, const RunState& state, const Scores& scores) {
-  const bool has_scores = status != Status::kInterrupted && !scores.empty();
-  spdlog::info("{} at step {}, epoch {:.2f}{}", status_name(status), state.step, state.epoch(),
-               has_scores ? ":  " + scores_text(scores, experiment.scores()) : "");
-  if (is_finished(status)) {
-    const RunFolder folder(experiment.config().output_dir);
-    spdlog::info("the weights are in {}", display_path(folder.final_weights()));
-    if (fs::exists(folder.report())) spdlog::info("the report is in {}", display_path(folder.report()));
+void announce(const Opening& run, const Json& result, bool has_finished) {
+  const Scores scores = scores_from_json(result.value("metrics", Json::object()));
+  spdlog::info("{} at step {}, epoch {:.2f}{}", result.at("status").get<std::string>(),
+               result.at("step").get<int64_t>(), result.at("epoch").get<double>(),
+               scores.empty() ? "" : ":  " + scores_text(scores, run.experiment().scores()));
+  if (has_finished) {
+    spdlog::info("the weights are in {}", display_path(run.folder().final_weights()));
   } else {
     spdlog::info("the run is saved; the same command goes on with it");
   }
 }
 
-/// The run's outcome does not hang on it.
-void try_to_write_report(const RunFolder& folder) {
-  try {
-    write_page({folder}, folder.report());
-  } catch (const Error& error) {
-    spdlog::warn("{}; `dtengine report {}` tries again", error.what(), display_path(folder.path()));
-  }
+void write_report(const RunFolder& folder) try {
+  write_page({folder}, folder.report());
+} catch (const Error& error) {
+  throw Error(concat(error.what(), ". The rest of the run is saved, and `dtengine report ",
+                     display_path(folder.path()), "` tries again"));
 }
 
-void write_result(const RunFolder& folder, const Json& result) {
+void record_failure(const RunFolder& folder, const RunState& state, const std::string& message) try {
+  Json result = result_json(Status::kFailed, state, {});
+  result["error"] = without_secrets(message);
   write_atomically(folder.result(), json_text(result, 2) + "\n");
-  try_to_write_report(folder);
+  write_report(folder);
+} catch (const Error& error) {
+  spdlog::warn("{}", error.what());  // The failure itself matters more.
 }
 
-void record_failure(const RunFolder& folder, const Trainer& trainer, const std::string& message) {
-  Json result = result_json(Status::kFailed, trainer.state(), trainer.scores());
-  result["error"] = message;
+void show_finished(const Opening& run, const Json& result) {
+  const RunFolder& folder = run.folder();
+  spdlog::info("the run in {} has already finished; --restart trains again", display_path(folder.path()));
+  // So that other commands find the data where it is now.
+  const Value resolved = run.experiment().config().resolved();
+  const std::string stored = file_exists(folder.config()) ? read_text(folder.config()) : "";
+  if (std::ranges::any_of(paths_in(resolved), [&](const fs::path& path) {
+        return stored.find(path.string()) == std::string::npos;
+      }))
+    write_atomically(folder.config(), stored_text(resolved));
+  announce(run, result, /*has_finished=*/true);
+  if (!file_exists(folder.report())) write_report(folder);
+  spdlog::info("the report is in {}", display_path(folder.report()));
+}
+
+/// Trains until there is a reason to stop, and records it.
+std::pair<Status, int> train(const Opening& run, bool profiles, Stopwatch clock) {
+  const Experiment& experiment = run.experiment();
+  const Job& job = experiment.job();
+  Trainer trainer(experiment, run.folder(), run.checkpointer(), run.state(), run.launch(), clock);
+  std::optional<Profiler> profiler;
+  if (profiles && job.is_root())
+    profiler.emplace(*experiment.model().object(), [&] { experiment.device().wait(); });
   try {
-    write_result(folder, result);
-  } catch (const Error& error) {
-    spdlog::warn("{}", error.what());  // The failure itself matters more.
+    const Status status = trainer.run();
+    if (profiler)
+      report_profile(profiler->profile(trainer.state().step - run.state().step), run.folder().trace());
+    // An interrupted run leaves no final weights that the scores would be true of.
+    const Json result =
+        result_json(status, trainer.state(), status == Status::kInterrupted ? Scores() : trainer.scores());
+    if (job.is_root()) write_atomically(run.folder().result(), json_text(result, 2) + "\n");
+    announce(run, result, is_finished(status));
+    return {status, trainer.signal()};
+  } catch (...) {
+    hide_progress();
+    if (job.is_root()) record_failure(run.folder(), trainer.state(), job.explain_current_exception());
+    if (trainer.state().step == run.state().step) throw;
+    throw Error(current_exception_message());
   }
-}
-
-/// Rank 0's answer, so that no rank leaves while the others start.
-bool agree_to_leave(const Job& job, bool own_answer) {
-  return job.host().exchange(own_answer ? "yes" : "no", "whether the run has finished").front() == "yes";
 }
 
 }  // namespace
 
 int run_training(const Job& job, LoadedConfig config, const RunFlags& flags) {
   const Stopwatch clock;
-  const Experiment experiment(job, std::move(config));
-  const RunFolder folder(experiment.config().output_dir);
+  const Opening run(job, std::move(config), flags);
 
-  // A launcher that restarts a failed job repeats the flags, and must not throw its progress away.
-  const bool restart = flags.restart && earlier_attempts(environment_variables()) == 0;
-  std::optional<File> lock;
-  job.together("claim of the folder", [&] {
-    if (job.is_root()) lock = folder.claim(restart);
-  });
-  Checkpointer checkpointer(experiment, folder);
-  Checkpointer::Start start;
-  job.together("resume", [&] { start = checkpointer.restore(flags.allow_changes); });
-  job.require_same(
-      {{"checkpoint", start.identity}}, "the ranks do not see the same checkpoint",
-      "Put output_dir on a file system that every machine shares, or copy rank 0's folder to the others.");
-
-  const std::optional<Status> ending =
-      job.is_root() && !start.changed ? earlier_ending(folder, start.state) : std::nullopt;
-  if (agree_to_leave(job, ending.has_value())) {
-    spdlog::info("the run in {} has already finished; --restart trains again", display_path(folder.path()));
-    if (ending && !fs::exists(folder.report())) try_to_write_report(folder);
-    if (ending)
-      announce(experiment, *ending, start.state, start.state.standing.last.value_or(Milestone()).metrics);
+  // Rank 0 decides, so that no rank leaves while the others start.
+  const Json earlier = run.earlier_result();
+  if (job.host().exchange(earlier.is_null() ? "no" : "yes", "whether the run has finished").front() ==
+      "yes") {
+    if (job.is_root()) show_finished(run, earlier);
     return 0;
   }
 
   defer_stop_signals();
-  if (job.is_root()) copy_log_to(folder.log());
-  checkpointer.rewind_folder(start.state);
-  Trainer trainer(experiment, folder, checkpointer, start.state, clock);
-  std::optional<Profiler> profiler;
-  if (flags.profile && job.is_root())
-    profiler.emplace(*experiment.model().object(), [&] { experiment.device().wait(); });
-  try {
-    const Status status = trainer.run();
-    if (profiler) report_profile(profiler->profile(trainer.state().step - start.state.step), folder.trace());
-    if (job.is_root()) write_result(folder, result_json(status, trainer.state(), trainer.scores()));
-    announce(experiment, status, trainer.state(), trainer.scores());
-    return status == Status::kInterrupted ? 128 + trainer.signal() : 0;
-  } catch (...) {
-    hide_progress();
-    if (job.is_root()) record_failure(folder, trainer, job.explain_current_exception());
-    if (trainer.state().step == start.state.step) throw;
-    throw Error(current_exception_message());
-  }
+  run.prepare_folder();
+  const auto [status, signal] = train(run, flags.profile, clock);
+  if (job.is_root()) write_report(run.folder());
+  if (is_finished(status)) spdlog::info("the report is in {}", display_path(run.folder().report()));
+  return status == Status::kInterrupted ? 128 + signal : 0;
 }
 
 }  // namespace dtengine

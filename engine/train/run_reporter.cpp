@@ -49,12 +49,14 @@ Json attempt_facts(const Experiment& experiment, const RunState& start, int64_t 
 }  // namespace
 
 RunReporter::RunReporter(const Experiment& experiment, const RunFolder& folder, const RunState& start,
-                         int64_t last_step, Stopwatch clock)
+                         int64_t last_step, const Launch& launch, Stopwatch clock)
     : experiment_(experiment), folder_(folder), last_step_(last_step) {
   const Job& job = experiment.job();
   if (job.is_root()) {
     metrics_.emplace(folder, start.step, start.last_evaluated_step);
-    attempts_.emplace(folder.attempts(), attempt_facts(experiment, start, last_step), clock);
+    Json facts = attempt_facts(experiment, start, last_step);
+    facts["jobs"] = launch.jobs;
+    attempts_.emplace(folder, std::move(facts), clock);
   }
   list_skipped(start);
 

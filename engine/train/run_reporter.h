@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/distributed/launch.h"
 #include "engine/report/attempt_log.h"
 #include "engine/report/metrics_log.h"
 #include "engine/train/mistakes.h"
@@ -12,7 +13,7 @@ namespace dtengine {
 class RunReporter {
  public:
   RunReporter(const Experiment& experiment, const RunFolder& folder, const RunState& start, int64_t last_step,
-              Stopwatch clock);
+              const Launch& launch, Stopwatch clock);
 
   /// For the speed.
   void step_timed(double seconds_computing, double seconds_waiting);

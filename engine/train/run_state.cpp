@@ -10,15 +10,6 @@
 namespace dtengine {
 namespace {
 
-/// JSON has no NaN or infinity; both are written as null.
-Scores read_scores(const Json& json) {
-  Scores scores;
-  for (const auto& [name, number] : json.items()) {
-    scores[name] = number.is_null() ? std::numeric_limits<double>::quiet_NaN() : number.get<double>();
-  }
-  return scores;
-}
-
 Json write_milestone(const std::optional<Milestone>& milestone) {
   if (!milestone) return nullptr;
   return {{"step", milestone->step}, {"epoch", milestone->epoch}, {"metrics", milestone->metrics}};
@@ -27,10 +18,18 @@ Json write_milestone(const std::optional<Milestone>& milestone) {
 std::optional<Milestone> read_milestone(const Json& json) {
   if (json.is_null()) return std::nullopt;
   return Milestone{
-      .step = json.at("step"), .epoch = json.at("epoch"), .metrics = read_scores(json.at("metrics"))};
+      .step = json.at("step"), .epoch = json.at("epoch"), .metrics = scores_from_json(json.at("metrics"))};
 }
 
 }  // namespace
+
+Scores scores_from_json(const Json& json) {
+  Scores scores;
+  for (const auto& [name, number] : json.items()) {
+    scores[name] = number.is_null() ? std::numeric_limits<double>::quiet_NaN() : number.get<double>();
+  }
+  return scores;
+}
 
 std::string status_name(Status status) {
   constexpr std::array kNames = {"completed",  "target_reached", "no_improvement",
@@ -64,12 +63,14 @@ Json RunState::to_json() const {
           {"score_to_beat", standing.score_to_beat ? Json(*standing.score_to_beat) : Json()},
           {"evaluations_without_gain", standing.evaluations_without_gain},
           {"last_evaluated_step", last_evaluated_step},
+          {"owes_evaluation", owes_evaluation},
           {"window_sums", window.sums},
           {"window_steps", window.steps},
           {"window_skipped_steps", window.skipped_steps},
           {"skips_in_a_row", skips_in_a_row},
           {"skipped_in_training", skipped_in_training},
-          {"skipped_in_validation", skipped_in_validation}};
+          {"skipped_in_validation", skipped_in_validation},
+          {"stopped_on_bad_data", stopped_on_bad_data}};
 }
 
 RunState RunState::from_text(const std::string& text) try {
@@ -83,12 +84,14 @@ RunState RunState::from_text(const std::string& text) try {
                    .score_to_beat = to_beat.is_null() ? std::nullopt : std::optional(to_beat.get<double>()),
                    .evaluations_without_gain = json.at("evaluations_without_gain")},
       .last_evaluated_step = json.at("last_evaluated_step"),
-      .window = {.sums = read_scores(json.at("window_sums")),
+      .owes_evaluation = json.value("owes_evaluation", false),
+      .window = {.sums = scores_from_json(json.at("window_sums")),
                  .steps = json.at("window_steps"),
                  .skipped_steps = json.at("window_skipped_steps")},
       .skips_in_a_row = json.at("skips_in_a_row"),
       .skipped_in_training = json.at("skipped_in_training"),
-      .skipped_in_validation = json.at("skipped_in_validation")};
+      .skipped_in_validation = json.at("skipped_in_validation"),
+      .stopped_on_bad_data = json.value("stopped_on_bad_data", false)};
 } catch (const Json::exception& error) {
   throw InputError(std::string("the run's saved state is damaged (") + error.what() + ")");
 }

@@ -21,6 +21,9 @@ inline constexpr std::array kFinishedStatuses = {Status::kCompleted, Status::kTa
                                                  Status::kNoImprovement};
 bool is_finished(Status status);
 
+/// JSON has no NaN or infinity; both are written as null, and read as NaN.
+Scores scores_from_json(const Json& json);
+
 struct Milestone {
   int64_t step = 0;
   double epoch = 0;
@@ -51,11 +54,13 @@ struct RunState {
   Timeline timeline;
   Standing standing;
   int64_t last_evaluated_step = 0;
+  bool owes_evaluation = false;  ///< The scores so far are void, so one is due whatever the step.
   LogWindow window;
   int skips_in_a_row = 0;
   /// The message for each bad sample, by its index.
   std::map<int64_t, std::string> skipped_in_training;
   std::map<int64_t, std::string> skipped_in_validation;
+  bool stopped_on_bad_data = false;
 
   double epoch() const { return timeline.epoch(step); }
 

@@ -5,6 +5,7 @@
 
 #include "engine/data/collate.h"
 #include "engine/model/weights_source.h"
+#include "engine/train/target.h"
 #include "engine/util/class_matcher.h"
 
 namespace dtengine {
@@ -86,7 +87,14 @@ std::unique_ptr<Device> open_device(LoadedConfig& loaded, const MachineShare& sh
   return device ? std::move(device) : std::make_unique<Device>(DeviceOptions{.device = "cpu"});
 }
 
-Start open_start(LoadedConfig& loaded, const std::optional<SavedWeights>& trained) {
+Start open_start(LoadedConfig& loaded, const std::optional<SavedWeights>& trained, const SavedRun* resumed) {
+  if (resumed != nullptr) {
+    // Without starting weights, the config alone gives the model, and the checkpoint is held against that.
+    const bool had_weights = !starting_weights(resumed->config).empty();
+    return {.weights = had_weights ? std::optional(resumed->weights) : std::nullopt,
+            .is_trained = true,
+            .resumed = resumed};
+  }
   Start start{.weights = trained, .is_trained = trained.has_value()};
   const Location& location = loaded.config.network.start();
   const bool is_wasted_download =
@@ -101,7 +109,8 @@ Datasets open_datasets(LoadedConfig& loaded, const Start& start) {
   const Purpose purpose = loaded.config.purpose;
   Datasets data;
   // Training takes its classes from the data; anything else keeps those that the weights were trained on.
-  if (start.weights && !start.weights->is_foreign() && (start.is_trained || purpose != Purpose::kTraining))
+  if (start.weights && !start.weights->is_foreign() && start.resumed == nullptr &&
+      (start.is_trained || purpose != Purpose::kTraining))
     data.card = start.weights->card;
   if (data.card && purpose == Purpose::kInference) {
     loaded.problems.take("data.train");
@@ -128,6 +137,14 @@ Datasets open_datasets(LoadedConfig& loaded, const Start& start) {
     const DatasetInfo& info = defining->info();
     data.card = {.class_names = info.class_names, .channels = info.channels, .class_ids = info.class_ids};
   }
+  if (is_new && start.resumed != nullptr) {
+    // The model's rows stay where they are, and the data is relabelled to suit them.
+    const std::vector<std::string>& trained_on = start.resumed->weights.card.class_names;
+    loaded.stage("data.train.dataset", {}, [&] {
+      data.card->class_names = follow_classes(*defining, trained_on, start.resumed->provenance.train);
+    });
+    if (loaded.problems.affect("data.train.dataset")) loaded.problems.throw_if_any();
+  }
   if (!data.card && purpose == Purpose::kInference) data.card = card_from_config(loaded);
   if (!data.card) return data;
 
@@ -153,13 +170,15 @@ Network build_network(LoadedConfig& loaded, const ModelCard& card, const Start& 
   std::optional<Assembly> assembly;
   loaded.stage("model", {}, [&] {
     seed_generators(rng.fork("initial weights"));
-    assembly.emplace(options.model,
-                     AssemblyContext{.registry = loaded.registry,
-                                     .card = card,
-                                     .num_classes = num_classes,
-                                     .rng = rng.fork("model"),
-                                     .fits_heads = !start.is_trained},
-                     start.weights ? &*start.weights : nullptr);
+    assembly.emplace(
+        options.model,
+        AssemblyContext{.registry = loaded.registry,
+                        .card = card,
+                        .num_classes = num_classes,
+                        .rng = rng.fork("model"),
+                        .fits_heads = !start.is_trained,
+                        .began_from_parts = start.resumed != nullptr && options.start().text.empty()},
+        start.weights ? &*start.weights : nullptr);
   });
   if (!assembly) return {};
 

@@ -8,6 +8,7 @@
 #include "engine/data/sample_source.h"
 #include "engine/model/assembly.h"
 #include "engine/train/config.h"
+#include "engine/train/saved_run.h"
 
 namespace dtengine {
 
@@ -18,9 +19,12 @@ std::unique_ptr<Device> open_device(LoadedConfig& loaded, const MachineShare& sh
 struct Start {
   std::optional<SavedWeights> weights;
   bool is_trained = false;  ///< They are the target's own, and not the config's `weights`.
+  const SavedRun* resumed = nullptr;
 };
 
-Start open_start(LoadedConfig& loaded, const std::optional<SavedWeights>& trained);
+/// A run that is `resumed` opens no weights: its checkpoint stands in for them.
+Start open_start(LoadedConfig& loaded, const std::optional<SavedWeights>& trained,
+                 const SavedRun* resumed = nullptr);
 
 struct Datasets {
   std::unique_ptr<SampleSource> train;

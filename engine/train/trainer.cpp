@@ -11,7 +11,7 @@
 namespace dtengine {
 
 Trainer::Trainer(const Experiment& experiment, const RunFolder& folder, Checkpointer& checkpointer,
-                 RunState start, Stopwatch clock)
+                 RunState start, const Launch& launch, Stopwatch clock)
     : experiment_(experiment),
       config_(experiment.config()),
       checkpointer_(checkpointer),
@@ -20,8 +20,8 @@ Trainer::Trainer(const Experiment& experiment, const RunFolder& folder, Checkpoi
       last_step_(state_.timeline.step_at(config_.train.length)),
       stepper_(experiment, state_.timeline, state_.step),
       delivery_(experiment),
-      reporter_(experiment, folder, state_, last_step_, clock),
-      scores_(state_.standing.last.value_or(Milestone()).metrics) {}
+      reporter_(experiment, folder, state_, last_step_, launch, clock),
+      scored_(state_.standing.last.value_or(Milestone())) {}
 
 Status Trainer::run() {
   if (state_.step == 0) settle_new_norms(experiment_);
@@ -61,7 +61,7 @@ void Trainer::take_reports(bool including_latest) {
 
 bool Trainer::evaluation_is_due() const {
   return experiment_.val_data() != nullptr && state_.step > state_.last_evaluated_step &&
-         (is_due(config_.eval.every) || state_.step >= last_step_);
+         (is_due(config_.eval.every) || state_.step >= last_step_ || state_.owes_evaluation);
 }
 
 void Trainer::evaluate_if_due() {
@@ -87,11 +87,12 @@ void Trainer::evaluate(bool counts) {
     reporter_.log_skipped(state_, Split::kValidation, evaluation->bad_samples);
   }
 
-  scores_ = evaluation->scores;
-  if (counts) state_.last_evaluated_step = state_.step;
-  const bool is_best =
-      counts && experiment_.stop_rule().record(
-                    state_.standing, {.step = state_.step, .epoch = state_.epoch(), .metrics = scores_});
+  scored_ = {.step = state_.step, .epoch = state_.epoch(), .metrics = evaluation->scores};
+  if (counts) {
+    state_.last_evaluated_step = state_.step;
+    state_.owes_evaluation = false;
+  }
+  const bool is_best = counts && experiment_.stop_rule().record(state_.standing, scored_);
   reporter_.log_evaluation(state_, *evaluation, mistakes, is_best);
   if (is_best) checkpointer_.save_best(std::move(evaluated_weights), state_.step);
 }
@@ -131,6 +132,7 @@ void Trainer::save_if_failing(const std::function<void()>& check) {
     experiment_.job().together("check of the data", check);
   } catch (...) {
     if (state_.step == 0) throw;
+    state_.stopped_on_bad_data = true;
     save();
     hide_progress();
     spdlog::info("the run is saved at step {}; once the data is mended, the same command goes on with it",

@@ -15,14 +15,14 @@ class Trainer {
  public:
   /// The time limit counts from the start of `clock`.
   Trainer(const Experiment& experiment, const RunFolder& folder, Checkpointer& checkpointer, RunState start,
-          Stopwatch clock);
+          const Launch& launch, Stopwatch clock);
 
   /// Trains until there is a reason to stop, saves, and returns the reason.
   Status run();
 
   const RunState& state() const { return state_; }
-  /// Of the latest evaluation.
-  const Scores& scores() const { return scores_; }
+  /// Of the weights as they are now; empty if those have not been evaluated.
+  Scores scores() const { return scored_.step == state_.step ? scored_.metrics : Scores(); }
   /// The one that interrupted the run, on whichever rank it arrived.
   int signal() const { return signal_; }
 
@@ -53,7 +53,7 @@ class Trainer {
   Stepper stepper_;
   Delivery delivery_;
   RunReporter reporter_;
-  Scores scores_;
+  Milestone scored_;
   int signal_ = 0;
 };
 

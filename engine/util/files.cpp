@@ -30,6 +30,11 @@ int open_to_write(const fs::path& path, int mode) {
   return descriptor;
 }
 
+std::string size_text(uint64_t bytes) {
+  const uint64_t mebibytes = (bytes + 1) >> 20U;
+  return mebibytes >= 1024 ? concat(mebibytes / 1024, " GiB") : concat(mebibytes, " MiB");
+}
+
 /// For a large file, faulting in small pages takes longer than reading.
 void prefer_huge_pages(void* data, size_t size) {
   if (std::align(kHugePage, kHugePage, data, size) != nullptr)
@@ -41,7 +46,7 @@ Buffer read_whole(const fs::path& path, uint64_t limit) {
   const File file = File::open_to_read(path);
   const uint64_t size = file.size();
   if (size > limit)
-    throw InputError(concat(display_path(path), " has ", size, " bytes; the limit is ", limit));
+    throw InputError(concat(display_path(path), " has ", size, " bytes; the limit is ", size_text(limit)));
   Buffer bytes;
   bytes.reserve(size + kRoomAfterFile);
   prefer_huge_pages(bytes.data(), size);
@@ -81,13 +86,19 @@ File File::open_to_read(const fs::path& path) {
 }
 
 File File::open_to_append(const fs::path& path) {
+  struct stat status{};
+  if (lstat(path.c_str(), &status) == 0 && (S_ISLNK(status.st_mode) || status.st_nlink > 1))
+    write_atomically(path, fs::is_regular_file(path) ? read_text(path) : "");
   return {open_to_write(path, O_APPEND), path};
 }
 
-File File::wait_for_folder(const fs::path& path) {
+File File::open_to_lock(const fs::path& path) {
+  return {open_to_write(path, O_NOFOLLOW), path};
+}
+
+File File::open_folder(const fs::path& path) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (descriptor < 0) throw InputError(failure("read the folder", path, errno));
-  while (flock(descriptor, LOCK_EX) != 0 && errno == EINTR) continue;
   return {descriptor, path};
 }
 
@@ -127,6 +138,36 @@ bool File::try_lock() const {
   return flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
 }
 
+void File::wait_for_lock() const {
+  while (flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) continue;
+}
+
+std::optional<std::pair<uint64_t, uint64_t>> File::identity(const fs::path& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return std::nullopt;
+  return std::pair<uint64_t, uint64_t>(status.st_dev, status.st_ino);
+}
+
+bool File::is_at(const fs::path& path) const {
+  struct stat own{};
+  return fstat(descriptor_, &own) == 0 &&
+         identity(path) == std::pair<uint64_t, uint64_t>(own.st_dev, own.st_ino);
+}
+
+std::optional<fs::path> File::present_path() const {
+  if (is_at(path_)) return path_;
+  std::error_code ignored;
+  fs::path moved = fs::read_symlink(concat("/proc/self/fd/", descriptor_), ignored);
+  return is_at(moved) ? std::optional(std::move(moved)) : std::nullopt;
+}
+
+std::vector<uint8_t> read_start(const fs::path& path, size_t count) {
+  const File file = File::open_to_read(path);
+  std::vector<uint8_t> start(std::min<uint64_t>(file.size(), count));
+  file.read(0, start);
+  return start;
+}
+
 std::vector<uint8_t> read_bytes(const fs::path& path, uint64_t limit) {
   return read_whole<std::vector<uint8_t>>(path, limit);
 }
@@ -136,19 +177,35 @@ std::string read_text(const fs::path& path, uint64_t limit) {
 }
 
 void write_atomically(const fs::path& path, std::span<const std::string_view> parts) {
-  const fs::path unfinished = path.string() + std::string(kUnfinishedSuffix);
+  if (std::error_code ignored; fs::is_other(path, ignored)) {
+    const File device(open_to_write(path, 0), path);
+    for (const std::string_view part : parts) device.write(part);
+    return;
+  }
+  // All goes through the folder's descriptor, so that the file stays with it if it is renamed meanwhile.
+  const int folder = open(fs::absolute(path).parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (folder < 0) throw Error(failure("write", path, errno));
+  const File opened_folder(folder, path);
+
+  const std::string name = path.filename();
+  std::string unfinished;
+  int descriptor = -1;
+  for (int taken = 0; descriptor < 0; ++taken) {
+    unfinished = concat(name, taken > 0 ? concat('.', taken) : "", kUnfinishedSuffix);
+    descriptor = openat(folder, unfinished.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (descriptor < 0 && errno != EEXIST) throw Error(failure("write", path, errno));
+  }
   try {
-    const File file(open_to_write(unfinished, O_TRUNC), path);
+    const File file(descriptor, path);
     for (const std::string_view part : parts) file.write(part);
     file.sync();
-    if (rename(unfinished.c_str(), path.c_str()) != 0) throw Error(failure("write", path, errno));
+    if (renameat(folder, unfinished.c_str(), folder, name.c_str()) != 0)
+      throw Error(failure("write", path, errno));
   } catch (...) {
-    unlink(unfinished.c_str());
+    unlinkat(folder, unfinished.c_str(), 0);
     throw;
   }
-  // The new name is only durable once its folder has been synced too.
-  const int folder = open(fs::absolute(path).parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (folder >= 0) File(folder, path).sync();
+  opened_folder.sync();  // The new name is only durable once its folder has been synced too.
 }
 
 void write_atomically(const fs::path& path, std::string_view content) {
@@ -158,7 +215,7 @@ void write_atomically(const fs::path& path, std::string_view content) {
 void make_folder(const fs::path& path) {
   std::error_code error;
   fs::create_directories(path, error);
-  if (error) throw InputError(failure("create the folder", path, error.value()));
+  if (error) throw Error(failure("create the folder", path, error.value()));
 }
 
 std::vector<fs::directory_entry> list_folder(const fs::path& path) {
@@ -171,6 +228,20 @@ std::vector<fs::directory_entry> list_folder(const fs::path& path) {
   std::ranges::sort(entries, {},
                     [](const auto& entry) -> const std::string& { return entry.path().native(); });
   return entries;
+}
+
+bool is_folder(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored);
+}
+
+bool file_exists(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+bool lies_within(const fs::path& path, const fs::path& folder) {
+  return std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
 std::string display_path(const fs::path& path) {

@@ -1,6 +1,7 @@
 #include "engine/util/unicode.h"
 
 #include <simdjson.h>
+#include <spdlog/fmt/fmt.h>
 #include <utf8proc.h>
 
 #include <algorithm>
@@ -92,6 +93,27 @@ std::string plain_word(std::string_view text) {
 
 std::string unmarked(std::string_view text) {
   return mapped(text, UTF8PROC_DECOMPOSE | UTF8PROC_COMPAT | UTF8PROC_STRIPMARK);
+}
+
+std::string printable(std::string_view text, std::string_view layout) {
+  std::string shown;
+  while (!text.empty()) {
+    int32_t code_point = 0;
+    const auto length =
+        utf8proc_iterate(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text), &code_point);
+    const bool reorders =
+        (code_point >= 0x202A && code_point <= 0x202E) || (code_point >= 0x2066 && code_point <= 0x2069);
+    const bool is_control = reorders || utf8proc_category(code_point) == UTF8PROC_CATEGORY_CC;
+    if (length < 1) {
+      shown += fmt::format("\\x{:02x}", static_cast<uint8_t>(text.front()));
+    } else if (is_control && layout.find(text.front()) == std::string_view::npos) {
+      shown += fmt::format("\\u{:04x}", code_point);
+    } else {
+      shown += text.substr(0, length);
+    }
+    text.remove_prefix(std::max<ptrdiff_t>(length, 1));
+  }
+  return shown;
 }
 
 std::string_view trimmed(std::string_view text) {

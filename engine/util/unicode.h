@@ -21,6 +21,10 @@ std::string plain_word(std::string_view text);
 /// Without accents and other marks.
 std::string unmarked(std::string_view text);
 
+/// With control characters, and bytes that are not UTF-8, spelt out, so that a terminal shows them and does
+/// not act on them. Those in `layout` are kept. JSON keeps its meaning.
+std::string printable(std::string_view text, std::string_view layout = {});
+
 /// Without the blanks at its ends, no-break and zero-width ones included.
 std::string_view trimmed(std::string_view text);
 

@@ -70,11 +70,19 @@ fs::path expand_home(const std::string& text) {
   return account != nullptr ? account->pw_dir + text.substr(end) : text;
 }
 
-fs::path parse_path(const std::string& text, const fs::path& folder) {
+[[noreturn]] void refuse_from_target(const char* what, const Reading& reading) {
+  throw InputError(concat("a target is data, and cannot ", what,
+                          "; if you trust it, give the value yourself, as '", reading.key, "=...'"));
+}
+
+fs::path parse_path(const std::string& text, const Reading& reading) {
   if (text.empty()) throw InputError("the path is empty");
+  if (reading.place.author == Place::Author::kWeightsFile) refuse_from_target("name a file", reading);
+  if (is_address(text))
+    throw InputError(public_address(text) + " is an address; download it, and give its path");
   // ".." is left to the file system as far as it exists, because after a link it is not the path's parent.
   fs::path path;
-  for (const fs::path& part : fs::absolute(folder / expand_home(text))) {
+  for (const fs::path& part : fs::absolute(reading.place.folder / expand_home(text))) {
     if (part.empty() || part == ".") continue;
     std::error_code ignored;
     if (part == ".." && fs::is_symlink(path, ignored)) path = fs::weakly_canonical(path, ignored);
@@ -125,7 +133,7 @@ void ScalarOptionType<T>::read(const Value& value, T& field, const Reading& read
   } else if constexpr (std::is_same_v<T, std::string>) {
     field = value.text;
   } else if constexpr (std::is_same_v<T, fs::path>) {
-    field = parse_path(value.text, reading.place.folder);
+    field = parse_path(value.text, reading);
   } else if constexpr (std::is_same_v<T, AutoCount>) {
     field.count = parse_number<int>(value.text);
     if (!field.count && lower_case(value.text) != "auto") {
@@ -167,7 +175,11 @@ template struct ScalarOptionType<AutoCount>;
 
 void OptionType<Location>::read(const Value& value, Location& field, const Reading& reading) {
   OptionType<std::string>::read(value, field.text, reading);
-  if (!field.is_address()) field.text = parse_path(field.text, reading.place.folder).string();
+  if (!field.is_address()) {
+    field.text = parse_path(field.text, reading).string();
+  } else if (reading.place.author != Place::Author::kUser) {
+    refuse_from_target("start a download", reading);
+  }
 }
 
 void OptionType<Size>::read(const Value& value, Size& field, const Reading& reading) {

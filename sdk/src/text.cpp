@@ -33,6 +33,26 @@ bool one_contains_the_other(const std::string& first, const std::string& second)
          (first.find(second) != std::string::npos || second.find(first) != std::string::npos);
 }
 
+constexpr std::string_view kAfterScheme = "://";
+
+/// How much of what follows the scheme is a user and a password. People leave '/', '?' and '@' in a password
+/// unescaped, so once there seems to be one, it is taken to reach as far as it can.
+size_t credentials_length(std::string_view rest) {
+  const size_t first_at = rest.find('@');
+  if (first_at == std::string_view::npos) return 0;
+  const std::string_view authority = rest.substr(0, rest.find_first_of("/?#"));
+  const size_t colon = authority.starts_with('[') ? std::string_view::npos : authority.find(':');
+  const bool has_password =
+      colon < first_at && authority.find_first_not_of("0123456789", colon + 1) != std::string_view::npos;
+  if (has_password) return rest.rfind('@', rest.find('?', first_at)) + 1;
+  return first_at < authority.size() ? authority.rfind('@') + 1 : 0;
+}
+
+std::string public_part(std::string_view rest) {
+  rest.remove_prefix(credentials_length(rest));
+  return std::string(rest.substr(0, rest.find('?')));
+}
+
 }  // namespace
 
 std::string join(const std::vector<std::string>& items, size_t most) {
@@ -79,6 +99,28 @@ std::string lower_case(std::string_view text) {
   std::string lowered(text);
   for (char& letter : lowered) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   return lowered;
+}
+
+bool is_address(std::string_view text) {
+  const size_t end = text.find(kAfterScheme);
+  return end != std::string_view::npos && text.find_first_of("/ ") == end + 1;
+}
+
+std::string public_address(std::string_view address) {
+  if (!is_address(address)) return std::string(address);
+  const size_t start = address.find(kAfterScheme) + kAfterScheme.size();
+  return std::string(address.substr(0, start)) + public_part(address.substr(start));
+}
+
+std::string without_secrets(std::string_view message) {
+  std::string text;
+  for (size_t start = 0; (start = message.find(kAfterScheme)) != std::string_view::npos;) {
+    start += kAfterScheme.size();
+    const size_t end = std::min(message.find_first_of(" \t\n", start), message.size());
+    text.append(message.substr(0, start)).append(public_part(message.substr(start, end - start)));
+    message.remove_prefix(end);
+  }
+  return text.append(message);
 }
 
 }  // namespace dtengine

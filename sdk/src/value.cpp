@@ -47,7 +47,7 @@ Value& Value::set(const std::string& name, Value value) {
 
 std::string Value::summary() const {
   if (is_null()) return "null";
-  if (is_scalar()) return text.empty() ? "''" : text;
+  if (is_scalar()) return text.empty() ? "''" : public_address(text);
   std::vector<std::string> parts;
   parts.reserve(children.size());
   for (const Value& child : children) parts.push_back((is_map() ? child.key + ": " : "") + child.summary());
@@ -90,7 +90,9 @@ void Problems::throw_if_any() const {
   if (problems_.empty()) return;
   if (problems_.size() == 1) throw InputError(problems_.front().message);
   std::string text = concat(problems_.size(), " problems:");
-  for (const Problem& problem : problems_) text += "\n" + problem.message;
+  constexpr size_t kMostShown = 50;
+  for (size_t i = 0; i < std::min(problems_.size(), kMostShown); ++i) text += "\n" + problems_[i].message;
+  if (problems_.size() > kMostShown) text += concat("\nand ", problems_.size() - kMostShown, " more");
   throw InputError(text);
 }
 

@@ -1,5 +1,6 @@
 #include "engine/config/compose.h"
 #include "engine/config/difference.h"
+#include "engine/config/stored.h"
 #include "tests/support/helpers.h"
 #include "tests/support/paths.h"
 
@@ -91,12 +92,13 @@ TEST(Differences, LeaveOutWhatCannotChangeTraining) {
       "{model: resnet, optimizer: sgd, train: {length: 1 epoch}, data: {batch_size: 4, train: {dataset: "
       "synthetic}}}";
   const auto resolved = [&](const std::vector<std::string>& overrides) {
+    const Scratch scratch;
     const LoadedConfig loaded =
-        load_config(ConfigSource::from_text(yaml, "a.yaml"), overrides, Purpose::kTraining);
+        load_config(ConfigSource::from_file(scratch.write("a.yaml", yaml)), overrides, Purpose::kTraining);
     loaded.problems.throw_if_any();
     return loaded.config.resolved();
   };
-  const Value stored = resolve_again(yaml_text(resolved({})), registry());
+  const Value stored = resolve_again(stored_text(resolved({})), "/runs/a", registry());
   EXPECT_THAT(differences(stored, resolved({"data.workers=7", "checkpoint.keep=9", "train.time_limit=1h",
                                             "model.depth=18", "output_dir=b"})),
               testing::IsEmpty());

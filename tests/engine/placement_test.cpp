@@ -63,6 +63,31 @@ TEST(Slurm, ABatchScriptAndAStepOfOneTaskAreNoRanks) {
   EXPECT_FALSE(find_placement({{"SLURM_STEP_NUM_TASKS", "1"}, {"SLURM_PROCID", "0"}}));
 }
 
+TEST(Slurm, WhatIsTypedInAnInteractiveStepRunsAlone) {
+  Variables shell = srun();
+  shell.insert({{"SLURM_PTY_PORT", "40123"}, {"SLURM_TASK_PID", "1"}});
+  EXPECT_FALSE(find_placement(shell));
+}
+
+TEST(Placement, OfOpenMpiNeedsAnAddressOnlyForSeveralMachines) {
+  Variables variables = {{"OMPI_COMM_WORLD_SIZE", "4"},
+                         {"OMPI_COMM_WORLD_RANK", "3"},
+                         {"OMPI_COMM_WORLD_LOCAL_SIZE", "4"},
+                         {"OMPI_COMM_WORLD_LOCAL_RANK", "1"}};
+  EXPECT_EQ(std::tuple(placed(variables).rank, placed(variables).size, placed(variables).host),
+            std::tuple(3, 4, "127.0.0.1"));
+  variables["OMPI_COMM_WORLD_LOCAL_SIZE"] = "2";
+  EXPECT_THAT(refusal([&] { placed(variables); }), HasSubstr("-x MASTER_ADDR"));
+}
+
+TEST(Placement, LocalhostInAPodDoesNotMeanOneMachine) {
+  Variables variables = {
+      {"RANK", "0"}, {"WORLD_SIZE", "2"}, {"MASTER_ADDR", "localhost"}, {"MASTER_PORT", "5"}};
+  EXPECT_TRUE(placed(variables).is_one_machine());
+  variables["KUBERNETES_SERVICE_HOST"] = "10.0.0.1";
+  EXPECT_FALSE(placed(variables).is_one_machine());
+}
+
 TEST(Placement, TorchrunWinsOverTheSrunThatStartedIt) {
   Variables variables = srun();
   variables.insert({{"RANK", "9"},

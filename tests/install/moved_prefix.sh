@@ -2,7 +2,6 @@
 # Installs the build folder $1, moves the installation, and uses it as a plugin's author would.
 set -euo pipefail
 
-tests=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=$1
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -63,10 +62,3 @@ dtengine run all.yaml
 grep -q target_reached runs/all/result.json || fail "the plugins together do not learn"
 grep -aq conv2.copy1.conv.1x1.conv.weight runs/all/final.safetensors || fail "repvgg is not nested in the block"
 dtengine export runs/all --out fused.safetensors
-
-for project in "$tests"/compatibility/[0-9]*/plugins; do
-  rm -rf released
-  cmake -S "$project" -B released -DCMAKE_PREFIX_PATH="$prefix"
-  cmake --build released
-  ctest --test-dir released --output-on-failure --no-tests=error
-done

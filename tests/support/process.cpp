@@ -26,6 +26,9 @@ Process::Process(const fs::path& folder, const Arguments& arguments, const Envir
        {"ASAN_OPTIONS", "LSAN_OPTIONS", "UBSAN_OPTIONS", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES"}) {
     if (const char* value = std::getenv(name)) all.emplace(name, value);
   }
+  // No test may read or fill the user's own caches.
+  all.emplace("DTENGINE_CACHE", folder / ".cache");
+  all.emplace("HF_HOME", folder / ".cache/huggingface");
   std::vector<std::string> settings;
   for (const auto& [name, value] : all) settings.push_back((name + "=").append(value));
 

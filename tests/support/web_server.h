@@ -28,6 +28,12 @@ class WebServer {
     return requests_;
   }
 
+  /// Runs `action` between requests, so that it may change what the handler reads.
+  void change(const std::function<void()>& action) const {
+    const std::scoped_lock lock(mutex_);
+    action();
+  }
+
   static std::string response(int status, const std::string& body, const std::string& headers = "") {
     return concat("HTTP/1.1 ", status, " X\r\nConnection: close\r\n", headers,
                   "Content-Length: ", body.size(), "\r\n\r\n", body);

@@ -1,10 +1,11 @@
 #include <spdlog/spdlog.h>
 
-#include <iostream>
 #include <numeric>
 
 #include "engine/report/bench_results.h"
+#include "engine/report/console.h"
 #include "engine/train/benchmark.h"
+#include "engine/train/output_guard.h"
 #include "engine/train/target.h"
 #include "engine/util/exit_status.h"
 #include "tools/cli/commands.h"
@@ -12,10 +13,13 @@
 namespace dtengine::cli {
 namespace {
 
+fs::path trace_name(const BenchArguments& arguments, BenchCell cell) {
+  return concat("trace-", arguments.mode, '-', cell.ranks, 'x', cell.batch_size, ".json");
+}
+
 Latencies measure(const Experiment& experiment, const BenchArguments& arguments, BenchCell cell) {
   BenchmarkPlan plan{.warmup = arguments.warmup, .iterations = arguments.iterations};
-  if (arguments.profile && experiment.job().is_root())
-    plan.trace = concat("trace-", arguments.mode, '-', cell.ranks, 'x', cell.batch_size, ".json");
+  if (arguments.profile && experiment.job().is_root()) plan.trace = trace_name(arguments, cell);
   if (arguments.mode == "train") return measure_training(experiment, plan);
   return arguments.mode == "data" ? measure_loading(experiment, plan)
                                   : measure_inference(experiment, plan, !arguments.no_fuse);
@@ -50,17 +54,23 @@ bool meets_baseline(double speed, double baseline, const std::string& mode) {
   return meets;
 }
 
-int measure_all(const Job& job, const Target& target, const BenchArguments& arguments, int whole_batch) {
+int measure_all(const Job& job, const Target& target, const BenchArguments& arguments, const Config& config) {
   std::vector<BenchCell> cells;
   cells.reserve(arguments.batch_sizes.size());
   for (const int batch_size : arguments.batch_sizes) cells.push_back({job.size(), batch_size});
-  if (cells.empty()) cells.push_back({job.size(), std::max(whole_batch / job.size(), 1)});
+  if (cells.empty()) cells.push_back({job.size(), std::max(config.data.batch_size / job.size(), 1)});
 
   // Before any time is spent, and before the results can overwrite a baseline in the same file.
   std::vector<double> baselines;
   job.together("reading of earlier results", [&] {
     if (!job.is_root()) return;
-    if (!arguments.results_file.empty()) BenchResults::read_or_start(arguments.results_file);
+    const OutputGuard guard = guard_inputs(target, config);
+    for (const BenchCell cell : arguments.profile ? cells : std::vector<BenchCell>())
+      guard.require_free(trace_name(arguments, cell), OutputGuard::Kind::kTrace);
+    if (!arguments.results_file.empty()) {
+      guard.require_free(arguments.results_file, OutputGuard::Kind::kBenchResults);
+      BenchResults::read_or_start(arguments.results_file);
+    }
     if (arguments.baseline.empty()) return;
     const BenchResults baseline = BenchResults::read(arguments.baseline);
     for (const BenchCell cell : cells) baselines.push_back(baseline.speed(cell));
@@ -87,8 +97,7 @@ int measure_all(const Job& job, const Target& target, const BenchArguments& argu
     if (!arguments.results_file.empty()) BenchResults::merge_into(arguments.results_file, cells[i], metrics);
     if (!baselines.empty() && !meets_baseline(speed, baselines[i], arguments.mode)) has_passed = false;
   }
-  if (job.is_root())
-    std::cout << json_text(results.json(), 2) << std::endl;  // NOLINT(performance-avoid-endl)
+  if (job.is_root()) print(concat(json_text(results.json(), 2), '\n'));
   const bool has_failed = job.host().exchange(has_passed ? "" : "failed", "verdict").front() == "failed";
   return has_failed ? kExitFailed : 0;
 }
@@ -98,9 +107,8 @@ int measure_all(const Job& job, const Target& target, const BenchArguments& argu
 int bench(const BenchArguments& arguments) {
   const Target target = open_target(arguments.target.path, arguments.target.best);
   const LoadedConfig config = load_config(target.config, arguments.target.overrides, Purpose::kTraining);
-  return Job::run(config.distribution(), [&](const Job& job) {
-    return measure_all(job, target, arguments, config.config.data.batch_size);
-  });
+  return Job::run(config.distribution(),
+                  [&](const Job& job) { return measure_all(job, target, arguments, config.config); });
 }
 
 }  // namespace dtengine::cli

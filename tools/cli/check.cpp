@@ -1,21 +1,32 @@
 #include <spdlog/spdlog.h>
 
-#include <iostream>
-
 #include "engine/data/preview.h"
 #include "engine/data/survey.h"
 #include "engine/images/drawing.h"
 #include "engine/report/console.h"
 #include "engine/train/experiment.h"
+#include "engine/train/output_guard.h"
 #include "engine/util/exit_status.h"
 #include "engine/util/files.h"
+#include "engine/util/unicode.h"
 #include "tools/cli/commands.h"
 
 namespace dtengine::cli {
 namespace {
 
+constexpr size_t kMostCases = 20;
+constexpr size_t kMostClasses = 100;
+
 class Findings {
  public:
+  explicit Findings(bool lists_all) : lists_all_(lists_all) {}
+
+  /// How many lines a list of `count` gets, and the line that stands for the rest.
+  std::pair<size_t, std::string> cut(size_t count, size_t most) const {
+    if (lists_all_ || count <= most) return {count, ""};
+    return {most, concat("  and ", count - most, " more, which --all lists\n")};
+  }
+
   void error(const std::string& what, const std::vector<std::string>& cases = {}) {
     add("error", errors_, what, cases);
   }
@@ -29,19 +40,21 @@ class Findings {
   }
 
   int finish() const {
-    std::cout << text_ << '\n'
-              << errors_ << (errors_ == 1 ? " error, " : " errors, ") << warnings_
-              << (warnings_ == 1 ? " warning\n" : " warnings\n");
+    print(concat(text_, '\n', errors_, (errors_ == 1 ? " error, " : " errors, "), warnings_,
+                 (warnings_ == 1 ? " warning\n" : " warnings\n")));
     return errors_ > 0 ? kExitBadInput : 0;
   }
 
  private:
   void add(const char* level, int& total, const std::string& what, const std::vector<std::string>& cases) {
     ++total;
-    text_ += concat('\n', level, ": ", what, '\n');
-    for (const std::string& each : cases) text_ += "  " + each + "\n";
+    text_ += concat('\n', level, ": ", without_secrets(what), '\n');
+    const auto [shown, rest] = cut(cases.size(), kMostCases);
+    for (size_t i = 0; i < shown; ++i) text_ += "  " + printable(cases[i]) + "\n";
+    text_ += rest;
   }
 
+  bool lists_all_;
   std::string text_;
   int errors_ = 0;
   int warnings_ = 0;
@@ -78,19 +91,21 @@ void examine(CheckedSplit& split, const ModelCard& card, const Config& config, i
                  conflicting_labels(source, split.survey));
 }
 
-void print_counts(const std::vector<CheckedSplit>& splits, const ModelCard& card) {
+void print_counts(const std::vector<CheckedSplit>& splits, const ModelCard& card, const Findings& findings) {
   size_t width = 8;
   for (const std::string& name : card.class_names) width = std::max(width, name.size());
   const auto line = [&](const std::string& title, const auto& cell_of) {
-    std::cout << fmt::format("{:<{}}", title, width);
-    for (const CheckedSplit& split : splits) std::cout << fmt::format("  {:>10}", cell_of(split));
-    std::cout << '\n';
+    print(fmt::format("{:<{}}", printable(title), width));
+    for (const CheckedSplit& split : splits) print(fmt::format("  {:>10}", cell_of(split)));
+    print("\n");
   };
   line(splits.front().source->info().has_objects ? "objects" : "class",
        [](const CheckedSplit& split) { return split.key; });
-  for (size_t label = 0; label < card.class_names.size(); ++label)
+  const auto [shown, rest] = findings.cut(card.class_names.size(), kMostClasses);
+  for (size_t label = 0; label < shown; ++label)
     line(card.class_names[label],
          [&](const CheckedSplit& split) { return split.survey.class_counts[label]; });
+  print(rest);
   line("(images)", [](const CheckedSplit& split) { return split.source->info().size; });
 }
 
@@ -106,16 +121,20 @@ bool check_data(LoadedConfig loaded, const fs::path& preview, Findings& findings
     examine(splits.emplace_back(split), *data.card, loaded.config, threads, findings);
   }
   if (splits.empty()) return false;
-  print_counts(splits, *data.card);
+  print_counts(splits, *data.card, findings);
   if (splits.size() == 2) {
     findings.count(false, "data.val", "images are identical to one in data.train",
                    shared_images(*data.train, splits[0].survey, *data.val, splits[1].survey));
   }
   try {
-    if (!preview.empty())
+    if (!preview.empty()) {
+      OutputGuard guard = guard_inputs({}, loaded.config);
+      for (const CheckedSplit& split : splits) guard.protect(*split.source);
+      guard.require_free(preview, OutputGuard::Kind::kDrawing);
       save_image(preview,
                  preview_sheet(*splits.front().source, data.card->class_names, Rng(loaded.config.seed)));
-  } catch (const Error& error) {
+    }
+  } catch (const InputError& error) {
     findings.error(concat("--preview: ", error.what()));
   }
   return std::ranges::any_of(splits,
@@ -129,7 +148,7 @@ int check(const CheckArguments& arguments) {
   LoadedConfig loaded = load_config(ConfigSource::from_file(arguments.config.path),
                                     arguments.config.overrides, Purpose::kTraining);
   spdlog::set_level(spdlog::level::err);  // The findings say it all, and in full.
-  Findings findings;
+  Findings findings(arguments.all);
   // So that the trial below does not report the same samples again.
   if (check_data(loaded, arguments.preview, findings)) loaded.config.data.skip_bad = 1;
   try {

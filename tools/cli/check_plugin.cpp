@@ -1,4 +1,3 @@
-#include <iostream>
 
 #include "engine/config/compose.h"
 #include "engine/contracts/contracts.h"
@@ -41,11 +40,11 @@ bool holds(const Clause& clause) {
     clause.check();
   } catch (...) {
     hide_progress();
-    std::cout << "  FAILED  " << clause.promise << ": " << current_exception_message() << '\n' << std::flush;
+    print(concat("  FAILED  ", clause.promise, ": ", current_exception_message(), '\n'));
     return false;
   }
   hide_progress();
-  std::cout << "  ok      " << clause.promise << '\n' << std::flush;
+  print(concat("  ok      ", clause.promise, '\n'));
   return true;
 }
 
@@ -67,7 +66,7 @@ int check_plugin(const CheckPluginArguments& arguments) {
   int failures = 0;
   for (const Registry::Entry& entry : entries_to_check(registry, arguments)) {
     const Contract contract = contract_of(registry, entry, options, arguments.size);
-    std::cout << entry.kind << " '" << entry.name << "'\n";
+    print(concat(entry.kind, " '", entry.name, "'\n"));
     for (const Clause& clause : contract) failures += holds(clause) ? 0 : 1;
   }
   return failures == 0 ? 0 : kExitFailed;

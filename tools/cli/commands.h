@@ -24,6 +24,7 @@ struct RunArguments {
 struct CheckArguments {
   TargetArguments config;
   std::filesystem::path preview;
+  bool all = false;
 };
 
 struct EvalArguments {
@@ -73,6 +74,7 @@ struct ListPluginsArguments {
 struct ReportArguments {
   std::vector<std::filesystem::path> runs;
   std::filesystem::path out;
+  bool no_images = false;
 };
 
 struct NewPluginArguments {

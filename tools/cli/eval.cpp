@@ -1,11 +1,12 @@
 #include <spdlog/spdlog.h>
 
-#include <iostream>
-
+#include "engine/report/console.h"
 #include "engine/train/experiment.h"
+#include "engine/train/output_guard.h"
 #include "engine/train/saved_predictions.h"
 #include "engine/train/target.h"
 #include "engine/util/files.h"
+#include "engine/util/unicode.h"
 #include "tools/cli/commands.h"
 
 namespace dtengine::cli {
@@ -15,16 +16,16 @@ void print_table(const Table& table) {
   constexpr size_t kMostRows = 100;
   constexpr size_t kMostColumns = 20;
   if (table.rows.size() > kMostRows || table.columns.size() > kMostColumns) {
-    std::cout << '\n' << table.name << " is too large to show here; --json has it\n";
+    print(concat('\n', table.name, " is too large to show here; --json has it\n"));
     return;
   }
   size_t width = table.name.size();
   for (const std::string& row : table.rows) width = std::max(width, row.size());
   std::string text = fmt::format("\n{:<{}}", table.name, width);
-  for (const std::string& column : table.columns) text += fmt::format("  {:>7}", column);
+  for (const std::string& column : table.columns) text += fmt::format("  {:>7}", printable(column));
   const auto values = table.values.accessor<double, 2>();
   for (int64_t row = 0; row < values.size(0); ++row) {
-    text += fmt::format("\n{:<{}}", table.rows[row], width);
+    text += fmt::format("\n{:<{}}", printable(table.rows[row]), width);
     for (int64_t column = 0; column < values.size(1); ++column) {
       const double value = values[row][column];
       text += fmt::format(
@@ -33,27 +34,27 @@ void print_table(const Table& table) {
           std::max<size_t>(table.columns[column].size(), 7));
     }
   }
-  std::cout << text << '\n';
+  print(concat(text, '\n'));
 }
 
-void print(const Experiment& experiment, const Evaluation& evaluation, bool as_json) {
+void print_scores(const Experiment& experiment, const Evaluation& evaluation, bool as_json) {
   if (as_json) {
     Json json = {{"samples", evaluation.samples}, {"metrics", evaluation.scores}};
     if (!evaluation.tables.empty()) json["tables"] = tables_json(evaluation.tables);
-    std::cout << json_text(json) << '\n';
+    print(concat(json_text(json), '\n'));
     return;
   }
-  std::cout << evaluation.samples << " samples:  " << scores_text(evaluation.scores, experiment.scores())
-            << '\n';
+  print(concat(evaluation.samples, " samples:  ", scores_text(evaluation.scores, experiment.scores()), '\n'));
   for (const Score& score : experiment.scores()) {
     if (score.is_detail)
-      std::cout << fmt::format("  {:<18} {:.4f}\n", score.name, evaluation.scores.at(score.name));
+      print(fmt::format("  {:<18} {:.4f}\n", score.name, evaluation.scores.at(score.name)));
   }
   for (const Table& table : evaluation.tables) print_table(table);
 }
 
-int evaluate(const Job& job, const LoadedConfig& config, const std::optional<SavedWeights>& weights,
+int evaluate(const Job& job, const LoadedConfig& config, const Target& target,
              const EvalArguments& arguments) {
+  const std::optional<SavedWeights>& weights = target.weights;
   const Experiment experiment(job, config, weights);
   if (weights) {
     spdlog::info("evaluating the weights of step {}", weights->step);
@@ -65,7 +66,11 @@ int evaluate(const Job& job, const LoadedConfig& config, const std::optional<Sav
 
   const bool saves = !arguments.predictions.empty();
   job.together("folder for the predictions", [&] {
-    if (saves && job.is_root()) make_folder(fs::absolute(arguments.predictions).parent_path());
+    if (!saves || !job.is_root()) return;
+    OutputGuard guard = guard_inputs(target, experiment.config());
+    guard.protect(*experiment.val_data());
+    guard.require_free(arguments.predictions, OutputGuard::Kind::kPredictions);
+    make_folder(fs::absolute(arguments.predictions).parent_path());
   });
   SavedPredictions saved(*experiment.val_data(), experiment.card());
   const Evaluation evaluation =
@@ -76,7 +81,7 @@ int evaluate(const Job& job, const LoadedConfig& config, const std::optional<Sav
   });
   for (const auto& [index, message] : evaluation.bad_samples) spdlog::warn("skipping {}", message);
   if (saves) saved.write(job.host(), arguments.predictions);
-  if (job.is_root()) print(experiment, evaluation, arguments.json);
+  if (job.is_root()) print_scores(experiment, evaluation, arguments.json);
   return 0;
 }
 
@@ -86,7 +91,7 @@ int eval(const EvalArguments& arguments) {
   const Target target = open_target(arguments.target.path, arguments.target.best);
   const LoadedConfig config = load_config(target.config, arguments.target.overrides, Purpose::kEvaluation);
   return Job::run(config.distribution(),
-                  [&](const Job& job) { return evaluate(job, config, target.weights, arguments); });
+                  [&](const Job& job) { return evaluate(job, config, target, arguments); });
 }
 
 }  // namespace dtengine::cli

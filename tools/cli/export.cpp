@@ -1,8 +1,8 @@
 #include <spdlog/spdlog.h>
 
 #include "dtengine/layers/conv_layer.h"
-#include "engine/datasets/image_paths.h"
 #include "engine/model/weights_source.h"
+#include "engine/train/output_guard.h"
 #include "engine/train/predictor.h"
 #include "tools/cli/commands.h"
 
@@ -29,15 +29,9 @@ void fuse(Predictor& predictor) {
 int export_weights(const ExportArguments& arguments) {
   const fs::path& out = arguments.out;
   check_weights_name(out);
-  const fs::path& source = arguments.target.path;
-  const RunFolder run(source);
-  for (const fs::path& own : {source, run.final_weights(), run.best_weights()}) {
-    if (file_exists(out) && file_exists(own) && fs::equivalent(out, own))
-      throw InputError(display_path(out) +
-                       " is the target's own file, which would be lost; choose another name");
-  }
-
-  Predictor predictor(open_target(source, arguments.target.best), arguments.target.overrides);
+  const Target target = open_target(arguments.target.path, arguments.target.best);
+  Predictor predictor(target, arguments.target.overrides);
+  guard_inputs(target, predictor.config()).require_free(out, OutputGuard::Kind::kWeights);
   if (!predictor.has_weights())
     spdlog::warn("the config has no 'weights', so the model is untrained; to export a run, give its folder");
   if (!arguments.no_fuse) fuse(predictor);

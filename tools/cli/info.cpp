@@ -1,8 +1,7 @@
 #include <spdlog/spdlog.h>
 
-#include <iostream>
-
 #include "engine/model/cost.h"
+#include "engine/report/console.h"
 #include "engine/train/predictor.h"
 #include "engine/util/json.h"
 #include "tools/cli/commands.h"
@@ -22,10 +21,10 @@ void print_costs(const ModelCost& cost, const ModelCost& fused, const std::strin
   for (const LayerCost& layer : cost.layers) width = std::max(width, layer.name.size());
   const auto line = [&](const std::string& name, const std::string& output, const std::string& parameters,
                         const std::string& macs) {
-    std::cout << fmt::format("{:<{}}  {:>16}  {:>13}  {:>17}\n", name, std::max<size_t>(width, 5), output,
-                             parameters, macs);
+    print(fmt::format("{:<{}}  {:>16}  {:>13}  {:>17}\n", name, std::max<size_t>(width, 5), output,
+                      parameters, macs));
   };
-  std::cout << title << "\n\n";
+  print(concat(title, "\n\n"));
   line("layer", "output", "parameters", "multiply-adds");
   for (const LayerCost& layer : cost.layers) {
     std::string output;
@@ -33,7 +32,7 @@ void print_costs(const ModelCost& cost, const ModelCost& fused, const std::strin
       output += concat(output.empty() ? "" : "x", layer.output[i]);
     line(layer.name, output, grouped(layer.parameters), layer.macs > 0 ? grouped(layer.macs) : "");
   }
-  std::cout << '\n';
+  print("\n");
   line("total", "", grouped(cost.parameters), grouped(cost.macs));
   line("fused", "", grouped(fused.parameters), grouped(fused.macs));
 }
@@ -70,7 +69,7 @@ int info(const InfoArguments& arguments) {
                               {"output", layer.output},
                               {"parameters", layer.parameters},
                               {"macs", layer.macs}});
-  std::cout << json_text(json) << '\n';
+  print(concat(json_text(json), '\n'));
   return 0;
 }
 

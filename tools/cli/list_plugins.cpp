@@ -1,9 +1,9 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
-#include <iostream>
 
 #include "engine/config/option_list.h"
+#include "engine/report/console.h"
 #include "engine/train/config.h"
 #include "engine/util/files.h"
 #include "engine/util/json.h"
@@ -41,12 +41,12 @@ Json describe(const Registry::Entry& entry, bool with_options) {
 }
 
 void print_details(const Registry::Entry& entry) {
-  std::cout << fmt::format("{} {}: {}\nfrom {}\n", entry.kind, entry.name, entry.summary,
-                           entry.library.empty() ? "dtengine itself" : display_path(entry.library));
+  print(fmt::format("{} {}: {}\nfrom {}\n", entry.kind, entry.name, entry.summary,
+                    entry.library.empty() ? "dtengine itself" : display_path(entry.library)));
   for (const ListedOption& option : list_options(entry)) {
-    std::cout << fmt::format("\n  {}: {}  ({})\n      {}\n", option.key,
-                             option.is_required ? "required" : option.default_value.summary(),
-                             option.type_text(), option.help);
+    print(fmt::format("\n  {}: {}  ({})\n      {}\n", option.key,
+                      option.is_required ? "required" : option.default_value.summary(), option.type_text(),
+                      option.help));
   }
 }
 
@@ -62,8 +62,8 @@ void print_entries(const std::vector<Registry::Entry>& entries) {
     for (size_t i = 0; i < widths.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
   }
   for (const auto& row : rows) {
-    std::cout << fmt::format("{:<{}}  {:<{}}  {:<{}}  {}\n", row[0], widths[0], row[1], widths[1], row[2],
-                             widths[2], row[3]);
+    print(fmt::format("{:<{}}  {:<{}}  {:<{}}  {}\n", row[0], widths[0], row[1], widths[1], row[2], widths[2],
+                      row[3]));
   }
 }
 
@@ -83,7 +83,7 @@ int list_plugins(const ListPluginsArguments& arguments) {
     for (const Registry::Entry& entry : entries) json["plugins"].push_back(describe(entry, is_named));
     for (const auto& [library, reason] : registry.rejections())
       json["rejected"].push_back({{"library", library}, {"reason", reason}});
-    std::cout << json_text(json, 2) << '\n';
+    print(concat(json_text(json, 2), '\n'));
     return 0;
   }
   if (is_named) {
@@ -92,7 +92,7 @@ int list_plugins(const ListPluginsArguments& arguments) {
     print_entries(entries);
   }
   for (const auto& [library, reason] : registry.rejections())
-    std::cout << "\nrejected " << library << ": " << reason << '\n';
+    print(concat("\nrejected ", library, ": ", reason, '\n'));
   return 0;
 }
 

@@ -2,7 +2,6 @@
 
 #include <CLI/CLI.hpp>
 #include <functional>
-#include <iostream>
 
 #include "dtengine/error.h"
 #include "dtengine/text.h"
@@ -81,7 +80,10 @@ class CommandLine {
     try {
       app_.parse(argc, argv);
     } catch (const CLI::Success& request) {
-      return app_.exit(request);
+      std::ostringstream text;
+      app_.exit(request, text);
+      print(text.str());
+      return 0;
     } catch (const CLI::ParseError& error) {
       throw InputError(explain(error));
     }
@@ -133,7 +135,7 @@ class CommandLine {
     add_config(command, run_.config);
     command.add_flag("--allow-changes", run_.allow_changes,
                      "Resume even though settings that affect training have changed");
-    command.add_flag("--restart", run_.restart, "Move the earlier run's folder aside and start again");
+    command.add_flag("--restart", run_.restart, "Move the earlier run's files aside and start again");
     command.add_flag("--profile", run_.profile,
                      "At the end, give the time by phase and layer, and write trace.json");
   }
@@ -157,6 +159,7 @@ class CommandLine {
     add_config(command, check_.config);
     command.add_option("--preview", check_.preview, "Draw a sheet of augmented samples, as .png or .jpg")
         ->type_name("FILE");
+    command.add_flag("--all", check_.all, "List every case of each problem, not just the first 20");
   }
 
   void add_predict() {
@@ -246,6 +249,7 @@ class CommandLine {
     command.add_option("runs", report_.runs, "Runs' folders")->required()->type_name("DIR");
     command.add_option("--out", report_.out, "By default the run's report.html, or comparison.html")
         ->type_name("FILE");
+    command.add_flag("--no-images", report_.no_images, "Leave the data's pictures out of the page");
   }
 
   void add_new_plugin() {
@@ -283,7 +287,7 @@ class CommandLine {
           std::vector<CommandWords> words;
           std::ranges::transform(std::as_const(app_).get_subcommands({}), std::back_inserter(words),
                                  words_of);
-          std::cout << (shell_ == "bash" ? bash_completion(words) : zsh_completion(words));
+          print(shell_ == "bash" ? bash_completion(words) : zsh_completion(words));
           return 0;
         });
     command.footer("Example, for ~/.bashrc:\n  source <(dtengine completion bash)");
@@ -324,7 +328,9 @@ int main(int argc, char** argv) {
   using namespace dtengine;
   try {
     start_console(LogStream::kStandardError);
-    return cli::CommandLine().execute(argc, argv);
+    const int status = cli::CommandLine().execute(argc, argv);
+    if (status == 0) require_whole_log();
+    return status;
   } catch (...) {
     hide_progress();
     spdlog::error("{}", current_exception_message());

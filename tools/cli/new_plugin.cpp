@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <array>
-#include <iostream>
 #include <map>
 
+#include "engine/report/console.h"
 #include "engine/train/config.h"
 #include "engine/util/files.h"
 #include "engine/util/prefix.h"
@@ -54,12 +54,10 @@ int new_plugin(const NewPluginArguments& arguments) {
   make_folder(folder);
   for (const auto& [file, text] : files) write_atomically(folder / file, text);
 
-  std::cout << "wrote " << name << "/; the " << kind << " is in " << name
-            << ".cpp. To build, test and use it:\n\n"
-            << "  cmake -S " << name << " -B " << name << "/build\n"
-            << "  cmake --build " << name << "/build\n"
-            << "  ctest --test-dir " << name << "/build --output-on-failure\n"
-            << "  dtengine run " << name << "/config.yaml\n";
+  print(concat("wrote ", name, "/; the ", kind, " is in ", name, ".cpp. To build, test and use it:\n\n",
+               "  cmake -S ", name, " -B ", name, "/build\n", "  cmake --build ", name, "/build\n",
+               "  ctest --test-dir ", name, "/build --output-on-failure\n", "  dtengine run ", name,
+               "/config.yaml\n"));
   return 0;
 }
 

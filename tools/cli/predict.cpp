@@ -1,14 +1,14 @@
 #include <spdlog/spdlog.h>
 
-#include <iostream>
-#include <set>
-
 #include "dtengine/tuning.h"
-#include "engine/datasets/image_paths.h"
 #include "engine/images/drawing.h"
+#include "engine/report/console.h"
+#include "engine/train/output_guard.h"
 #include "engine/train/prediction.h"
+#include "engine/train/prediction_inputs.h"
 #include "engine/train/predictor.h"
 #include "engine/util/exit_status.h"
+#include "engine/util/unicode.h"
 #include "tools/cli/commands.h"
 
 namespace dtengine::cli {
@@ -17,41 +17,20 @@ namespace {
 /// Weaker detections are for scoring, not for looking at.
 constexpr double kLeastScoreToShow = 0.5;
 
-struct Inputs {
-  std::vector<fs::path> images;
-  std::vector<std::string> overrides;
-};
-
-/// A word with a '=' is an override, unless there is such a file.
-Inputs sort_out(const std::vector<std::string>& words) {
-  Inputs inputs;
-  for (const std::string& word : words) {
-    if (is_folder(word)) {
-      for_each_file(word, [&](const fs::path& file) {
-        if (is_image_file(file)) inputs.images.push_back(file);
-      });
-    } else if (word.find('=') != std::string::npos && !file_exists(word)) {
-      inputs.overrides.push_back(word);
-    } else {
-      inputs.images.emplace_back(word);
-    }
-  }
-  if (inputs.images.empty()) throw InputError("no image was given; name files, or folders that have some");
-  return inputs;
-}
-
 class Report {
  public:
   Report(const PredictArguments& arguments, const ModelCard& card) : arguments_(arguments), card_(card) {}
 
-  void add(const fs::path& path, const Picture& picture, const Predictions& predictions) {
+  /// `drawing` may be empty.
+  void add(const fs::path& path, const Picture& picture, const Predictions& predictions,
+           const fs::path& drawing) {
     Json json = {{"image", path.string()}};
-    text_ = path.string() + ":";
+    text_ = printable(path.string()) + ":";
     if (predictions.logits.defined())
       add_classes(predictions.logits[0].to(at::kCPU, at::kDouble).contiguous(), json);
     if (!predictions.objects.empty()) add_instances(predictions.objects.front(), json);
-    std::cout << (arguments_.json ? json_text(json) : text_) << '\n' << std::flush;
-    if (!arguments_.drawings.empty()) draw(path, picture, predictions, json);
+    print(concat((arguments_.json ? json_text(json) : text_), '\n'));
+    if (!drawing.empty()) draw(drawing, picture, predictions, json);
   }
 
  private:
@@ -60,7 +39,7 @@ class Report {
     for (int64_t i = 0; i < std::min<int64_t>(arguments_.top, logits.numel()); ++i) {
       const std::string name = card_.class_name(labels[i].item<int64_t>());
       json["classes"].push_back({{"name", name}, {"score", scores[i].item<double>()}});
-      text_ += fmt::format("  {} {:.4f}", name, scores[i].item<double>());
+      text_ += fmt::format("  {} {:.4f}", printable(name), scores[i].item<double>());
     }
     if (!arguments_.logits) return;
     const std::span values(logits.const_data_ptr<double>(), logits.numel());
@@ -84,8 +63,8 @@ class Report {
       Json& entry = json["instances"].emplace_back(
           Json{{"name", name}, {"score", object.score}, {"box", {left, top, right, bottom}}});
       if (object.mask.is_defined()) entry["mask"] = mask_json(object.mask);
-      text_ += fmt::format("\n  {} {:.2f}  [{:.0f}, {:.0f}, {:.0f}, {:.0f}]", name, object.score, left, top,
-                           right, bottom);
+      text_ += fmt::format("\n  {} {:.2f}  [{:.0f}, {:.0f}, {:.0f}, {:.0f}]", printable(name), object.score,
+                           left, top, right, bottom);
     }
     if (json["instances"].empty()) text_ += "  nothing found";
   }
@@ -100,31 +79,27 @@ class Report {
     }
     for (const auto& objects : predictions.objects)
       draw_objects(image, strong_ones(objects, kLeastScoreToShow), card_.class_names);
-    save_image(new_name(path), image);
-  }
-
-  /// Never that of the image itself, nor of an earlier drawing.
-  fs::path new_name(const fs::path& image) {
-    for (int copy = 1;; ++copy) {
-      const fs::path name =
-          arguments_.drawings / concat(image.stem().string(), copy > 1 ? concat('-', copy) : "", ".png");
-      const bool is_among_images =
-          file_exists(name) && fs::equivalent(arguments_.drawings, fs::absolute(image).parent_path());
-      if (!is_among_images && drawn_.insert(name).second) return name;
-    }
+    save_image(path, image);
   }
 
   const PredictArguments& arguments_;
   const ModelCard& card_;
   std::string text_;
-  std::set<fs::path> drawn_;
 };
 
 }  // namespace
 
 int predict_images(const PredictArguments& arguments) {
-  const Inputs inputs = sort_out(arguments.target.overrides);
-  Predictor predictor(open_target(arguments.target.path, arguments.target.best), inputs.overrides);
+  const auto inputs = PredictionInputs::from(arguments.target.overrides, arguments.drawings);
+  const Target target = open_target(arguments.target.path, arguments.target.best);
+  Predictor predictor(target, inputs.overrides);
+  std::vector<fs::path> drawings(inputs.images.size());
+  if (!arguments.drawings.empty()) {
+    drawings = inputs.mirrored_in(arguments.drawings);
+    OutputGuard guard = guard_inputs(target, predictor.config());
+    guard.protect(inputs.images);
+    for (const fs::path& drawing : drawings) guard.require_free(drawing, OutputGuard::Kind::kDrawing);
+  }
   if (!predictor.has_weights())
     spdlog::warn("the config has no 'weights', so the model is untrained; to use a run, give its folder");
   predictor.fuse();
@@ -132,10 +107,11 @@ int predict_images(const PredictArguments& arguments) {
 
   Report report(arguments, predictor.card());
   int status = 0;
-  for (const fs::path& path : inputs.images) {
+  for (size_t i = 0; i < inputs.images.size(); ++i) {
+    const fs::path& path = inputs.images[i];
     try {
       const Picture picture = predictor.open(path);
-      report.add(path, picture, predictor.predict(picture));
+      report.add(path, picture, predictor.predict(picture), drawings[i]);
     } catch (const InputError& error) {
       spdlog::error("{}: {}", path.string(), error.what());
       status = kExitBadInput;

@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <iostream>
 #include <map>
 
 #include "engine/config/option_list.h"
+#include "engine/report/console.h"
 #include "engine/train/config.h"
 #include "tools/cli/commands.h"
 
@@ -39,8 +39,8 @@ Rows rows_of(const std::vector<ListedOption>& options) {
 }
 
 void print_rows(const Rows& rows) {
-  if (!rows.empty()) std::cout << "\n| Key | Default | Type | Meaning |\n|---|---|---|---|\n";
-  for (const std::string& row : rows) std::cout << row;
+  if (!rows.empty()) print("\n| Key | Default | Type | Meaning |\n|---|---|---|---|\n");
+  for (const std::string& row : rows) print(row);
 }
 
 /// Options that all of the kind have are given once.
@@ -52,11 +52,11 @@ void print_kind(const std::string& kind, const std::map<std::string, const Regis
   for (const auto& own : rows)
     std::erase_if(common, [&](const std::string& row) { return !has(own.second, row); });
 
-  std::cout << "\n## Kind: " << kind << (common.empty() ? "\n" : "\n\nAll of them take:\n");
+  print(concat("\n## Kind: ", kind, (common.empty() ? "\n" : "\n\nAll of them take:\n")));
   print_rows(common);
   for (auto& [name, own] : rows) {
     std::erase_if(own, [&](const std::string& row) { return has(common, row); });
-    std::cout << "\n### " << name << "\n\n" << markdown_text(entries.at(name)->summary) << ".\n";
+    print(concat("\n### ", name, "\n\n", markdown_text(entries.at(name)->summary), ".\n"));
     print_rows(own);
   }
 }
@@ -64,10 +64,11 @@ void print_kind(const std::string& kind, const std::map<std::string, const Regis
 }  // namespace
 
 int reference() {
-  std::cout << "# Reference\n\n"
-               "`dtengine reference` prints this page from the declared options. A *free* key may change\n"
-               "when a run resumes, and `N` stands for the index of a list's item.\n\n"
-               "## Config\n";
+  print(
+      "# Reference\n\n"
+      "`dtengine reference` prints this page from the declared options. A *free* key may change\n"
+      "when a run resumes, and `N` stands for the index of a list's item.\n\n"
+      "## Config\n");
   Config config;
   Schema schema;
   config.declare(schema);

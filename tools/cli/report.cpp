@@ -1,8 +1,8 @@
-#include <iostream>
-
 #include "dtengine/error.h"
 #include "dtengine/text.h"
 #include "engine/page/page.h"
+#include "engine/report/console.h"
+#include "engine/train/output_guard.h"
 #include "tools/cli/commands.h"
 
 namespace dtengine::cli {
@@ -13,8 +13,12 @@ int report(const ReportArguments& arguments) {
   if (out.empty()) out = runs.size() == 1 ? runs.front().report() : "comparison.html";
   if (const std::string ending = lower_case(out.extension().string()); ending != ".html" && ending != ".htm")
     throw InputError("--out " + display_path(out) + ": end the name with .html");
-  write_page(runs, out);
-  std::cout << "wrote " << display_path(out) << '\n';
+  const bool is_runs_own_report =
+      runs.size() == 1 && out.filename() == runs.front().report().filename() &&
+      File::identity(fs::absolute(out).parent_path()) == File::identity(runs.front().path());
+  if (!is_runs_own_report) OutputGuard().require_free(out, OutputGuard::Kind::kPage);
+  write_page(runs, out, arguments.no_images ? Pictures::kLeftOut : Pictures::kShown);
+  print(concat("wrote ", display_path(out), '\n'));
   return 0;
 }
 

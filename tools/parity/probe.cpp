@@ -180,7 +180,7 @@ NamedTensors time_opening(const fs::path& path, const fs::path& /*input*/) {
   const Stopwatch watch;
   SampleSource source(loaded.config.data, Split::kValidation);
   source.use_classes(source.info().class_names);
-  source.fingerprint();
+  source.label_hash();
   return {{"seconds", at::tensor(watch.seconds())},
           {"samples", at::tensor(source.info().size)},
           {"held_mb", at::tensor(megabytes("VmRSS:") - before)},

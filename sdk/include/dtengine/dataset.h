@@ -52,6 +52,13 @@ struct SampleFacts {
   std::vector<int64_t> object_labels;
 };
 
+/// What tells a sample from a changed one, wherever the data set lies.
+struct SampleOrigin {
+  std::filesystem::path file;  ///< The image, if it has a file of its own.
+  std::string name;            ///< Within the data set, so the same after a move.
+  uint64_t digest = 0;         ///< Of what the file and the labels leave out, such as boxes.
+};
+
 /// How an annotation file refers to an image or a class.
 using SourceId = std::variant<int64_t, std::string>;
 
@@ -90,6 +97,8 @@ class Dataset {
   virtual StoredSample read(int64_t index) const = 0;
   /// How the user can find the sample: as a rule, its file's path.
   virtual std::string name_of(int64_t index) const = 0;
+  /// Lets a resume notice changed data without reading all of it.
+  virtual SampleOrigin origin(int64_t index) const { return {.file = name_of(index)}; }
   /// For saved detections.
   virtual SourceId id_of(int64_t index) const { return index; }
 };

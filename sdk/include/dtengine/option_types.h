@@ -9,6 +9,7 @@
 
 #include "dtengine/image.h"
 #include "dtengine/length.h"
+#include "dtengine/text.h"
 #include "dtengine/value.h"
 
 namespace dtengine {
@@ -96,7 +97,7 @@ struct OptionType<AutoCount> : ScalarOptionType<AutoCount> {};
 struct Location {
   std::string text;
 
-  bool is_address() const { return !text.starts_with('/') && text.find("://") != std::string::npos; }
+  bool is_address() const { return dtengine::is_address(text); }
 };
 
 template <>

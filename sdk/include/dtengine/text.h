@@ -27,4 +27,11 @@ std::string number_text(double number);
 
 std::string lower_case(std::string_view text);
 
+/// Whether it starts with a scheme, such as "https://".
+bool is_address(std::string_view text);
+/// An address as it may be shown and stored: without its user, password and query. Other text is unchanged.
+std::string public_address(std::string_view address);
+/// The same for each address within a message.
+std::string without_secrets(std::string_view message);
+
 }  // namespace dtengine

@@ -10,9 +10,14 @@
 namespace dtengine {
 
 struct Place {
+  /// Only what the user wrote or named as a config may act on the machine. A run's folder that is a target
+  /// may name its data, and a weights file may name nothing.
+  enum class Author : uint8_t { kUser, kRunFolder, kWeightsFile };
+
   std::string source;            ///< A file's name, or "command line".
   int line = 0;                  ///< From 1; 0 if there is none.
   std::filesystem::path folder;  ///< Where relative paths start.
+  Author author = Author::kUser;
 
   /// "train.yaml:12"
   std::string text() const;
@@ -67,7 +72,7 @@ class Problems {
   /// Removes the problems with `key` and with keys inside it, and gives their messages.
   std::vector<std::string> take(std::string_view key);
 
-  /// Throws an InputError with a line for each problem.
+  /// Throws an InputError with a line for each problem, or for the first few dozen.
   void throw_if_any() const;
 
  private:

@@ -1,0 +1,199 @@
+#include "engine/train/opening.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "engine/config/difference.h"
+#include "engine/config/stored.h"
+#include "engine/model/weights_source.h"
+#include "engine/plugins/loader.h"
+#include "engine/plugins/trust.h"
+#include "engine/report/attempt_log.h"
+#include "engine/report/console.h"
+#include "engine/report/run_history.h"
+
+namespace dtengine {
+namespace {
+
+/// Nothing if the file is missing or damaged.
+std::optional<int64_t> step_of_weights(const fs::path& file) {
+  try {
+    if (file_exists(file)) return read_weights_file(file).step;
+  } catch (const InputError& error) {
+    spdlog::warn("{}", error.what());
+  }
+  return std::nullopt;
+}
+
+void trust_plugins_of(const Config& config) {
+  for (const fs::path& path : config.plugin_paths) {
+    if (file_exists(path)) trust_libraries(libraries_at(path));
+  }
+}
+
+}  // namespace
+
+Opening::Opening(const Job& job, LoadedConfig loaded, const RunFlags& flags)
+    : job_(job),
+      folder_(loaded.config.output_dir),
+      launch_(Launch::from(environment_variables(), stored_text(loaded.config.resolved()))) {
+  bool restarts = false;
+  const bool knows_folder = !loaded.problems.affect("output_dir");
+  job.together("claim of the folder", [&] {
+    if (!job.is_root() || !knows_folder || !folder_.holds_a_run()) return;
+    folder_.lock();
+    restarts = starts_again(flags);
+  });
+  restarts = job.host().exchange(restarts ? "yes" : "no", "whether the run starts again").front() == "yes";
+
+  std::optional<SavedRun> saved;
+  job.together("resume", [&] {
+    if (restarts || !knows_folder) return;
+    saved = SavedRun::find(folder_, loaded.registry);
+    if (saved) return adapt_config(loaded, *saved, flags);
+    if (!folder_.is_locked() || !has_saved_before(folder_)) return;
+    throw InputError(
+        display_path(folder_.path()) +
+        " has a run's weights or history, but no checkpoint to resume from; use --restart, which "
+        "moves them aside, or set output_dir to a new folder");
+  });
+  job.require_same(
+      {{"checkpoint", saved ? saved->identity() : "no checkpoint"}},
+      "the ranks do not see the same checkpoint",
+      "Put output_dir on a file system that every machine shares, or copy rank 0's folder to the others.");
+
+  const SavedRun* resumed = saved ? &*saved : nullptr;
+  experiment_ = std::make_unique<Experiment>(job, std::move(loaded), std::nullopt, resumed);
+  Provenance provenance;
+  if (saved) state_ = saved->state;
+  job.together("look at the data", [&] {
+    if (job.is_root()) provenance = take_provenance(resumed);
+  });
+  share_changes();
+
+  job.together("claim of the folder", [&] {
+    require_consent(changes_, flags);
+    if (!job.is_root()) return;
+    if (!folder_.is_locked()) {
+      folder_.lock();
+      if (folder_.holds_a_run())
+        throw InputError("another run has just used " + display_path(folder_.path()) +
+                         "; give the command again");
+    }
+    if (restarts) move_aside(folder_);
+    trust_plugins_of(experiment_->config());
+  });
+  checkpointer_ = std::make_unique<Checkpointer>(*experiment_, folder_, std::move(provenance));
+  const int64_t batches_per_epoch = experiment_->order().batches_per_epoch();
+  state_.timeline = saved ? state_.timeline.rescaled(state_.step, batches_per_epoch)
+                          : Timeline{.batches_per_epoch = batches_per_epoch};
+  if (!saved) return;
+
+  job.together("resume", [&] { checkpointer_->restore(*saved, changes_); });
+  if (!changes_.empty()) spdlog::warn("resuming with changed settings:{}", changes_text(changes_));
+  if (keep_scores(changes_, experiment_->config())) return;
+  spdlog::warn(
+      "the scores so far no longer hold, so the model is evaluated again, and the best and patience start "
+      "anew");
+  state_.standing = {};
+  state_.last_evaluated_step = std::min(state_.last_evaluated_step, state_.step - 1);
+  state_.owes_evaluation = true;
+}
+
+Json Opening::earlier_result() const {
+  if (!job_.is_root() || !changes_.empty() || state_.step == 0) return nullptr;
+  Json result = read_json_if_whole(folder_.result());
+  const bool has_finished =
+      result.is_object() && result["step"] >= state_.step && result["epoch"].is_number() &&
+      std::ranges::any_of(kFinishedStatuses,
+                          [&](Status status) { return result["status"] == status_name(status); });
+  if (!has_finished || result["step"] != step_of_weights(folder_.final_weights()).value_or(0) ||
+      (state_.standing.best && !step_of_weights(folder_.best_weights())))
+    return nullptr;
+  return result;
+}
+
+void Opening::prepare_folder() const {
+  if (!job_.is_root()) return;
+  // A run that starts again, or from an older checkpoint, may have weights that it will not come to again.
+  const bool has_others_weights = state_.step == 0 ? file_exists(folder_.best_weights())
+                                                   : step_of_weights(folder_.final_weights()) > state_.step;
+  if (!changes_.empty() || has_others_weights) keep_as_earlier(folder_, state_.standing.best.has_value());
+  checkpointer_->rewind_folder(state_);
+  copy_log_to(folder_.log());
+  if (!changes_.empty()) checkpointer_->save(state_);  // So that the changes need consent only once.
+}
+
+/// A launcher that restarts a job repeats the flags, and must not throw its progress away.
+bool Opening::starts_again(const RunFlags& flags) const {
+  if (!flags.restart) return false;
+  std::vector<Launch::Jobs> earlier;
+  for (const Json& attempt : read_attempts(folder_)) {
+    Launch::Jobs& jobs = earlier.emplace_back();
+    const Json listed = attempt.value("jobs", Json::object());
+    for (const auto& [job, number] : listed.items())
+      jobs[job] = number.is_string() ? number.get<std::string>() : "";
+  }
+  if (!launch_.repeats(earlier)) return true;
+  spdlog::warn(
+      "this job has started the run before, so it resumes in spite of --restart; to start again, set "
+      "DTENGINE_JOB_ID to a new value");
+  return false;
+}
+
+void Opening::adapt_config(LoadedConfig& loaded, const SavedRun& saved, const RunFlags& flags) const {
+  if (loaded.problems.count() > 0) return;  // The experiment reports them.
+  keep_started_values(loaded, saved);
+  require_same_start(loaded.config, saved);
+  // Another model may not even be built from the checkpoint, and that error would hide the cause.
+  const Changes changes = config_changes(loaded.config, saved);
+  if (std::ranges::any_of(changes, [](const Change& change) {
+        return is_within(change.key, "model") || is_within(change.key, "blocks");
+      }))
+    require_consent(changes, flags);
+}
+
+/// Finds the changes on the way.
+Provenance Opening::take_provenance(const SavedRun* saved) {
+  const SampleSource* val = experiment_->val_data();
+  Provenance now{.given_keys = experiment_->given_keys(),
+                 .start_checksums = experiment_->network().checksums,
+                 .train = take_fingerprint(experiment_->train_feed().source),
+                 .val = val != nullptr ? take_fingerprint(*val) : Fingerprint()};
+  if (saved == nullptr) return now;
+
+  changes_ = config_changes(experiment_->config(), *saved);
+  std::ranges::move(data_changes(*experiment_, now, *saved, state_), std::back_inserter(changes_));
+  now.start_checksums = saved->provenance.start_checksums;
+  // A run's own config.yaml spells out every key, which does not make them the user's choice.
+  std::erase_if(now.given_keys, [&](const std::string& key) {
+    return !saved->provenance.given_keys.contains(key) &&
+           std::ranges::none_of(changes_, [&](const Change& change) {
+             return is_within(key, change.key) || is_within(change.key, key);
+           });
+  });
+  return now;
+}
+
+/// Only rank 0 has looked at every file.
+void Opening::share_changes() {
+  Json own = {{"state", json_text(state_.to_json())}, {"changes", Json::array()}};
+  for (const auto& [key, text] : changes_) own["changes"].push_back({key, text});
+  const Json roots =
+      Json::parse(job_.host().exchange(job_.is_root() ? json_text(own) : "", "changes").front());
+  if (job_.is_root()) return;
+  state_ = RunState::from_text(roots.at("state"));
+  for (const Json& change : roots.at("changes"))
+    changes_.push_back({.key = change.at(0), .text = change.at(1)});
+}
+
+void Opening::require_consent(const Changes& changes, const RunFlags& flags) const {
+  if (changes.empty() || flags.allow_changes) return;
+  throw InputError(concat("the run in ", display_path(folder_.path()),
+                          " was made with other settings:", changes_text(changes),
+                          "\nAdd --allow-changes to resume with the new ones, or --restart to start again, "
+                          "or set another output_dir."));
+}
+
+}  // namespace dtengine
