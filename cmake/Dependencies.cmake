@@ -14,19 +14,24 @@ find_package(Crc32c REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(PNG REQUIRED)
 find_package(JPEG REQUIRED)
+find_package(GIF 5 REQUIRED)
+find_package(Iconv REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(pugixml REQUIRED)
 # Without it, as on a host that has no network, weights cannot be downloaded.
 find_package(CURL 7.85)
+# Without it, AVIF files are named as what they are, and not read. Its codecs are large.
+find_package(libavif 1.0 QUIET)
 
 # These come with no CMake package on some systems, or with one that needs all that they were built with.
 function(find_plain_library name header)
-  find_path(${name}_INCLUDE_DIR ${header} REQUIRED)
+  find_path(${name}_INCLUDE_DIR ${header} ${ARGN} REQUIRED)
   find_library(${name}_LIBRARY ${name} REQUIRED)
   add_library(plain::${name} UNKNOWN IMPORTED)
   set_target_properties(plain::${name} PROPERTIES
     IMPORTED_LOCATION "${${name}_LIBRARY}" INTERFACE_INCLUDE_DIRECTORIES "${${name}_INCLUDE_DIR}")
 endfunction()
+find_plain_library(openjp2 openjpeg.h PATH_SUFFIXES openjpeg-2.5)
 find_plain_library(tiff tiffio.h)
 find_plain_library(utf8proc utf8proc.h)
 find_plain_library(webp webp/decode.h)

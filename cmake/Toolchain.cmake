@@ -28,6 +28,9 @@ if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
   add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
 endif()
 
+# Released builds of LibTorch have it, and the layout of some of its classes, such as RecordFunction, depends on it.
+add_compile_definitions(NDEBUG)
+
 # The libtorch.so of pip's wheel exports its own copies of std::filesystem's functions, and remove_all's
 # crashes. The real ones win if libstdc++ is linked ahead of it.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" OR TARGET torch_cuda)

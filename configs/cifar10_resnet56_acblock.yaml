@@ -12,6 +12,6 @@ data:
     transforms: [{name: center_crop, size: 32}]
   normalize: {mean: [0.4914, 0.4822, 0.4465], std: [0.2470, 0.2435, 0.2616]}
 
-optimizer: {name: sgd, lr: 0.1, momentum: 0.9, weight_decay: 1e-4}
+optimizer: {name: sgd, lr: 0.2, momentum: 0.9, weight_decay: 1e-4, groups: [{match: "*.bias", lr_scale: 2}]}
 schedule: cosine
-train: {length: 400 epochs, log_every: 100 steps}
+train: {length: 400 epochs, log_every: 100 steps, sync_bn: false}

@@ -18,5 +18,5 @@ optimizer:
   decay_norms: false
   groups: [{match: fc, lr_scale: 10}]  # The head is new, and has further to go.
 schedule: {name: cosine, warmup: {length: 1 epoch}}
-train: {length: 10 epochs, log_every: 10 steps}
+train: {length: 10 epochs, log_every: 10 steps, sync_bn: true}
 eval: {metrics: [accuracy, confusion]}

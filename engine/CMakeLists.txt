@@ -31,8 +31,13 @@ else()
   set(http_source download/absent.cpp)
 endif()
 
-engine_library(util PRIVATE boost_dll plain::utf8proc simdjson::simdjson)
-engine_library(images USES util PRIVATE JPEG::JPEG PNG::PNG ZLIB::ZLIB plain::tiff plain::webp plain::webpdemux)
+engine_library(util PRIVATE boost_dll plain::utf8proc simdjson::simdjson Iconv::Iconv)
+engine_library(images USES util
+  PRIVATE JPEG::JPEG PNG::PNG ZLIB::ZLIB GIF::GIF plain::openjp2 plain::tiff plain::webp plain::webpdemux
+          $<TARGET_NAME_IF_EXISTS:avif>)
+if(TARGET avif)
+  target_compile_definitions(engine_images PRIVATE DTENGINE_HAS_LIBAVIF)
+endif()
 engine_library(config USES util PRIVATE yaml-cpp::yaml-cpp)
 engine_library(plugins USES util PRIVATE boost_dll)
 engine_library(report USES util config PRIVATE Crc32c::crc32c)
@@ -48,7 +53,7 @@ engine_library(transforms USES util images)
 engine_library(data TENSORS USES util images device PRIVATE Threads::Threads Crc32c::crc32c)
 engine_library(optim TENSORS USES util)
 engine_library(checkpoint TENSORS USES util PRIVATE Crc32c::crc32c ZLIB::ZLIB)
-engine_library(model TENSORS USES util config report download checkpoint)
+engine_library(model TENSORS USES util config report download transforms checkpoint)
 engine_library(profile TENSORS USES util)
 engine_library(train TENSORS
   USES util images config plugins report page device distributed datasets transforms data optim checkpoint model profile

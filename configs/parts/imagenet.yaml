@@ -9,5 +9,5 @@ data:
     transforms: [{name: resize, size: 256}, {name: center_crop, size: 224}]
   normalize: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
 
-train: {log_every: 100 steps}
+train: {log_every: 100 steps, sync_bn: false}  # As the published recipes have it.
 checkpoint: {every: 1000 steps}

@@ -15,41 +15,22 @@ using Kind = PickleNode::Kind;
 constexpr size_t kMostValues = 8'000'000;
 constexpr size_t kLongestName = 200;
 
+/// Nothing is called here, so the classes of configs and logs that trainers save beside weights do no harm.
+/// But a file that would start a program in Python is no checkpoint, and its user should know.
 bool is_harmless(const std::string& name) {
-  static const std::set<std::string> kNames = {"collections.OrderedDict",
-                                               "collections.defaultdict",
-                                               "collections.Counter",
-                                               "argparse.Namespace",
-                                               "_codecs.encode",
-                                               "pathlib.PosixPath",
-                                               "pathlib.WindowsPath",
-                                               "pathlib._local.PosixPath",
-                                               "pathlib._local.WindowsPath",
-                                               "numpy.dtype",
-                                               "numpy.ndarray",
-                                               "numpy.core.multiarray.scalar",
-                                               "numpy._core.multiarray.scalar",
-                                               "numpy.core.multiarray._reconstruct",
-                                               "numpy._core.multiarray._reconstruct",
-                                               "torch.Size",
-                                               "torch.device",
-                                               "torch.torch_version.TorchVersion",
-                                               "torch.storage.UntypedStorage",
-                                               "torch._utils._rebuild_tensor",
-                                               "torch._utils._rebuild_tensor_v2",
-                                               "torch._utils._rebuild_parameter",
-                                               "torch._utils._rebuild_parameter_with_state",
-                                               "torch.float16",
-                                               "torch.bfloat16",
-                                               "torch.float32",
-                                               "torch.float64"};
-  static const std::set<std::string> kBuiltins = {"set",       "frozenset", "dict",  "list",
-                                                  "int",       "long",      "float", "bytes",
-                                                  "bytearray", "complex",   "slice", "range"};
-  const size_t dot = name.rfind('.');
-  const std::string module = name.substr(0, dot);
-  return kNames.contains(name) || (module == "torch" && name.ends_with("Storage")) ||
-         ((module == "builtins" || module == "__builtin__") && kBuiltins.contains(name.substr(dot + 1)));
+  static const std::set<std::string> kSystemModules = {
+      "os",         "posix",    "nt",        "subprocess", "sys",
+      "socket",     "shutil",   "importlib", "runpy",      "pty",
+      "webbrowser", "ctypes",   "marshal",   "pickle",     "_pickle",
+      "code",       "pdb",      "bdb",       "timeit",     "pip",
+      "urllib",     "requests", "http",      "asyncio",    "multiprocessing"};
+  static const std::set<std::string> kBuiltins = {
+      "set",     "frozenset", "dict",      "list",    "tuple", "int",   "long",   "float",  "bool",   "str",
+      "unicode", "bytes",     "bytearray", "complex", "slice", "range", "xrange", "object", "getattr"};
+  const std::string module = name.substr(0, name.find('.'));
+  if (module == "builtins" || module == "__builtin__")
+    return kBuiltins.contains(name.substr(module.size() + 1));
+  return !kSystemModules.contains(module);
 }
 
 /// The opcodes are those of Python's pickletools, protocols 2 to 5.
@@ -172,7 +153,7 @@ class Machine {
   bool call() {
     const PickleNode* arguments = pop();
     const PickleNode* function = pop();
-    if (function->kind != Kind::kGlobal || arguments->items.size() > 16) fail("a call is malformed");
+    if (function->kind != Kind::kGlobal || arguments->items.size() > 16) return push({.kind = Kind::kCall});
     if (function->text != "collections.OrderedDict")
       return push({.kind = Kind::kCall, .text = function->text, .items = arguments->items});
     push({.kind = Kind::kMap});
@@ -222,6 +203,9 @@ class Machine {
         const auto names = pop(2);
         return push_global(names[0]->text, names[1]->text);
       }
+      case 0x92:  // With keyword arguments.
+        pop();
+        return call();
       case 'R':
       case 0x81:
         return call();

@@ -31,7 +31,7 @@ struct PickleNode {
 class Pickle {
  public:
   /// Takes one pickle from the start of `bytes`, and leaves the rest. Throws InputError if it is damaged, or
-  /// if it names anything but tensors and the plain types that checkpoints keep beside them.
+  /// if it names a function that acts on the system.
   explicit Pickle(Bytes& bytes);
   Pickle(const Pickle&) = delete;
   Pickle& operator=(const Pickle&) = delete;

@@ -12,7 +12,17 @@ inline constexpr const char* kTorchMetadataRecord = "dtengine.json";
 
 bool is_torch_file(Bytes start);
 
-/// The state_dict, bare or under a key such as "state_dict" or "model". Throws InputError with the reason.
+/// Of a trainer's checkpoint, the metadata has whichever of these it states.
+inline constexpr const char* kEntryKey =
+    "entry";  ///< The key that the tensors were under, if they were under one.
+inline constexpr const char* kClassNamesKey = "class_names";
+inline constexpr const char* kArchitectureKey = "architecture";
+inline constexpr const char* kStyleKey =
+    "style";  ///< "caffe" for OpenMMLab's ResNets with the stride in their first layer.
+inline constexpr const char* kOldFormatKey = "old_format";
+
+/// The state_dict, bare or under any key. If there are several, each tensor's name starts with its key.
+/// Throws InputError with the reason.
 TensorFile parse_torch_file(Bytes file);
 
 /// A file that `torch.load(..., weights_only=True)` reads as a state_dict.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 
 #include "dtengine/error.h"
 #include "engine/checkpoint/pickle.h"
@@ -90,37 +91,115 @@ at::Tensor rebuild(const PickleNode& call, const StorageReader& read_storage) {
   return tensor.to(id.type);
 }
 
-const PickleNode* entry(const PickleNode& map, std::string_view key) {
-  for (size_t i = 0; map.kind == Kind::kMap && i + 1 < map.items.size(); i += 2) {
-    if (map.items[i]->text == key && map.items[i + 1]->kind == Kind::kMap) return map.items[i + 1];
+/// From a list of names, or a map between names and labels either way round. Empty if it is neither.
+std::vector<std::string> class_names_in(const PickleNode& node) {
+  const size_t step = node.kind == Kind::kMap ? 2 : 1;
+  std::vector<std::string> names(node.kind == Kind::kCall ? 0 : node.items.size() / step);
+  for (size_t i = 0; i < names.size(); ++i) {
+    const PickleNode* name = node.items[i * step];
+    const PickleNode* label = node.items[(i * step) + step - 1];
+    if (name->kind == Kind::kInteger) std::swap(name, label);
+    const size_t place = step == 2 ? label->integer : i;
+    if (name->kind != Kind::kText || place >= names.size() || !names[place].empty()) return {};
+    names[place] = name->text.substr(0, 1000);
   }
-  return nullptr;
+  return names;
 }
 
-NamedTensors state_dict_in(const PickleNode& root, const StorageReader& read_storage) {
-  const PickleNode* map = &root;
-  for (const char* key :
-       {"model", "state_dict", "model_state_dict", "model_state", "net", "module", "model"}) {
-    if (const PickleNode* inner = entry(*map, key)) map = inner;
+/// Gathers a checkpoint's state_dicts, and what it says about them.
+class CheckpointWalk {
+ public:
+  CheckpointWalk(const PickleNode& root, StorageReader read_storage)
+      : read_storage_(std::move(read_storage)) {
+    for_each_entry(root, [&](const std::string& key, const PickleNode&) { top_keys_.push_back(key); });
+    walk(root, "", 0);
+    if (!state_dicts_.empty()) return;
+    if (root.kind == Kind::kCall) {
+      throw InputError("it holds a whole '" + root.text +
+                       "', and no code from a file is run; if you trust the file, load it in "
+                       "Python and save only the weights, with torch.save(model.state_dict(), ...)");
+    }
+    throw InputError(concat("it holds no state_dict",
+                            top_keys_.empty() ? "" : "; its keys are " + join(top_keys_, 8),
+                            ". Save one with torch.save(model.state_dict(), ...)"));
   }
-  NamedTensors tensors;
-  std::vector<std::string> other_keys;
-  for (size_t i = 0; map->kind == Kind::kMap && i + 1 < map->items.size(); i += 2) {
-    const std::string name = map->items[i]->text.substr(0, 1000);
-    try {
-      if (const PickleNode* call = tensor_call(map->items[i + 1])) {
-        tensors[name] = rebuild(*call, read_storage);
-      } else if (other_keys.size() < 20) {
-        other_keys.push_back(name);
-      }
-    } catch (const InputError&) {
-      rethrow_with_context("tensor '" + name + "'");
+
+  TensorFile file() {
+    // A lone number beside the weights, such as the best score, is no state_dict.
+    std::erase_if(state_dicts_, [kept = largest()](const auto& entry) {
+      return entry.first != kept && are_scalars(entry.second);
+    });
+    if (state_dicts_.size() == 1 && !state_dicts_.begin()->first.empty())
+      metadata_[kEntryKey] = state_dicts_.begin()->first;
+    TensorFile file{.metadata = metadata_};
+    for (const auto& [prefix, tensors] : state_dicts_)
+      add_with_prefix(file.tensors, state_dicts_.size() > 1 ? prefix : "", tensors);
+    return file;
+  }
+
+ private:
+  static constexpr int kDeepest = 3;
+
+  template <class Visit>
+  static void for_each_entry(const PickleNode& map, const Visit& visit) {
+    for (size_t i = 0; map.kind == Kind::kMap && i + 1 < map.items.size(); i += 2) {
+      const PickleNode& key = *map.items[i];
+      visit(key.kind == Kind::kInteger ? std::to_string(key.integer) : key.text.substr(0, 1000),
+            *map.items[i + 1]);
     }
   }
-  if (!tensors.empty()) return tensors;
-  throw InputError(concat("it holds no state_dict, bare or under 'state_dict' or 'model'",
-                          other_keys.empty() ? "" : "; its keys are " + join(other_keys, 8)));
-}
+
+  static bool are_scalars(const NamedTensors& tensors) {
+    return std::ranges::all_of(tensors, [](const auto& entry) { return entry.second.numel() <= 1; });
+  }
+
+  std::string largest() const {
+    return std::ranges::max_element(state_dicts_, {}, [](const auto& entry) { return entry.second.size(); })
+        ->first;
+  }
+
+  /// MMEngine and Lightning put the average under "state_dict", and the weights that were being trained
+  /// beside it.
+  bool is_training_state(const std::string& key) const {
+    const auto has = [&](const char* part) { return key.find(part) != std::string::npos; };
+    return has("optim") || has("scheduler") || has("scaler") || has("rng") || key == "callbacks" ||
+           key == "loops" || key == "current_model_state" ||
+           (key == "ema_state_dict" && std::ranges::count(top_keys_, "meta") > 0);
+  }
+
+  void walk(const PickleNode& map, const std::string& prefix, int depth) {
+    if (!visited_.insert(&map).second) return;
+    for_each_entry(map, [&](const std::string& key, const PickleNode& value) {
+      if (const PickleNode* call = tensor_call(&value)) {
+        try {
+          state_dicts_[prefix][key] = rebuild(*call, read_storage_);
+        } catch (const InputError&) {
+          rethrow_with_context("tensor '" + key + "'");
+        }
+        return;
+      }
+      note(key, value);
+      if (depth < kDeepest && !is_training_state(key)) walk(value, prefix + key + '.', depth + 1);
+    });
+  }
+
+  void note(const std::string& key, const PickleNode& value) {
+    static const std::set<std::string> kClassKeys = {"class_to_idx", "idx_to_class", "classes",
+                                                     "class_names",  "label2id",     "id2label"};
+    if (key == "arch" && value.kind == Kind::kText) metadata_[kArchitectureKey] = value.text;
+    if ((key == "cfg" || key == "config") && value.text.find("style='caffe'") != std::string::npos)
+      metadata_[kStyleKey] = "caffe";
+    if (!kClassKeys.contains(lower_case(key)) || metadata_.contains(kClassNamesKey)) return;
+    if (const std::vector<std::string> names = class_names_in(value); !names.empty())
+      metadata_[kClassNamesKey] = json_text(names);
+  }
+
+  StorageReader read_storage_;
+  std::vector<std::string> top_keys_;
+  std::set<const PickleNode*> visited_;
+  std::map<std::string, NamedTensors> state_dicts_;  ///< By their keys, each with a dot after it.
+  std::map<std::string, std::string> metadata_;
+};
 
 TensorFile parse_old_format(Bytes rest) {
   for (int header = 0; header < 3; ++header) Pickle{rest};
@@ -142,10 +221,12 @@ TensorFile parse_old_format(Bytes rest) {
     storages[key->text] = tensor_of_bytes(rest.subspan(8, length));
     rest = rest.subspan(8 + length);
   }
-  return {.tensors = state_dict_in(content.root(), [&](const std::string& key) {
-            if (!storages.contains(key)) throw InputError("its data is missing");
-            return storages[key];
-          })};
+  TensorFile file = CheckpointWalk(content.root(), [&](const std::string& key) {
+                      if (!storages.contains(key)) throw InputError("its data is missing");
+                      return storages[key];
+                    }).file();
+  file.metadata[kOldFormatKey] = "true";
+  return file;
 }
 
 class Archive {
@@ -206,8 +287,9 @@ TensorFile parse_archive(Bytes bytes) {
     throw InputError("it was saved on a big-endian machine; save it again on this one");
   Bytes description = archive.bytes("data.pkl");
   const Pickle content(description);
-  TensorFile file{.tensors = state_dict_in(
-                      content.root(), [&](const std::string& key) { return archive.read("data/" + key); })};
+  TensorFile file = CheckpointWalk(content.root(), [&](const std::string& key) {
+                      return archive.read("data/" + key);
+                    }).file();
   if (archive.has(kTorchMetadataRecord))
     nlohmann::json::parse(as_text(archive.bytes(kTorchMetadataRecord))).get_to(file.metadata);
   return file;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <sstream>
+#include <utility>
 
 #include "dtengine/error.h"
 #include "dtengine/option_types.h"
@@ -115,7 +116,7 @@ std::vector<fs::path> take_bases(Value& own, Problems& problems) {
 /// `chain` holds the files that led to this one.
 Value load(const fs::path& path, std::vector<fs::path> chain, Problems& problems, const FileFilter& filter) {
   const Place place{.source = display_path(path), .line = 1, .folder = fs::absolute(path).parent_path()};
-  Value own = parse_yaml(read_text(path, kLargestConfigBytes), place, problems);
+  Value own = parse_yaml(read_config_text(path), place, problems);
   if (own.is_null()) make_map(own);
   if (!own.is_map())
     throw InputError(place.text() + ": a config is a map of keys and values, such as 'model: resnet'");
@@ -209,7 +210,11 @@ void expand_variables(Value& root, Problems& problems) {
 }
 
 Value* find_key(Value& root, const std::string& key) {
-  Value* node = &root;
+  return const_cast<Value*>(find_key(std::as_const(root), key));
+}
+
+const Value* find_key(const Value& root, const std::string& key) {
+  const Value* node = &root;
   for (const std::string& part : split_key(key)) node = node != nullptr ? node->find(part) : nullptr;
   return node;
 }

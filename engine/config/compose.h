@@ -24,6 +24,7 @@ void apply_overrides(Value& root, std::vector<std::string> overrides, Problems& 
 void expand_variables(Value& root, Problems& problems);
 
 /// Null if there is no such dotted `key`.
+const Value* find_key(const Value& root, const std::string& key);
 Value* find_key(Value& root, const std::string& key);
 
 /// Where the dotted `key` was written, or else the nearest map around it.

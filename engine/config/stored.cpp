@@ -5,6 +5,7 @@
 
 #include "dtengine/error.h"
 #include "dtengine/text.h"
+#include "engine/config/compose.h"
 #include "engine/config/yaml.h"
 #include "engine/util/bytes.h"
 #include "engine/util/files.h"
@@ -14,9 +15,37 @@ namespace {
 
 constexpr std::string_view kVersionKey = "dtengine_config";
 
+void write_in(Value* map, const std::string& key, const char* yaml) {
+  if (map == nullptr || !map->is_map() || (map->find(key) != nullptr && !map->find(key)->is_null())) return;
+  Problems ignored;
+  map->set(key, parse_yaml(yaml, map->place, ignored));
+}
+
+/// What 0.1 did with no option for it.
+void write_in_first_behaviour(Value& stored) {
+  const auto is_named = [](const Value* component, std::string_view name) {
+    return component != nullptr && component->find("name") != nullptr &&
+           component->find("name")->text == name;
+  };
+  write_in(stored.find("data"), "background", "none");
+  write_in(stored.find("data"), "pixel_range", "[0, 65535]");
+  write_in(stored.find("optimizer"), "freeze_statistics", "false");
+  if (is_named(stored.find("model"), "ssd")) write_in(stored.find("model"), "empty_negatives", "0");
+  if (find_key(stored, "data.val.dataset") != nullptr) {
+    write_in(find_key(stored, "data.val"), "allow_overlap", "true");
+    write_in(find_key(stored, "data.val"), "match_classes", "number");
+  }
+  for (Value* dataset : {find_key(stored, "data.train.dataset"), find_key(stored, "data.val.dataset")}) {
+    if (is_named(dataset, "image_folder") || is_named(dataset, "image_list") || is_named(dataset, "voc"))
+      write_in(dataset, "split", "all");
+    if (is_named(dataset, "image_list")) write_in(dataset, "first_label", "0");
+    if (is_named(dataset, "voc")) write_in(dataset, "unannotated", "skip");
+  }
+}
+
 /// Each takes a config from its own version, counted from 1, to the next. One that follows a change of a key
 /// or a default renames the key, or writes in the value that was implied.
-constexpr std::array kUpgrades = {&remove_secrets};
+constexpr std::array kUpgrades = {&remove_secrets, &write_in_first_behaviour};
 constexpr size_t kVersion = kUpgrades.size() + 1;
 
 template <class Tree, class Visit>

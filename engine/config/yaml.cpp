@@ -12,6 +12,8 @@
 
 #include "dtengine/error.h"
 #include "dtengine/text.h"
+#include "engine/util/encoding.h"
+#include "engine/util/files.h"
 #include "engine/util/unicode.h"
 
 namespace dtengine {
@@ -237,11 +239,20 @@ void emit(const Value& value, YAML::Emitter& out) {
 
 }  // namespace
 
+std::string read_config_text(const fs::path& file) {
+  constexpr uint64_t kLargestConfigBytes = 16U << 20U;
+  std::string bytes = read_text(file, kLargestConfigBytes);
+  try {
+    return decode_text(std::move(bytes));
+  } catch (...) {
+    rethrow_with_context(display_path(file));
+  }
+}
+
 Value parse_yaml(const std::string& text, const Place& place, Problems& problems) {
   refuse_far_too_many_values(text, place);
   try {
-    const bool is_wide = text.find('\0') != std::string::npos;  // The end mark must have the same encoding.
-    std::string plain = with_plain_layout(is_wide ? as_utf8(text) : text);
+    std::string plain = with_plain_layout(text);
     if (!plain.ends_with('\n')) plain += '\n';
     std::istringstream stream(concat(plain, kEndMark, '\n'));
     YAML::Parser parser(stream);

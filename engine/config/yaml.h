@@ -1,14 +1,15 @@
 // Between YAML text and Values.
 #pragma once
 
-#include <cstdint>
+#include <filesystem>
 #include <string>
 
 #include "dtengine/value.h"
 
 namespace dtengine {
 
-inline constexpr uint64_t kLargestConfigBytes = 16U << 20U;
+/// As UTF-8. Throws InputError.
+std::string read_config_text(const std::filesystem::path& file);
 
 /// Throws InputError if the text is not YAML. Repeated keys go to `problems`. Lines are counted only if
 /// `place.line` is not 0.

@@ -22,7 +22,8 @@ class TrialRun {
  public:
   TrialRun(const Value& config, const RunFolder& folder, const std::vector<std::string>& overrides = {},
            const std::optional<SavedWeights>& trained = std::nullopt)
-      : experiment_(job_, load_config({.tree = config}, overrides, Purpose::kTraining), trained),
+      : experiment_(job_, load_config({.tree = config}, overrides, Purpose::kTraining),
+                    {.weights = trained, .is_trained = trained.has_value()}),
         checkpointer_(experiment_, folder),
         state_{.timeline = {.batches_per_epoch = experiment_.order().batches_per_epoch()}} {
     make_folder(folder.checkpoints());
@@ -58,9 +59,12 @@ class TrialRun {
     const Predictions predictions = predict(experiment_.network(), batch, feed.device);
     NamedTensors outputs = {{"logits", predictions.logits}};
     for (size_t i = 0; i < predictions.instances.size(); ++i) {
-      const auto& [boxes, labels, scores, masks] = predictions.instances[i];
+      const Instances& found = predictions.instances[i];
       add_with_prefix(outputs, concat("image ", i, "'s "),
-                      {{"boxes", boxes}, {"labels", labels}, {"scores", scores}, {"masks", masks}});
+                      {{"boxes", found.boxes},
+                       {"labels", found.labels},
+                       {"scores", found.scores},
+                       {"masks", found.masks}});
     }
     std::erase_if(outputs, [](const auto& output) { return !output.second.defined(); });
     demand(!outputs.empty(), "`predict` gives neither logits nor instances");

@@ -18,7 +18,10 @@ Instances instances_of(std::vector<Object>& objects, Size size, bool has_masks) 
                       .labels = at::tensor(labels)};
   if (!has_masks) return instances;
   instances.masks = at::zeros({std::ssize(objects), size.height, size.width}, at::kByte);
+  instances.has_mask = at::zeros({std::ssize(objects)}, at::kBool);
   for (int64_t i = 0; i < std::ssize(objects); ++i) {
+    if (!objects[i].mask.is_defined()) continue;
+    instances.has_mask.data_ptr<bool>()[i] = true;
     Image plane = Image::over(instances.masks[i].data_ptr<uint8_t>(), size, 1);
     objects[i].mask.draw(plane);
   }
@@ -98,7 +101,8 @@ std::vector<at::Tensor*> tensors_in(Batch& batch) {
   std::vector<at::Tensor*> tensors = {&batch.images.pixels, &batch.labels, &batch.mixed_labels,
                                       &batch.mixed_shares};
   for (Instances& instances : batch.instances)
-    tensors.insert(tensors.end(), {&instances.boxes, &instances.labels, &instances.masks});
+    tensors.insert(tensors.end(),
+                   {&instances.boxes, &instances.labels, &instances.masks, &instances.has_mask});
   std::erase_if(tensors, [](const at::Tensor* tensor) { return !tensor->defined(); });
   return tensors;
 }

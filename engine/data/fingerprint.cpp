@@ -1,11 +1,9 @@
 #include "engine/data/fingerprint.h"
 
 #include <ATen/ATen.h>
-#include <ATen/Parallel.h>
 #include <crc32c/crc32c.h>
 
 #include <algorithm>
-#include <mutex>
 
 #include "engine/util/class_matcher.h"
 #include "engine/util/digest.h"
@@ -14,8 +12,6 @@
 namespace dtengine {
 namespace {
 
-/// Only generators have more, and a checkpoint has four bytes for each.
-constexpr int64_t kMostSamples = int64_t{1} << 25U;
 constexpr int64_t kMostRead = 256;
 constexpr uint64_t kLargestFileRead = 4U << 20U;
 
@@ -46,36 +42,34 @@ int32_t image_digest(const SampleSource& source, int64_t index, uint64_t file_si
 }  // namespace
 
 Fingerprint take_fingerprint(const SampleSource& source) {
-  const int64_t count = std::min(source.info().size, kMostSamples);
-  const int64_t stride = (count + kMostRead - 1) / kMostRead;
-  Fingerprint print{.labels = source.label_hash(), .images = at::empty({count}, at::kInt)};
+  const std::vector<SampleFile>& files = source.files();
+  const int64_t stride = (std::ssize(files) + kMostRead - 1) / kMostRead;
+  Fingerprint print{.labels = source.label_hash(),
+                    .images = at::empty({std::ssize(files)}, at::kInt),
+                    .classes = std::vector<uint64_t>(source.info().class_names.size())};
   auto* images = print.images.mutable_data_ptr<int32_t>();
+  for (int64_t index = 0; index < std::ssize(files); ++index) {
+    images[index] = image_digest(source, index, files[index].size, index % stride == 0);
+    const SampleOrigin origin = source.origin(index);
+    const std::string name = relative_name(origin);
+    print.annotations += Digest().add(index).add(name).add(origin.digest).value();
 
-  // Hashes are summed, so that the threads' order does not matter.
-  std::mutex mutex;
-  at::parallel_for(0, count, kMostRead, [&](int64_t first, int64_t last) {
-    for (int64_t index = first; index < last; ++index) {
-      const SampleOrigin origin = source.origin(index);
-      const std::string name = composed(origin.name.empty() ? origin.file.filename().string() : origin.name);
-      std::error_code absent;
-      const uint64_t size = origin.file.empty() ? 0 : fs::file_size(origin.file, absent);
-      images[index] = image_digest(source, index, absent ? 0 : size, index % stride == 0);
-
-      SampleFacts facts = source.facts(index);
-      facts.object_labels.push_back(facts.label);
-      Digest member;
-      member.add(name.empty() ? std::to_string(index) : fs::path(name).filename().string())
-          .add(absent ? 0 : size);
-      const std::scoped_lock lock(mutex);
-      print.annotations += Digest().add(index).add(name).add(origin.digest).value();
-      for (const int64_t label : facts.object_labels) {
-        if (label >= std::ssize(print.classes)) print.classes.resize(label + 1);
-        if (label != kNoLabel) print.classes[label] += member.add(origin.digest).value();
-      }
+    // Summed, so that the samples' order does not matter.
+    Digest member;
+    member.add(name.empty() ? std::to_string(index) : name.substr(name.rfind('/') + 1))
+        .add(files[index].size);
+    SampleFacts facts = source.facts(index);
+    facts.object_labels.push_back(facts.label);
+    for (const int64_t label : facts.object_labels) {
+      if (label >= std::ssize(print.classes)) print.classes.resize(label + 1);
+      if (label != kNoLabel) print.classes[label] += member.add(origin.digest).value();
     }
-  });
-  print.classes.resize(std::max(print.classes.size(), source.info().class_names.size()));
+  }
   return print;
+}
+
+std::string relative_name(const SampleOrigin& origin) {
+  return composed(origin.name.empty() ? origin.file.filename().string() : origin.name);
 }
 
 std::vector<std::string> follow_classes(const SampleSource& source, const std::vector<std::string>& names,
@@ -101,7 +95,7 @@ std::vector<std::string> follow_classes(const SampleSource& source, const std::v
     while (row < rows && (followed[row] || trained_on.classes[row] != now.classes[label])) ++row;
     if (row < rows) {
       followed[row] = present[label];
-    } else {
+    } else if (now.classes[label] != 0) {
       added.push_back(present[label]);
     }
   }

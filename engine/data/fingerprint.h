@@ -23,6 +23,9 @@ struct Fingerprint {
 
 Fingerprint take_fingerprint(const SampleSource& source);
 
+/// The same wherever the data set lies.
+std::string relative_name(const SampleOrigin& origin);
+
 /// The names that `source` has for the classes that a model was trained on, in the model's order. A class
 /// that lacks its name is recognised by its samples. Throws InputError if any class has no counterpart.
 std::vector<std::string> follow_classes(const SampleSource& source, const std::vector<std::string>& names,

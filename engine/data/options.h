@@ -7,6 +7,7 @@
 #include "dtengine/component.h"
 #include "dtengine/sampler.h"
 #include "dtengine/transform.h"
+#include "engine/images/levels.h"
 
 namespace dtengine {
 
@@ -16,7 +17,8 @@ struct SplitOptions {
 
   void declare(Schema& schema, bool needs_dataset = false) {
     schema.add("dataset", dataset, "the data set").required(needs_dataset);
-    schema.add("transforms", transforms, "applied to each image, in order");
+    schema.add("transforms", transforms,
+               "applied to each image, in order; validation's follow from training's, or from the weights");
   }
 };
 
@@ -28,6 +30,33 @@ struct TrainSplitOptions : SplitOptions {
     SplitOptions::declare(schema, for_training);
     schema.add("sampler", sampler, "the order of samples in an epoch");
   }
+};
+
+struct ValSplitOptions : SplitOptions {
+  bool allow_overlap = false;
+  std::string match_classes = "name";
+
+  void declare(Schema& schema) {
+    SplitOptions::declare(schema);
+    schema.add("allow_overlap", allow_overlap, "whether validation may have images that are trained on");
+    schema
+        .add("match_classes", match_classes,
+             "where no name is the model's: `number` takes label n for its nth class, and `position` does so "
+             "for names too")
+        .one_of({"name", "number", "position"});
+  }
+};
+
+/// A colour, or `none`.
+struct Background {
+  std::optional<Color> color = PixelRules::kUsualBackground;
+};
+
+template <>
+struct OptionType<Background> {
+  static std::string name() { return "level, [red, green, blue] or none"; }
+  static void read(const Value& value, Background& field, const Reading& reading);
+  static Value write(const Background& field);
 };
 
 struct NormalizeOptions {
@@ -51,12 +80,17 @@ struct DataOptions {
   int cache_mb = 0;
   double skip_bad = 0;
   bool exif_orientation = true;
+  Background background;
+  std::vector<double> pixel_range;
   bool fast_decode = true;
   TrainSplitOptions train;
-  SplitOptions val;
+  ValSplitOptions val;
   NormalizeOptions normalize;
 
-  const SplitOptions& of(Split split) const { return split == Split::kTraining ? train : val; }
+  const SplitOptions& of(Split split) const {
+    return split == Split::kTraining ? static_cast<const SplitOptions&>(train) : val;
+  }
+  PixelRules pixel_rules() const;
 
   void declare(Schema& schema) {
     schema.add("batch_size", batch_size, "the number of images in one optimizer step")
@@ -73,10 +107,19 @@ struct DataOptions {
         .at_most(1)
         .operational();
     schema.add("exif_orientation", exif_orientation, "turn images as their EXIF data says");
+    schema.add("background", background,
+               "what shows through transparent pixels; `none` drops alpha without blending");
+    schema
+        .add("pixel_range", pixel_range, "the values that are black and white, in images of more than 8 bits")
+        .must(
+            [this] {
+              return pixel_range.empty() || (pixel_range.size() == 2 && pixel_range[0] != pixel_range[1]);
+            },
+            "must be two different numbers, [black, white]");
     schema.add("fast_decode", fast_decode, "in training, decode JPEG files no finer than the crop's output");
     schema.add("train", train, "the training data");
     schema.add("val", val, "the validation data; without it, nothing is evaluated");
-    schema.add("normalize", normalize, "how pixels become the model's input");
+    schema.add("normalize", normalize, "how pixels become the model's input; by default, as the weights say");
   }
 };
 

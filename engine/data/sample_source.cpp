@@ -1,12 +1,16 @@
 #include "engine/data/sample_source.h"
 
+#include <ATen/Parallel.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
+#include "engine/images/orientation.h"
 #include "engine/util/class_matcher.h"
+#include "engine/util/digest.h"
+#include "engine/util/files.h"
 
 namespace dtengine {
 namespace {
@@ -17,18 +21,69 @@ bool have_same_shape(Size a, Size b) {
   return std::abs(std::log(ratio(a) / ratio(b))) < 0.02;
 }
 
+bool shows_its_turn(const Picture& picture) {
+  return is_sideways(picture.orientation()) && !have_same_shape(picture.size(), picture.size().transposed());
+}
+
+Picture picture_of(std::variant<EncodedImage, Image> image, const PixelRules& rules) {
+  if (auto* file = std::get_if<EncodedImage>(&image)) return Picture(std::move(*file), rules);
+  return Picture(std::get<Image>(std::move(image)));
+}
+
+/// A numbered class goes by its number, and any other by its place.
+std::vector<int64_t> positions_of(const DatasetInfo& info, int64_t classes) {
+  std::vector<int64_t> positions(info.class_names.size());
+  std::iota(positions.begin(), positions.end(), 0);
+  if (!std::ranges::all_of(info.class_names, is_numeral)) return positions;
+  const auto settled = info.settled_options.find("first_label");
+  const int first = settled != info.settled_options.end() && settled->second == "1" ? 1 : 0;
+  std::ranges::transform(info.class_names, positions.begin(), [&](const std::string& name) {
+    const int64_t position = name.size() < 18 ? std::stoll(name) - first : classes;
+    return position < classes ? position : kNoLabel;
+  });
+  return positions;
+}
+
+SampleFile look_up(const SampleOrigin& origin) {
+  if (origin.file.empty()) return {.place = origin.place.empty() ? 0 : Digest().add(origin.place).value()};
+  const std::optional<FileStatus> status = file_status(origin.file);
+  if (!status || status->size == 0) return {.is_missing = !origin.is_guess};
+  return {.place = Digest().add(status->device).add(status->inode).value(),
+          .stamp = Digest().add(status->inode).add(status->size).add(status->modified).value(),
+          .size = status->size};
+}
+
 }  // namespace
 
-SampleSource::SampleSource(const DataOptions& options, Split split, std::shared_ptr<SampleCache> cache)
+SampleSource::SampleSource(const DataOptions& options, Split split, std::shared_ptr<SampleCache> cache,
+                           std::optional<int> num_classes)
     : split_(split),
       applies_orientation_(options.exif_orientation),
-      dataset_(options.of(split).dataset.build({})),
+      pixel_rules_(options.pixel_rules()),
+      match_classes_(split == Split::kValidation ? options.val.match_classes : "name"),
+      dataset_(options.of(split).dataset.build(
+          {.is_validation = split == Split::kValidation, .num_classes = num_classes})),
       preprocessor_(options, split),
       cache_(std::move(cache)),
       info_(dataset_.call(&Dataset::info)),
       model_labels_(info_.class_names.size()) {
   if (info_.size < 1) throw InputError(dataset_.label() + " has no samples");
   std::iota(model_labels_.begin(), model_labels_.end(), 0);
+}
+
+void SampleSource::set_preprocessing(const DataOptions& options) {
+  preprocessor_ = Preprocessor(options, split_);
+  applies_orientation_ = options.exif_orientation;
+  pixel_rules_ = options.pixel_rules();
+}
+
+void SampleSource::keep_only(const std::vector<int64_t>& indices) {
+  std::vector<int64_t> kept(indices.size());
+  std::ranges::transform(indices, kept.begin(), [this](int64_t index) { return own_index(index); });
+  kept_ = std::move(kept);
+  info_.size = std::ssize(kept_);
+  files_.clear();
+  label_hash_.clear();
 }
 
 void SampleSource::use_classes(const std::vector<std::string>& class_names) {
@@ -38,16 +93,18 @@ void SampleSource::use_classes(const std::vector<std::string>& class_names) {
                          [&](const std::string& name) { return matcher.find(name).value_or(kNoLabel); });
   const int64_t unmatched = std::ranges::count(model_labels_, kNoLabel);
   if (unmatched == 0) return;
-  if (unmatched == std::ssize(model_labels_) && model_labels_.size() <= class_names.size() &&
-      info_.class_names == numbered_classes(unmatched)) {
-    spdlog::info("{} has numbers for labels, so 0 is taken as '{}', and so on", dataset_.label(),
-                 class_names[0]);
-    return std::iota(model_labels_.begin(), model_labels_.end(), 0);
+  const bool are_numbers = std::ranges::all_of(info_.class_names, is_numeral);
+  const bool could_be_positions =
+      unmatched == std::ssize(model_labels_) && model_labels_.size() <= class_names.size();
+  if (could_be_positions && (match_classes_ == "position" || (match_classes_ == "number" && are_numbers))) {
+    model_labels_ = positions_of(info_, std::ssize(class_names));
+    spdlog::info("{} has none of the model's class names, so its classes are taken in order, from '{}'",
+                 dataset_.label(), class_names[0]);
   }
 
   std::set<std::string> used;
   for (int64_t index = 0; index < info_.size; ++index) {
-    SampleFacts facts = dataset_.call(&Dataset::facts, index);
+    SampleFacts facts = dataset_.call(&Dataset::facts, own_index(index));
     facts.object_labels.push_back(facts.label);
     for (const int64_t label : facts.object_labels) {
       if (label >= 0 && label < std::ssize(model_labels_) && model_labels_[label] == kNoLabel)
@@ -55,6 +112,14 @@ void SampleSource::use_classes(const std::vector<std::string>& class_names) {
     }
   }
   if (used.empty()) return;
+  if (could_be_positions && match_classes_ == "name" &&
+      (are_numbers || model_labels_.size() == class_names.size())) {
+    throw InputError(
+        concat("its classes (", join(info_.class_names, 3), ") are not the model's (", join(class_names, 3),
+               "); give their names as the data set's 'classes', or if they are in the model's order, add "
+               "data.val.match_classes=",
+               are_numbers ? "number" : "position"));
+  }
   throw InputError(concat(
       "has classes that the model is not trained on: ", join({used.begin(), used.end()}, 8),
       "; classes are matched by name, so for '", *used.begin(), "' ", suggest(*used.begin(), class_names)));
@@ -91,14 +156,16 @@ LoadedSample SampleSource::load(int64_t index, const Rng& rng, const BatchSlot& 
   }
 }
 
-Image SampleSource::load_whole(int64_t index) const {
+InspectedSample SampleSource::inspect(int64_t index) const {
   try {
     const std::shared_ptr<const OpenedSample> opened = open(index);
     PicturePart whole = opened->picture.decode({.size = opened->picture.size()}, 1);
     Sample trial;
     preprocessor_.run(
         trial, opened->picture, [&](const Rectangle&, int) { return whole; }, info_.channels, Rng(index));
-    return whole.pixels->clone();
+    return {.image = whole.pixels->clone(),
+            .transformed_size = trial.image.size(),
+            .annotations = opened->annotations};
   } catch (...) {
     rethrow_with_context(name_of(index));
   }
@@ -108,7 +175,7 @@ std::shared_ptr<const OpenedSample> SampleSource::open(int64_t index) const {
   if (auto kept = cache_ ? cache_->find(cache_key(index)) : nullptr) return kept;
   StoredSample stored = this->stored(index);
   const auto sample = std::make_shared<OpenedSample>(
-      OpenedSample{.picture = std::visit([](auto& image) { return Picture(std::move(image)); }, stored.image),
+      OpenedSample{.picture = picture_of(std::move(stored.image), pixel_rules_),
                    .annotations = std::move(stored.annotations)});
   if (!applies_orientation_) sample->picture.ignore_orientation();
   sample->annotated_size = stored.annotated_size.value_or(sample->picture.size());
@@ -127,10 +194,10 @@ std::shared_ptr<const OpenedSample> SampleSource::open(int64_t index) const {
 void SampleSource::reconcile_sizes(OpenedSample& sample, int64_t index) const {
   const Size stated = sample.annotated_size;
   Picture& picture = sample.picture;
-  if (stated == picture.size()) return;
   Image::check_size(stated);
-  if (!have_same_shape(stated, picture.size()) && picture.orientation() != 1 &&
-      have_same_shape(stated, picture.size().transposed())) {
+  if (picture.orientation() != 1 && info_.has_objects &&
+      (shows_its_turn(picture) ? have_same_shape(stated, picture.size().transposed())
+                               : was_annotated_unturned())) {
     picture.ignore_orientation();
     note_repair("images were annotated without their EXIF turn, so it is not applied", index);
   }
@@ -141,6 +208,28 @@ void SampleSource::reconcile_sizes(OpenedSample& sample, int64_t index) const {
                             "; correct the size there, or restore the image that was annotated"));
   }
   note_repair("images were annotated at another size, so their objects are scaled", index);
+}
+
+/// A half turn keeps the shape, so it goes the way of the quarter turns, which show in the stated sizes.
+bool SampleSource::was_annotated_unturned() const {
+  std::call_once(turns_surveyed_, [this] {
+    constexpr int64_t kMostRead = 4096;
+    constexpr int kClearMajority = 5;
+    const int64_t count = std::min(info_.size, kMostRead);
+    int majority = 0;
+    for (int64_t i = 0; i < count && std::abs(majority) < kClearMajority; ++i) {
+      try {
+        StoredSample sample = stored(i * info_.size / count);
+        const Picture picture = picture_of(std::move(sample.image), pixel_rules_);
+        if (sample.annotated_size && shows_its_turn(picture))
+          majority += have_same_shape(*sample.annotated_size, picture.size().transposed()) ? 1 : -1;
+      } catch (const Error&) {
+        continue;  // It is reported when its turn comes.
+      }
+    }
+    was_annotated_unturned_ = majority > 0;
+  });
+  return was_annotated_unturned_;
 }
 
 void SampleSource::note_repair(const std::string& what, int64_t index) const {
@@ -161,14 +250,29 @@ std::vector<Repair> SampleSource::repairs() const {
 }
 
 SampleFacts SampleSource::facts(int64_t index) const {
-  SampleFacts facts = dataset_.call(&Dataset::facts, index);
+  SampleFacts facts = dataset_.call(&Dataset::facts, own_index(index));
   if (facts.label != kNoLabel) facts.label = model_label(facts.label);
   for (int64_t& label : facts.object_labels) label = model_label(label);
   return facts;
 }
 
 std::string SampleSource::name_of(int64_t index) const {
-  return dataset_.call(&Dataset::name_of, index);
+  return dataset_.call(&Dataset::name_of, own_index(index));
+}
+
+const std::vector<SampleFile>& SampleSource::files() const {
+  if (!files_.empty()) return files_;
+  constexpr int64_t kMostGenerated = int64_t{1} << 20U;
+  const SampleOrigin first = origin(0);
+  const bool has_files = !first.file.empty() && (!first.is_guess || file_exists(first.file));
+  files_.resize(has_files ? info_.size : std::min(info_.size, kMostGenerated));
+  at::parallel_for(0, std::ssize(files_), 256, [&](int64_t begin, int64_t end) {
+    for (int64_t index = begin; index < end; ++index) files_[index] = look_up(origin(index));
+  });
+  // A plugin may give the name of one file that holds them all.
+  if (first.is_guess && files_.size() > 1 && files_.front().place == files_.back().place)
+    std::ranges::fill(files_, SampleFile());
+  return files_;
 }
 
 const std::string& SampleSource::label_hash() const {

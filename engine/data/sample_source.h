@@ -16,18 +16,38 @@ struct LoadedSample : Sample {
   Original original;  ///< Its objects only in validation.
 };
 
+/// A sample that has been decoded whole, and on which the transforms have been tried.
+struct InspectedSample {
+  Image image;
+  Size transformed_size;
+  Annotations annotations;
+};
+
+/// What the file system says about a sample.
+struct SampleFile {
+  uint64_t place = 0;  ///< Equal for one sample in two data sets; 0 if that is unknown.
+  uint64_t stamp = 0;  ///< The same for its file at any later time, as long as that is unchanged.
+  uint64_t size = 0;
+  bool is_missing = false;  ///< Or empty.
+};
+
 /// A data set with its transforms, giving decoded samples under the model's labels.
 class SampleSource {
  public:
   /// Throws InputError if the data set cannot be opened or is empty. Sources may share a `cache`.
-  SampleSource(const DataOptions& options, Split split, std::shared_ptr<SampleCache> cache = nullptr);
+  SampleSource(const DataOptions& options, Split split, std::shared_ptr<SampleCache> cache = nullptr,
+               std::optional<int> num_classes = {});
 
   const DatasetInfo& info() const { return info_; }
   Split split() const { return split_; }
   const Preprocessor& preprocessor() const { return preprocessor_; }
 
-  /// Relabels by name, so that a class that is missing here shifts no other. Classes that only have numbers
-  /// are taken by position. Throws InputError if a sample has a class that is not among `class_names`.
+  /// These two must come before any sample is loaded.
+  void set_preprocessing(const DataOptions& options);
+  void keep_only(const std::vector<int64_t>& indices);
+
+  /// Relabels by name, so that a class that is missing here shifts no other; or as `match_classes` says.
+  /// Throws InputError if a sample has a class that is not among `class_names`.
   void use_classes(const std::vector<std::string>& class_names);
   /// The annotations' id for one of the model's labels, if they have that class.
   std::optional<SourceId> class_id(int64_t model_label) const;
@@ -36,37 +56,48 @@ class SampleSource {
 
   /// Both are safe on any thread. An error names the sample, and an InputError means that it is bad.
   LoadedSample load(int64_t index, const Rng& rng, const BatchSlot& slot = {}) const;
-  /// All of the image, upright, once the transforms have been tried on it.
-  Image load_whole(int64_t index) const;
+  InspectedSample inspect(int64_t index) const;
 
   SampleFacts facts(int64_t index) const;
   std::string name_of(int64_t index) const;
-  SampleOrigin origin(int64_t index) const { return dataset_.call(&Dataset::origin, index); }
+  SampleOrigin origin(int64_t index) const { return dataset_.call(&Dataset::origin, own_index(index)); }
   /// As the data set has it, under its own labels.
-  StoredSample stored(int64_t index) const { return dataset_.call(&Dataset::read, index); }
-  SourceId id_of(int64_t index) const { return dataset_.call(&Dataset::id_of, index); }
+  StoredSample stored(int64_t index) const { return dataset_.call(&Dataset::read, own_index(index)); }
+  SourceId id_of(int64_t index) const { return dataset_.call(&Dataset::id_of, own_index(index)); }
 
   /// The data set's own, and those made so far while loading.
   std::vector<Repair> repairs() const;
+
+  /// By index. The first call asks the file system; of a generator's samples, only the first million are
+  /// listed.
+  const std::vector<SampleFile>& files() const;
 
   /// Changes if samples are added, removed or relabelled, or the classes change.
   const std::string& label_hash() const;
 
  private:
+  int64_t own_index(int64_t index) const { return kept_.empty() ? index : kept_.at(index); }
   int64_t model_label(int64_t label) const;
   int64_t cache_key(int64_t index) const { return split_ == Split::kTraining ? index : -1 - index; }
   std::shared_ptr<const OpenedSample> open(int64_t index) const;
   void reconcile_sizes(OpenedSample& sample, int64_t index) const;
+  bool was_annotated_unturned() const;
   void note_repair(const std::string& what, int64_t index) const;
 
   Split split_;
   bool applies_orientation_;
+  PixelRules pixel_rules_;
+  std::string match_classes_;
   Plugin<Dataset> dataset_;
   Preprocessor preprocessor_;
   std::shared_ptr<SampleCache> cache_;
   DatasetInfo info_;
   std::vector<int64_t> model_labels_;
+  std::vector<int64_t> kept_;  ///< Empty if all are.
 
+  mutable std::vector<SampleFile> files_;
+  mutable std::once_flag turns_surveyed_;
+  mutable bool was_annotated_unturned_ = false;
   mutable std::string label_hash_;
   mutable std::mutex repairs_mutex_;
   mutable std::map<std::string, std::set<int64_t>> repaired_while_loading_;

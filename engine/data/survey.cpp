@@ -19,19 +19,33 @@ std::unordered_map<uint64_t, int64_t> first_with_each_hash(const Survey& survey)
   return firsts;
 }
 
+void count_classes(const Annotations& annotations, Survey& survey) {
+  if (annotations.label != kNoLabel) ++survey.class_counts.at(annotations.label);
+  for (const Object& object : annotations.objects) {
+    if (!object.box.is_empty())
+      ++(object.role == Object::Role::kOrdinary ? survey.class_counts.at(object.label) : survey.crowds);
+  }
+}
+
 }  // namespace
 
 Survey survey_data(const SampleSource& source, size_t classes, int threads,
                    const std::function<void(int64_t)>& progress) {
   const int64_t size = source.info().size;
-  Survey survey{.pixel_hashes = std::vector<uint64_t>(size), .class_counts = std::vector<int64_t>(classes)};
+  Survey survey{.pixel_hashes = std::vector<uint64_t>(size),
+                .class_counts = std::vector<int64_t>(classes),
+                .sizes = std::vector<Size>(size)};
   std::mutex mutex;
   std::map<int64_t, std::string> failures;
   std::atomic<int64_t> next = 0;
   const auto work = [&](bool reports) {
     for (int64_t index = 0; (index = next++) < size;) {
       try {
-        survey.pixel_hashes[index] = hash_of(source.load_whole(index));
+        const InspectedSample sample = source.inspect(index);
+        survey.pixel_hashes[index] = hash_of(sample.image);
+        survey.sizes[index] = sample.transformed_size;
+        const std::scoped_lock lock(mutex);
+        count_classes(sample.annotations, survey);
       } catch (...) {
         const std::scoped_lock lock(mutex);
         failures[index] = current_exception_message();
@@ -46,13 +60,16 @@ Survey survey_data(const SampleSource& source, size_t classes, int threads,
   }
 
   for (auto& [index, message] : failures) survey.unreadable.push_back(std::move(message));
-  for (int64_t index = 0; index < size; ++index) {
-    if (survey.pixel_hashes[index] == 0) continue;
-    const SampleFacts facts = source.facts(index);
-    if (facts.label != kNoLabel) ++survey.class_counts.at(facts.label);
-    for (const int64_t label : facts.object_labels) ++survey.class_counts.at(label);
-  }
   return survey;
+}
+
+std::optional<std::string> differing_sizes(const SampleSource& source, const Survey& survey) {
+  const auto first = std::ranges::find_if(survey.sizes, [](Size size) { return size != Size(); });
+  const auto other =
+      std::find_if(first, survey.sizes.end(), [&](Size size) { return size != Size() && size != *first; });
+  if (other == survey.sizes.end()) return std::nullopt;
+  return concat(source.name_of(first - survey.sizes.begin()), " is ", first->text(), " and ",
+                source.name_of(other - survey.sizes.begin()), " is ", other->text());
 }
 
 std::vector<std::string> conflicting_labels(const SampleSource& source, const Survey& survey) {

@@ -12,12 +12,17 @@ struct Survey {
   std::vector<std::string> unreadable;  ///< A message for each.
   std::vector<uint64_t> pixel_hashes;   ///< By sample; 0 for one that is unreadable.
   std::vector<int64_t> class_counts;    ///< Of images, or of objects, by the model's labels.
+  int64_t crowds = 0;                   ///< And other objects that are not trained on, which those leave out.
+  std::vector<Size> sizes;              ///< By sample, after the transforms.
 };
 
 /// Decodes and transforms every sample, on `threads`. `progress` is given the number done, on the caller's
 /// thread.
 Survey survey_data(const SampleSource& source, size_t classes, int threads,
                    const std::function<void(int64_t)>& progress);
+
+/// Two images that could not share a batch, in words; or nothing.
+std::optional<std::string> differing_sizes(const SampleSource& source, const Survey& survey);
 
 /// Images with the same pixels under two labels, as "A and B".
 std::vector<std::string> conflicting_labels(const SampleSource& source, const Survey& survey);

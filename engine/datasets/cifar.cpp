@@ -1,10 +1,11 @@
 #include <algorithm>
 
 #include "dtengine/dataset.h"
+#include "dtengine/error.h"
 #include "engine/datasets/builtins.h"
 #include "engine/datasets/cifar_file.h"
-#include "engine/datasets/class_list.h"
 #include "engine/datasets/image_paths.h"
+#include "engine/datasets/text_options.h"
 #include "engine/util/class_matcher.h"
 
 namespace dtengine {
@@ -12,13 +13,14 @@ namespace {
 
 struct CifarOptions {
   fs::path root;
-  std::string split = "train";
+  std::optional<std::string> split;
   std::optional<int> variant;
   std::string labels = "fine";
 
   void declare(Schema& schema) {
     schema.add("root", root, "the unpacked binary version, or the folder above it").required();
-    schema.add("split", split, "which images; val is another name for test").one_of({"train", "test", "val"});
+    schema.add("split", split, "by default, train, or test in validation; val is another name for test")
+        .one_of({"train", "test", "val"});
     schema.add("variant", variant, "CIFAR-10 or -100; by default, whichever is there").one_of({10, 100});
     schema.add("labels", labels, "CIFAR-100's 100 classes, or its 20 groups of them")
         .one_of({"fine", "coarse"});
@@ -56,8 +58,8 @@ struct CifarFiles {
       "test.bin; unpack the binary version there");
 }
 
-CifarFiles find_files(const CifarOptions& options) {
-  const bool for_training = options.split == "train";
+CifarFiles find_files(const CifarOptions& options, const DatasetContext& context) {
+  const bool for_training = options.split ? options.split == "train" : !context.is_validation;
   std::vector<CifarFiles> found;
   for (const fs::path& folder :
        {options.root, options.root / "cifar-10-batches-bin", options.root / "cifar-100-binary"}) {
@@ -85,7 +87,10 @@ class Cifar : public Dataset {
  public:
   using Options = CifarOptions;
 
-  explicit Cifar(const Options& options) : files_(find_files(options)), images_(files_.layout) {
+  Cifar(const Options& options, const Context& context)
+      : files_(find_files(options, context)),
+        real_path_(fs::weakly_canonical(files_.images.front())),
+        images_(files_.layout) {
     for (const fs::path& path : files_.images) {
       const std::vector<uint8_t> file = read_bytes(path);
       try {
@@ -116,10 +121,13 @@ class Cifar : public Dataset {
     const auto file = std::ranges::upper_bound(ends_, index) - ends_.begin();
     return concat(display_path(files_.images.at(file)), " #", index - (file > 0 ? ends_[file - 1] : 0));
   }
-  SampleOrigin origin(int64_t /*index*/) const override { return {}; }
+  SampleOrigin origin(int64_t index) const override {
+    return {.place = real_path_ + " #" + std::to_string(index)};
+  }
 
  private:
   CifarFiles files_;
+  std::string real_path_;  ///< Of the first file.
   CifarImages images_;
   std::vector<int64_t> ends_;  ///< Of each file's images.
   std::vector<std::string> class_names_;

@@ -1,12 +1,16 @@
 #include <algorithm>
 #include <map>
+#include <ranges>
+#include <set>
 #include <unordered_map>
 
 #include "dtengine/error.h"
 #include "engine/datasets/box_repairs.h"
 #include "engine/datasets/builtins.h"
-#include "engine/datasets/coco_file.h"
+#include "engine/datasets/coco_boxes.h"
+#include "engine/datasets/file_finder.h"
 #include "engine/datasets/image_paths.h"
+#include "engine/datasets/text_options.h"
 #include "engine/images/picture.h"
 #include "engine/util/digest.h"
 
@@ -54,24 +58,43 @@ void sort_by_id(std::vector<Entry>& entries) {
 
 class Coco : public Dataset {
  public:
-  struct Options {
+  struct Options : TextOptions {
     fs::path annotations;
     fs::path root;
+    std::optional<std::string> crowds;
+    BoxOptions boxes;
+    bool skip_empty = false;
 
     void declare(Schema& schema) {
       schema.add("annotations", annotations, "the JSON file").required();
-      schema.add("root", root, "where the images' names start; by default, the file's folder");
+      schema.add("root", root, "where the images are; by default, the file's folder");
+      schema
+          .add("crowds", crowds,
+               "whether what is flagged `iscrowd` or `ignore` is kept out of training; by default it is, "
+               "unless that is most")
+          .one_of({"ignore", "objects"});
+      boxes.declare(schema);
+      schema.add("skip_empty", skip_empty, "leave out images that have no object to train on");
+      TextOptions::declare(schema);
     }
   };
 
   explicit Coco(const Options& options)
-      : root_(options.root.empty() ? options.annotations.parent_path() : options.root) {
+      : options_(options), root_(options.root.empty() ? options.annotations.parent_path() : options.root) {
     std::string bytes = read_text(options.annotations);
     try {
-      CocoFile file = parse_coco(std::move(bytes));
-      outlines_ = std::move(file.outlines);
+      CocoFile file = parse_coco(options.decode(std::move(bytes)));
       const Positions labels = take_categories(std::move(file.categories));
-      take_annotations(file.annotations, take_images(std::move(file.images)), labels);
+      const Positions indices = take_images(std::move(file.images));
+      options.boxes.check_format(file, [&](const CocoAnnotation& annotation) {
+        const int64_t image = indices.find(annotation.image_id);
+        return image != Positions::kAbsent ? images_[image].size : Size();
+      });
+      outlines_ = std::move(file.outlines);
+      take_annotations(file.annotations, indices, labels);
+      take_given_classes();
+      if (options.skip_empty) drop_empty_images();
+      info_.size = std::ssize(images_);
     } catch (...) {
       rethrow_with_context(display_path(options.annotations));
     }
@@ -81,18 +104,21 @@ class Coco : public Dataset {
 
   SampleFacts facts(int64_t index) const override {
     SampleFacts facts{.size = images_.at(index).size};
-    for (const StoredObject& object : objects_.at(index)) facts.object_labels.push_back(object.label);
+    for (const StoredObject& object : objects_.at(index)) {
+      if (is_trainable(object.box, facts.size)) facts.object_labels.push_back(object.label);
+    }
     return facts;
   }
 
   StoredSample read(int64_t index) const override {
     EncodedImage file = read_image_file(path_of(index));
-    const Size size = images_[index].size != Size() ? images_[index].size : Picture(file).size();
+    const Size size = images_[index].size != Size() ? images_[index].size
+                                                    : Picture(file, {.range = LevelRange{.high = 1}}).size();
     StoredSample sample{.image = std::move(file), .annotated_size = size};
     for (const StoredObject& stored : objects_[index]) {
       Object& object = sample.annotations.objects.emplace_back(
           Object{.box = stored.box, .label = stored.label, .role = stored.role, .area = stored.area});
-      if (!info_.has_masks) continue;
+      if (stored.mask < 0 && stored.polygons == 0) continue;
       object.mask = mask_of(stored, size);
       if (!object.area) object.area = object.mask.area();
     }
@@ -115,7 +141,7 @@ class Coco : public Dataset {
       }
       if (object.mask >= 0) digest.add(outlines_.masks[object.mask].text());
     }
-    const std::string name = portable_path(images_[index].file_name);
+    const std::string& name = images_[index].file_name;
     return {.file = existing_spelling(path_of(index)),
             .name = name.starts_with('/') ? "" : name,
             .digest = digest.value()};
@@ -132,14 +158,7 @@ class Coco : public Dataset {
     int32_t mask;
   };
 
-  /// Tools also write the path that a file had on the labeller's machine.
-  fs::path path_of(int64_t index) const {
-    const fs::path path = root_ / portable_path(images_.at(index).file_name);
-    const fs::path bare = root_ / path.filename();
-    return path != bare && !file_exists(existing_spelling(path)) && bare_names_differ_ && file_exists(bare)
-               ? bare
-               : path;
-  }
+  fs::path path_of(int64_t index) const { return root_ / images_.at(index).file_name; }
 
   Mask mask_of(const StoredObject& object, Size size) const {
     if (object.mask >= 0) {
@@ -148,11 +167,7 @@ class Coco : public Dataset {
       throw InputError(
           concat("an object's mask is ", mask.size().text(), ", but the image is ", size.text()));
     }
-    const auto [left, top, right, bottom] = object.box;
-    return Mask::from_polygons(
-        size, object.polygons > 0
-                  ? outlines_.polygons(object.first_polygon, object.polygons)
-                  : std::vector<std::vector<double>>{{left, top, right, top, right, bottom, left, bottom}});
+    return Mask::from_polygons(size, outlines_.polygons(object.first_polygon, object.polygons));
   }
 
   Positions take_categories(std::vector<CocoCategory> categories) {
@@ -180,33 +195,61 @@ class Coco : public Dataset {
 
   Positions take_images(std::vector<CocoImage> images) {
     sort_by_id(images);
+    for (CocoImage& image : images) image.file_name = portable_path(image.file_name);
+    FileFinder finder(root_, std::ssize(images), [&](int64_t index) { return images[index].file_name; });
     Positions indices;
-    std::vector<std::string> bare_names;
+    std::unordered_map<std::string, int64_t> by_file;
     for (CocoImage& image : images) {
-      if (indices.add(image.id, std::ssize(images_)) == std::ssize(images_)) {
-        bare_names.push_back(image.file_name.substr(image.file_name.find_last_of("/\\") + 1));
-        images_.push_back(std::move(image));
-      } else if (images_.back().file_name == image.file_name) {
-        note_repair(info_.repairs, "images are listed twice, and taken once", image.file_name);
-      } else {
-        throw InputError(concat("the images '", images_.back().file_name, "' and '", image.file_name,
+      if (finder.is_needed()) image.file_name = finder.find(image.file_name).value_or(image.file_name);
+      const auto [first, is_new] = by_file.emplace(image.file_name, images_.size());
+      if (const int64_t index = indices.add(image.id, first->second); index != first->second) {
+        throw InputError(concat("the images '", images_[index].file_name, "' and '", image.file_name,
                                 "' both have id ", id_text(image.id),
                                 ", so their annotations cannot be told apart; give each its own"));
       }
+      if (is_new) {
+        images_.push_back(std::move(image));
+      } else {
+        join_image(first->second, image);
+      }
     }
-    std::ranges::sort(bare_names);
-    bare_names_differ_ = std::ranges::adjacent_find(bare_names) == bare_names.end();
-    info_.size = std::ssize(images_);
     objects_.resize(images_.size());
     return indices;
+  }
+
+  void join_image(int64_t index, const CocoImage& again) {
+    CocoImage& image = images_[index];
+    if (image.size != Size() && again.size != Size() && image.size != again.size) {
+      throw InputError(concat("the images with ids ", id_text(image.id), " and ", id_text(again.id),
+                              " are both '", image.file_name,
+                              "', but of different sizes; give each its own file"));
+    }
+    if (image.size == Size()) image.size = again.size;
+    joined_.insert(index);
+    note_repair(info_.repairs, "entries name an image again, and are joined with its first, also for scores",
+                image.file_name);
+  }
+
+  /// Some tools flag each mask that was painted, since COCO stores only crowds as run lengths.
+  bool heeds_flags(const std::deque<CocoAnnotation>& annotations) const {
+    if (options_.crowds) return options_.crowds == "ignore";
+    const int64_t flagged = std::ranges::count_if(
+        annotations, [](const CocoAnnotation& each) { return each.is_crowd || each.is_ignored; });
+    if (flagged == std::ssize(annotations)) return false;
+    if (2 * flagged <= std::ssize(annotations)) return true;
+    throw InputError(concat(flagged, " of its ", annotations.size(),
+                            " objects are flagged as crowds or to be ignored, and would not be trained on; "
+                            "add 'crowds: objects' to "
+                            "train on them, or 'crowds: ignore' if that is meant"));
   }
 
   void take_annotations(const std::deque<CocoAnnotation>& annotations, const Positions& indices,
                         const Positions& labels) {
     info_.has_objects = true;
     info_.has_masks = !outlines_.masks.empty() || !outlines_.polygon_texts.empty();
-    const bool are_all_crowds = std::ranges::all_of(annotations, &CocoAnnotation::is_crowd);
+    const bool heeds = heeds_flags(annotations);
     int64_t number = 0;
+    int64_t without_image = 0;
     for (const CocoAnnotation& annotation : annotations) {
       ++number;
       const int64_t image = indices.find(annotation.image_id);
@@ -220,22 +263,35 @@ class Coco : public Dataset {
         throw InputError(concat(name(), " has category ", id_text(annotation.category_id),
                                 ", which is not in 'categories'; add it there"));
       if (image == Positions::kAbsent) {
+        ++without_image;
         note_repair(info_.repairs, "annotations are left out, as their image is not in 'images'", name());
         continue;
       }
-      if (are_all_crowds)
-        note_repair(info_.repairs,
-                    "objects are flagged as crowds; as that is all of them, the flag is ignored", name());
-      take_object(
-          annotation,
-          {.area = annotation.area > 0 ? annotation.area : std::nullopt,
-           .label = static_cast<int32_t>(label),
-           .role = annotation.is_crowd && !are_all_crowds ? Object::Role::kCrowd : Object::Role::kOrdinary,
-           .first_polygon = annotation.first_polygon,
-           .polygons = annotation.polygons,
-           .mask = annotation.mask},
-          image, std::cref(name));
+      take_object(annotation,
+                  {.area = annotation.area > 0 ? annotation.area : std::nullopt,
+                   .label = static_cast<int32_t>(label),
+                   .role = role_of(annotation, heeds, std::cref(name)),
+                   .first_polygon = annotation.first_polygon,
+                   .polygons = annotation.polygons,
+                   .mask = annotation.mask},
+                  image, std::cref(name));
     }
+    // A file from which only some images were taken has objects in those that are left.
+    const int64_t empty_images = std::ranges::count_if(objects_, &std::vector<StoredObject>::empty);
+    if (2 * without_image > number && 2 * empty_images > std::ssize(images_)) {
+      throw InputError(concat(without_image, " of its ", number,
+                              " annotations have an 'image_id' that no image has, such as ",
+                              id_text(annotations.back().image_id), "; make them match the ids in 'images'"));
+    }
+  }
+
+  Object::Role role_of(const CocoAnnotation& annotation, bool heeds_flags,
+                       const std::function<std::string()>& name) {
+    if (!annotation.is_crowd && !annotation.is_ignored) return Object::Role::kOrdinary;
+    if (heeds_flags) return annotation.is_crowd ? Object::Role::kCrowd : Object::Role::kUntrained;
+    note_repair(info_.repairs, "objects are flagged as crowds, but the flag is ignored, also for scores",
+                name());
+    return Object::Role::kOrdinary;
   }
 
   void take_object(const CocoAnnotation& annotation, StoredObject object, int64_t index,
@@ -248,33 +304,67 @@ class Coco : public Dataset {
     }
     if (annotation.had_short_polygon)
       note_repair(info_.repairs, "polygons of under three points are left out", name());
-    if (!annotation.box && !has_outline)
+    std::optional<Box> box;
+    try {
+      box = options_.boxes.box_of(annotation, outlines_, size);
+    } catch (...) {
+      rethrow_with_context(name());
+    }
+    if (!box)
       return note_repair(info_.repairs, "annotations with neither a box nor an outline are left out", name());
-    object.box = annotation.box ? *annotation.box : outline_bounds(object);
+    object.box = *box;
+    note_replaced_box(annotation, object, name);
     if (!repair_box(object.box, size, info_.repairs, name)) return;
     if (info_.has_masks && !has_outline)
-      note_repair(info_.repairs, "objects have no outline, so their masks fill their boxes", name());
-    objects_[index].push_back(object);
+      note_repair(info_.repairs,
+                  "objects have no outline, so they have no part in the masks' loss and scores", name());
+    const auto is_same = [&](const StoredObject& other) {
+      return other.box == object.box && other.label == object.label;
+    };
+    if (!joined_.contains(index) || std::ranges::none_of(objects_[index], is_same))
+      objects_[index].push_back(object);
   }
 
-  Box outline_bounds(const StoredObject& object) const {
-    if (object.mask >= 0) return outlines_.masks[object.mask].bounds();
-    Box box{.left = INFINITY, .top = INFINITY, .right = -INFINITY, .bottom = -INFINITY};
-    for (const std::vector<double>& polygon : outlines_.polygons(object.first_polygon, object.polygons)) {
-      for (size_t i = 0; i < polygon.size(); i += 2) {
-        box = {.left = std::min(box.left, polygon[i]),
-               .top = std::min(box.top, polygon[i + 1]),
-               .right = std::max(box.right, polygon[i]),
-               .bottom = std::max(box.bottom, polygon[i + 1])};
-      }
+  void note_replaced_box(const CocoAnnotation& annotation, const StoredObject& object,
+                         const std::function<std::string()>& name) {
+    if (!annotation.box_numbers) return;
+    const auto [x, y, width, height] = *annotation.box_numbers;
+    if (annotation.rotation != 0) {
+      note_repair(info_.repairs, "rotated boxes are replaced by their bounds, also for scores", name());
+    } else if ((width == 0 || height == 0) && !object.box.is_empty()) {
+      note_repair(info_.repairs, "boxes of zero size are replaced by their outline's bounds, also for scores",
+                  name());
     }
-    return box;
   }
 
+  void take_given_classes() {
+    std::vector<std::string> given = options_.given_classes();
+    if (given.empty()) return;
+    std::vector<bool> is_used(info_.class_names.size());
+    for (const StoredObject& object : std::views::join(objects_)) is_used[object.label] = true;
+    const std::vector<int32_t> labels = impose_classes(info_, std::move(given), is_used);
+    for (StoredObject& object : std::views::join(objects_)) object.label = labels[object.label];
+  }
+
+  void drop_empty_images() {
+    size_t kept = 0;
+    for (size_t index = 0; index < images_.size(); ++index) {
+      const auto is_trained = [&](const StoredObject& object) {
+        return object.role == Object::Role::kOrdinary && is_trainable(object.box, images_[index].size);
+      };
+      if (std::ranges::none_of(objects_[index], is_trained)) continue;
+      std::swap(images_[kept], images_[index]);
+      std::swap(objects_[kept++], objects_[index]);
+    }
+    images_.resize(kept);
+    objects_.resize(kept);
+  }
+
+  Options options_;
   fs::path root_;
   DatasetInfo info_;
   std::vector<CocoImage> images_;
-  bool bare_names_differ_ = false;
+  std::set<int64_t> joined_;  ///< Images that have several entries, which may repeat objects too.
   std::vector<std::vector<StoredObject>> objects_;  ///< By image.
   CocoOutlines outlines_;
 };

@@ -2,11 +2,16 @@
 
 #include <simdjson.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <iterator>
+#include <map>
+#include <sstream>
 
 #include "dtengine/error.h"
+#include "engine/datasets/box_repairs.h"
 #include "engine/util/unicode.h"
 
 namespace dtengine {
@@ -55,13 +60,18 @@ SourceId identifier(json::value value) {
   return std::string(text);
 }
 
+/// Python writes NaN where pandas has no value.
+bool is_absent(json::value value) {
+  return value.raw_json_token().starts_with("NaN") || value.type() == Type::null;
+}
+
 /// Calls `read` with each key and value of an object, other than nulls, and says which key a failure is in.
 template <class Read>
 void for_each_field(json::object object, const Read& read) {
   for (json::field field : object) {
     const std::string_view key = field.escaped_key();
     try {
-      if (field.value().type() != Type::null) read(key, field.value());
+      if (!is_absent(field.value())) read(key, field.value());
     } catch (const std::exception& error) {
       throw InputError(concat("'", key, "': ", error.what()));
     }
@@ -85,6 +95,75 @@ std::optional<size_t> commas_among_numbers(std::string_view text) {
                  static_cast<uint8_t>(letter != ' ');
   }
   return has_other == 0 ? std::optional<size_t>(commas) : std::nullopt;
+}
+
+/// Without the "b'...'" that Python's str() puts round bytes.
+std::string run_text(std::string_view written) {
+  if (!written.starts_with("b'") || !written.ends_with('\'') || written.size() < 3)
+    return std::string(written);
+  std::string text(written.substr(2, written.size() - 3));
+  for (size_t at = 0; (at = text.find("\\\\", at)) != std::string::npos; ++at) text.erase(at, 1);
+  return text;
+}
+
+void collect_numbers(json::value value, std::vector<double>& numbers, int depth = 0) {
+  if (is_absent(value)) {
+    numbers.push_back(NAN);
+  } else if (value.type() == Type::array && depth < 2) {
+    for (json::value item : value.get_array()) collect_numbers(item, numbers, depth + 1);
+  } else if (value.type() == Type::string && depth == 0) {
+    std::string text(value.get_string().value());
+    std::ranges::replace_if(
+        text, [](char letter) { return letter == '[' || letter == ']' || letter == ','; }, ' ');
+    std::istringstream stream(text);
+    numbers.assign(std::istream_iterator<double>(stream), {});
+  } else {
+    numbers.push_back(number(value));
+  }
+}
+
+/// From {"x": ..., "width": ...} or {"xmin": ..., "xmax": ...}, as left, top, width and height.
+std::vector<double> named_box_numbers(json::object box) {
+  std::map<std::string, double> given;
+  for_each_field(box,
+                 [&](std::string_view key, json::value value) { given[plain_word(key)] = number(value); });
+  const auto any = [&](std::initializer_list<const char*> names) -> std::optional<double> {
+    const auto* name = std::ranges::find_if(names, [&](const char* each) { return given.contains(each); });
+    return name != names.end() ? std::optional(given[*name]) : std::nullopt;
+  };
+  const double left = required(any({"x", "left", "xmin", "x1"}), "x");
+  const double top = required(any({"y", "top", "ymin", "y1"}), "y");
+  const auto right = any({"right", "xmax", "x2"});
+  const auto bottom = any({"bottom", "ymax", "y2"});
+  return {left, top, right ? *right - left : required(any({"width", "w"}), "width"),
+          bottom ? *bottom - top : required(any({"height", "h"}), "height")};
+}
+
+/// Some are at the annotation's top level, and CVAT's are among its attributes.
+void read_flag(std::string_view key, json::value value, CocoAnnotation& annotation,
+               bool is_attribute = false) {
+  if (key == "iscrowd") annotation.is_crowd = annotation.is_crowd || number(value) != 0;
+  if (key == "rotation" && value.type() != Type::array) annotation.rotation = number(value);
+  if (key == "ignore" || key == "difficult") {
+    const std::string word = lower_case(spelling(value));
+    annotation.is_ignored =
+        annotation.is_ignored || word == "true" || word == "yes" || parsed<double>(word) == 1;
+  }
+  if (key != "attributes" || is_attribute || value.type() != Type::object) return;
+  for_each_field(value.get_object(), [&](std::string_view name, json::value attribute) {
+    if (name != "rotation" || attribute.type() == Type::number)
+      read_flag(name, attribute, annotation, /*is_attribute=*/true);
+  });
+}
+
+/// Detectron2's: corners, a corner and a size, or a centre, a size and an angle.
+void apply_box_mode(int mode, CocoAnnotation& annotation) {
+  if (mode != 0 && mode != 1 && mode != 4)
+    throw InputError(concat("its 'bbox_mode' is ", mode, "; give boxes in pixels"));
+  annotation.box_format = mode == 0   ? BoxFormat::kCorners
+                          : mode == 1 ? BoxFormat::kCornerAndSize
+                                      : BoxFormat::kCentreAndSize;
+  if (mode == 4) annotation.has_fifth_number = false;
 }
 
 class Reader {
@@ -118,7 +197,7 @@ class Reader {
     Size size;
     for_each_field(entry, [&](std::string_view key, json::value value) {
       if (key == "id") id_ = identifier(value);
-      if (key == "file_name") name = spelling(value);
+      if (key == "file_name" || (!name && (key == "filename" || key == "coco_url"))) name = spelling(value);
       if (key == "height") size.height = side(value);
       if (key == "width") size.width = side(value);
     });
@@ -141,32 +220,54 @@ class Reader {
     CocoAnnotation annotation;
     std::optional<SourceId> image;
     std::optional<SourceId> category;
+    std::optional<int> mode;
     for_each_field(entry, [&](std::string_view key, json::value value) {
       if (key == "id") id_ = identifier(value);
       if (key == "image_id") image = identifier(value);
       if (key == "category_id") category = identifier(value);
-      if (key == "bbox") annotation.box = read_box(value.get_array());
       if (key == "area") annotation.area = number(value);
-      if (key == "iscrowd") annotation.is_crowd = number(value) != 0;
-      if (key == "segmentation" && value.type() == Type::array)
-        read_polygons(value.get_array(), annotation);
-      else if (key == "segmentation" && value.type() == Type::object)
-        read_runs(value.get_object(), annotation);
+      if (key == "bbox") read_box(value, annotation);
+      if (key == "bbox_mode") mode = static_cast<int>(std::clamp(number(value), -1.0, 9.0));
+      if (key == "segmentation") read_outline(value, annotation);
+      read_flag(key, value, annotation);
     });
+    // Converters that go through a table write such a row for each image without objects.
+    if (!category && !annotation.box_numbers && annotation.polygons == 0 && annotation.mask < 0) return;
+    if (mode) apply_box_mode(*mode, annotation);
     annotation.id = id_;
     annotation.image_id = required(image, "image_id");
     annotation.category_id = required(category, "category_id");
     file_.annotations.push_back(std::move(annotation));
   }
 
-  static std::optional<Box> read_box(json::array list) {
-    std::array<double, 4> numbers{};
-    size_t count = 0;
-    for (json::value value : list) numbers.at(std::min<size_t>(count++, 3)) = number(value);
-    if (count == 0) return std::nullopt;
-    if (count != 4) throw InputError(concat("it has ", count, " numbers; give [left, top, width, height]"));
-    const auto [left, top, width, height] = numbers;
-    return Box{.left = left, .top = top, .right = left + width, .bottom = top + height};
+  void read_box(json::value value, CocoAnnotation& annotation) {
+    std::vector<double>& numbers = box_numbers_;
+    numbers.clear();
+    if (value.type() == Type::object) {
+      numbers = named_box_numbers(value.get_object());
+      annotation.box_format = BoxFormat::kCornerAndSize;
+    } else {
+      collect_numbers(value, numbers);
+    }
+    if (numbers.size() == 8) {  // The corners of a rotated box.
+      const auto [left, top, right, bottom] = bounds_of_points(numbers);
+      numbers = {left, top, right, bottom};
+      annotation.box_format = BoxFormat::kCorners;
+    }
+    if (std::ranges::all_of(numbers, [](double each) { return std::isnan(each); })) return;
+    if (numbers.size() != 4 && numbers.size() != 5)
+      throw InputError(concat("it has ", numbers.size(), " numbers; give [left, top, width, height]"));
+    annotation.box_numbers = {numbers[0], numbers[1], numbers[2], numbers[3]};
+    annotation.has_fifth_number = numbers.size() == 5;
+    if (annotation.has_fifth_number) annotation.rotation = numbers[4];
+  }
+
+  void read_outline(json::value value, CocoAnnotation& annotation) {
+    if (value.type() == Type::array)
+      read_polygons(value.get_array(), annotation);
+    else if (value.type() == Type::object)
+      read_point_or_runs(value.get_object(), annotation);
+    coordinates_.clear();
   }
 
   /// A lone polygon may lack the outer brackets.
@@ -174,14 +275,18 @@ class Reader {
     annotation.first_polygon = file_.outlines.polygon_texts.size();
     annotation.polygons = 0;
     for (json::value item : list) {
+      if (item.type() == Type::object) {
+        read_point_or_runs(item.get_object(), annotation);
+        continue;
+      }
       if (item.type() != Type::array) {
         coordinates_.push_back(number(item));
         continue;
       }
       json::array polygon = item.get_array();
       if (coordinates_.empty() && keep_as_written(polygon, annotation)) continue;
-      for (json::value value : polygon) read_coordinate_or_pair(value);
-      end_polygon(annotation);
+      for (json::value value : polygon) read_coordinate_or_pair(value, annotation);
+      if (coordinates_.size() != 2 || annotation.polygons > 0) end_polygon(annotation);
     }
     end_polygon(annotation);
   }
@@ -191,7 +296,7 @@ class Reader {
     const std::string_view written = trimmed(polygon.raw_json().value());
     const std::string_view inside = written.substr(1, written.size() - 2);
     const std::optional<size_t> commas = commas_among_numbers(inside);
-    if (commas && *commas > 0) {
+    if (commas && *commas > 1) {
       add_polygon(inside, *commas + 1, annotation);
       return true;
     }
@@ -199,8 +304,9 @@ class Reader {
     return false;
   }
 
-  /// Some tools give [x, y] pairs.
-  void read_coordinate_or_pair(json::value value) {
+  /// Some tools give [x, y] pairs, or {"x": ..., "y": ...}.
+  void read_coordinate_or_pair(json::value value, CocoAnnotation& annotation) {
+    if (value.type() == Type::object) return read_point_or_runs(value.get_object(), annotation);
     if (value.type() != Type::array) return coordinates_.push_back(number(value));
     for (json::value inner : value.get_array()) coordinates_.push_back(number(inner));
   }
@@ -228,20 +334,25 @@ class Reader {
     ++annotation.polygons;
   }
 
-  void read_runs(json::object entry, CocoAnnotation& annotation) {
+  void read_point_or_runs(json::object entry, CocoAnnotation& annotation) {
+    std::map<std::string_view, double> point;
     std::vector<int> size;
     std::vector<uint32_t> runs;
-    std::string_view text;
+    std::string text;
     for_each_field(entry, [&](std::string_view key, json::value value) {
       if (key == "counts" && value.type() == Type::string) {
-        text = value.get_string();
+        text = run_text(value.get_string());
+      } else if (key == "x" || key == "y") {
+        point[key] = number(value);
       } else if (key == "counts") {
         for (json::value run : value.get_array()) runs.push_back(side(run));
       } else if (key == "size") {
         for (json::value length : value.get_array()) size.push_back(side(length));
       }
     });
+    if (point.size() == 2) coordinates_.insert(coordinates_.end(), {point["x"], point["y"]});
     if (runs.empty() && text.empty()) return;
+    if (annotation.mask >= 0) throw InputError("it has several run-length masks; join them into one");
     if (size.size() != 2) throw InputError("it needs a 'size' of [height, width]");
     annotation.mask = static_cast<int32_t>(file_.outlines.masks.size());
     const Size extent{.height = size[0], .width = size[1]};
@@ -250,7 +361,8 @@ class Reader {
   }
 
   CocoFile file_;
-  std::optional<SourceId> id_;       ///< Of the entry being read.
+  std::optional<SourceId> id_;  ///< Of the entry being read.
+  std::vector<double> box_numbers_;
   std::vector<double> coordinates_;  ///< Of the polygon being read.
 };
 
@@ -274,8 +386,25 @@ std::vector<std::vector<double>> CocoOutlines::polygons(uint32_t first, uint32_t
   return found;
 }
 
-CocoFile parse_coco(std::string bytes) {
-  std::string text = as_utf8(std::move(bytes));
+std::optional<Box> CocoOutlines::bounds(const CocoAnnotation& annotation) const {
+  if (annotation.mask >= 0) return masks[annotation.mask].bounds();
+  if (annotation.polygons == 0) return std::nullopt;
+  Box box = bounds_of_points({});
+  for (const std::vector<double>& polygon : polygons(annotation.first_polygon, annotation.polygons))
+    box = bounds_of_points(polygon, box);
+  return box;
+}
+
+Box box_of(const std::array<double, 4>& numbers, BoxFormat format) {
+  const auto [x, y, width, height] = numbers;
+  if (format == BoxFormat::kCorners) return {.left = x, .top = y, .right = width, .bottom = height};
+  if (format == BoxFormat::kCornerAndSize)
+    return {.left = x, .top = y, .right = x + width, .bottom = y + height};
+  return {
+      .left = x - (width / 2), .top = y - (height / 2), .right = x + (width / 2), .bottom = y + (height / 2)};
+}
+
+CocoFile parse_coco(std::string text) {
   if (trimmed(text).starts_with('['))
     throw InputError("it is a list, as results are; give the annotation file");
   try {

@@ -1,6 +1,7 @@
 // COCO's annotation files, as labelling tools export them. This reads; coco.cpp judges and joins.
 #pragma once
 
+#include <array>
 #include <deque>
 #include <optional>
 #include <string>
@@ -21,13 +22,21 @@ struct CocoCategory {
   std::string name;
 };
 
+enum class BoxFormat : uint8_t { kCornerAndSize, kCorners, kCentreAndSize };
+
+Box box_of(const std::array<double, 4>& numbers, BoxFormat format);
+
 struct CocoAnnotation {
   std::optional<SourceId> id;
   SourceId image_id;
   SourceId category_id;
-  std::optional<Box> box;
+  std::optional<std::array<double, 4>> box_numbers;
+  std::optional<BoxFormat> box_format;  ///< If the annotation itself shows it.
+  double rotation = 0;                  ///< In degrees, about the box's centre.
+  bool has_fifth_number = false;
   std::optional<double> area;
   bool is_crowd = false;
+  bool is_ignored = false;
   bool had_short_polygon = false;
   /// Its stretch of CocoOutlines::polygon_texts, or its place in CocoOutlines::masks.
   uint32_t first_polygon = 0;
@@ -43,6 +52,8 @@ struct CocoOutlines {
 
   /// Throws InputError for a malformed number.
   std::vector<std::vector<double>> polygons(uint32_t first, uint32_t count) const;
+  /// Nothing if the annotation has no outline.
+  std::optional<Box> bounds(const CocoAnnotation& annotation) const;
 };
 
 struct CocoFile {
@@ -52,8 +63,8 @@ struct CocoFile {
   CocoOutlines outlines;
 };
 
-/// Throws an InputError that names the entry.
-CocoFile parse_coco(std::string bytes);
+/// `text` is UTF-8. Throws an InputError that names the entry.
+CocoFile parse_coco(std::string text);
 
 /// The same for 7 and "7", which some tools mix.
 SourceId comparable(const SourceId& id);

@@ -48,6 +48,7 @@ class IdxDataset : public Dataset {
 
   explicit IdxDataset(const Options& options)
       : path_(options.images),
+        real_path_(fs::weakly_canonical(path_)),
         images_(load(options.images, 3, "images")),
         labels_(load(options.labels, 1, "labels").values),
         class_names_(options.class_names) {
@@ -81,7 +82,9 @@ class IdxDataset : public Dataset {
   }
 
   std::string name_of(int64_t index) const override { return concat(display_path(path_), " #", index); }
-  SampleOrigin origin(int64_t /*index*/) const override { return {}; }
+  SampleOrigin origin(int64_t index) const override {
+    return {.place = real_path_ + " #" + std::to_string(index)};
+  }
 
  private:
   Size image_size() const {
@@ -89,6 +92,7 @@ class IdxDataset : public Dataset {
   }
 
   fs::path path_;
+  std::string real_path_;
   IdxArray images_;
   std::vector<uint8_t> labels_;
   std::vector<std::string> class_names_;

@@ -1,8 +1,13 @@
+#include <map>
+#include <set>
+#include <sstream>
+
 #include "dtengine/error.h"
 #include "engine/datasets/builtins.h"
 #include "engine/datasets/image_paths.h"
 #include "engine/datasets/labelled_files.h"
 #include "engine/datasets/repairs.h"
+#include "engine/datasets/split_names.h"
 #include "engine/images/file_kinds.h"
 
 namespace dtengine {
@@ -19,51 +24,103 @@ class ImageFolder : public LabelledFiles {
     }
   };
 
-  explicit ImageFolder(const Options& options) {
-    const fs::path root = existing_spelling(options.root);
-    for (const fs::directory_entry& entry : list_folder(root)) {
+  ImageFolder(const Options& options, const Context& context)
+      : LabelledFiles(existing_spelling(options.root), options) {
+    for (const fs::directory_entry& entry : list_folder(root())) {
       if (is_litter(entry)) continue;
       if (is_folder(entry)) {
-        add_class_folder(root, entry.path().filename());
+        add_class_folder(entry, options);
       } else if (has_image_extension(entry.path().native())) {
-        note_repair(repairs, "images are left out, being in no class folder", display_path(entry));
+        note_repair(described.repairs, "images are left out, being in no class folder", display_path(entry));
       }
     }
     if (count() == 0) {
-      throw InputError(concat(display_path(root), " has no images in class folders; arrange them as ",
-                              display_path(root / "CLASS/IMAGE.jpg")));
+      throw InputError(concat(display_path(root()), " has no images in class folders; arrange them as ",
+                              display_path(root() / "CLASS/IMAGE.jpg")));
     }
-    check_for_splits(root);
-    finish(root, options);
+    const std::vector<std::string> given = options.given_classes();
+    if (given.empty()) check_level(context);
+    relabel(given.empty() ? sort_classes(described) : impose_classes(described, given, used_classes()));
+    if (const auto part = options.part_to_take(context)) divide(*part, options);
   }
 
  private:
-  void add_class_folder(const fs::path& root, const std::string& name) {
-    if (lies_within(fs::canonical(root), fs::canonical(root / name)))
-      return note_repair(repairs, "links that lead back up are left out", display_path(root / name));
+  struct Folder {
+    fs::path path;
+    std::set<std::string> with_images;  ///< Its subfolders, and "." for itself.
+  };
 
+  void add_class_folder(const fs::path& path, const Options& options) {
+    if (lies_within(fs::canonical(root()), fs::canonical(path)))
+      return note_repair(described.repairs, "links that lead back up are left out", display_path(path));
+    std::string name = path.filename();
+    try {
+      name = options.decode(name);
+    } catch (...) {
+      rethrow_with_context("the name of " + display_path(path));
+    }
     add_class(name);
-    for_each_file(root / name, [&](const fs::path& file) {
-      if (is_image_file(file)) {
-        add(file.lexically_relative(root).native(), name);
-      } else {
-        note_repair(repairs, "files are left out, not being images", display_path(file));
-      }
+    Folder folder{.path = path};
+    for_each_file(path, [&](const fs::path& file) {
+      if (!is_image_file(file))
+        return note_repair(described.repairs, "files are left out, not being images", display_path(file));
+      const std::string_view inner = std::string_view(file.native()).substr(path.native().size() + 1);
+      add((path.filename() / inner).native(), name);
+      const size_t slash = inner.rfind('/');
+      folder.with_images.emplace(slash == std::string_view::npos ? "." : inner.substr(0, slash));
     });
+    if (!folder.with_images.empty()) folders_.push_back(std::move(folder));
   }
 
-  /// One folder too high, "train" and "val" would quietly become the classes.
-  void check_for_splits(const fs::path& root) const {
-    const auto is_split = [](const std::string& name) {
-      const std::string word = lower_case(name);
-      return word.starts_with("train") || word.starts_with("val") || word.starts_with("test");
-    };
-    const bool has_classes_inside = std::ranges::count(relative_path(0), '/') > 1;
-    if (classes_seen().size() < 2 || !std::ranges::all_of(classes_seen(), is_split) || !has_classes_inside)
-      return;
-    throw InputError(concat(display_path(root), " holds splits (", join(classes_seen()),
-                            "), not classes; set 'root' to one of them"));
+  /// As in "seg_train", "Training Set" or "val2017".
+  static std::optional<std::string> split_in_name(const Folder& folder) {
+    std::string words = lower_case(folder.path.filename().native());
+    std::ranges::replace_if(words, [](unsigned char letter) { return std::isalpha(letter) == 0; }, ' ');
+    std::istringstream stream(words);
+    for (std::string word; stream >> word;) {
+      for (const std::string_view ending : {"set", "data", "images"}) {
+        if (word.ends_with(ending)) word.resize(word.size() - ending.size());
+      }
+      if (auto split = usual_split(word)) return split;
+    }
+    return std::nullopt;
   }
+
+  /// The deepest folder that has all of its images.
+  static fs::path likely_root(const Folder& folder) {
+    fs::path common = *folder.with_images.begin();
+    for (const fs::path inner : folder.with_images) {
+      while (!lies_within(inner, common)) common = common.parent_path();
+    }
+    return common.empty() || common == "." ? folder.path : folder.path / common;
+  }
+
+  /// One level too high, the splits would quietly become the classes, or everything would be one class.
+  void check_level(const Context& context) const {
+    std::map<std::string, const Folder*> splits;
+    std::vector<std::string> names;
+    for (const Folder& folder : folders_) {
+      const auto split = split_in_name(folder);
+      if (!split) continue;
+      splits.emplace(*split, &folder);
+      names.push_back(folder.path.filename());
+    }
+    const bool has_classes_inside = splits.contains("train") && splits["train"]->with_images.size() > 1;
+    const bool holds_splits = splits.size() > 1 && (has_classes_inside || names.size() == folders_.size());
+    if (!holds_splits && (folders_.size() > 1 || folders_.front().with_images.size() < 2)) return;
+
+    const Folder* likely = &folders_.front();
+    for (const char* split : context.is_validation ? std::vector{"test", "val"} : std::vector{"train"}) {
+      if (splits.contains(split)) likely = splits[split];
+    }
+    throw InputError(concat(display_path(root()),
+                            holds_splits ? " holds splits (" + join(names) + "), not classes"
+                                         : " has all its images in one folder",
+                            "; set 'root' to ", display_path(likely_root(*likely)),
+                            ", or list 'classes' if it is meant so"));
+  }
+
+  std::vector<Folder> folders_;
 };
 
 }  // namespace

@@ -1,50 +1,54 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
-#include "dtengine/dataset.h"
-#include "engine/util/files.h"
+#include "engine/datasets/text_options.h"
 
 namespace dtengine {
 
-struct LabelledFilesOptions {
+struct LabelledFilesOptions : TextOptions {
   std::optional<std::string> split;
-  double val_share = 0.2;
+  std::optional<double> val_share;
   int64_t split_seed = 0;
   bool grey = false;
 
   void declare(Schema& schema);
+  /// "train" or "val", or nothing for all. Throws InputError for another name.
+  std::optional<std::string> part_to_take(const DatasetContext& context) const;
 };
 
 /// Image files with a class for each, kept compactly enough for many millions.
 class LabelledFiles : public Dataset {
  public:
-  DatasetInfo info() const override;
+  DatasetInfo info() const override { return described; }
   SampleFacts facts(int64_t index) const override { return {.label = entries_.at(index).label}; }
   StoredSample read(int64_t index) const override;
   std::string name_of(int64_t index) const override { return display_path(path_of(index)); }
   SampleOrigin origin(int64_t index) const override;
 
  protected:
-  /// `path` is absolute or within the root. Returns the number of the class's name, counted as they appear.
-  int32_t add(std::string_view path, std::string_view class_name);
+  LabelledFiles(fs::path root, const LabelledFilesOptions& options);
+
+  /// `path` is absolute or within the root. Until `relabel`, classes are numbered as they appear.
+  void add(std::string_view path, std::string_view class_name);
   int32_t add_class(std::string_view name);
-  /// In order of appearance, in Unicode's composed form.
-  const std::vector<std::string>& classes_seen() const { return class_names_; }
+  void set_path(int64_t index, std::string_view path);
   std::string relative_path(int64_t index) const;
+  const fs::path& root() const { return root_; }
   int64_t count() const { return std::ssize(entries_); }
+  std::vector<bool> used_classes() const;
 
-  /// Gives the classes their final order, in which `labels` has the place of each one seen, and keeps the
-  /// split that the options ask for.
-  void finish(fs::path root, std::vector<std::string> class_names, const std::vector<int32_t>& labels,
-              const LabelledFilesOptions& options);
-  /// The same, with the classes in order of name.
-  void finish(fs::path root, const LabelledFilesOptions& options);
+  /// `labels` has the place of each class so far among `described.class_names`.
+  void relabel(const std::vector<int32_t>& labels);
+  void keep_if(const std::function<bool(int64_t)>& is_kept);
+  /// Keeps `part` of a fixed division within each class.
+  void divide(const std::string& part, const LabelledFilesOptions& options);
 
-  std::vector<Repair> repairs;
+  DatasetInfo described;
 
  private:
   struct Entry {
@@ -54,11 +58,9 @@ class LabelledFiles : public Dataset {
   };
 
   fs::path path_of(int64_t index) const { return root_ / relative_path(index); }
-  void keep_split(const LabelledFilesOptions& options);
+  void store_path(Entry& entry, std::string_view path);
 
   fs::path root_;
-  bool is_grey_ = false;
-  std::vector<std::string> class_names_;
   std::unordered_map<std::string, int32_t> labels_by_spelling_;
   std::vector<std::string> paths_;  ///< Blocks, so that growing copies nothing.
   std::deque<Entry> entries_;

@@ -5,12 +5,14 @@
 #include <simdjson.h>
 
 #include <algorithm>
-#include <map>
-#include <set>
+#include <memory>
+#include <span>
 
 #include "dtengine/error.h"
 #include "dtengine/text.h"
 #include "engine/datasets/delimited_text.h"
+#include "engine/datasets/list_columns.h"
+#include "engine/datasets/list_labels.h"
 #include "engine/images/file_kinds.h"
 #include "engine/util/unicode.h"
 
@@ -23,42 +25,49 @@ using Visitor = std::function<void(const ListRow&)>;
 constexpr size_t kSampleLines = 200;
 constexpr std::string_view kZclsDelimiter = ",,";
 
-struct SampleRow {
-  int64_t line = 0;
-  std::vector<std::string> fields;
-
-  size_t filled() const { return fields.size() - std::ranges::count(fields, ""); }
-  size_t image_column() const { return std::ranges::find_if(fields, has_image_extension) - fields.begin(); }
-  bool names_image() const { return filled() >= 2 && image_column() < fields.size(); }
-};
-
 /// Between blanks, names and labels may have blanks of their own: the image's name ends with its extension.
 class RowSplitter {
  public:
-  explicit RowSplitter(std::string_view delimiter) : by_blanks_(delimiter == " "), splitter_(delimiter) {}
+  /// Unless it `joins_labels`, what follows the image's name is several fields.
+  explicit RowSplitter(std::string_view delimiter, bool joins_labels = true)
+      : by_blanks_(delimiter == " "), joins_labels_(joins_labels), splitter_(delimiter) {}
 
   const Fields& split(std::string_view line) {
     const Fields& fields = splitter_.split(line);
     if (!by_blanks_ || fields.size() <= 2 || line.find('"') != std::string_view::npos) return fields;
     const auto image = std::ranges::find_if(fields, has_image_extension);
     if (image == fields.end()) return fields;
-    const std::string_view first = image + 1 == fields.end() ? fields.front() : *image;
+    const bool is_last = image + 1 == fields.end();
+    const std::string_view first = is_last ? fields.front() : *image;
     // A field that was in single quotes is not part of the line.
     if (std::less()(first.data(), line.data()) || std::less()(line.data() + line.size(), first.data()))
       return fields;
     const size_t cut = first.data() + first.size() - line.data();
-    return rejoined_ = {trimmed(line.substr(0, cut)), trimmed(line.substr(cut))};
+    rejoined_ = {trimmed(line.substr(0, cut))};
+    const std::span rest(image + 1, fields.end());
+    if (is_last || (joins_labels_ && !are_columns(rest))) {
+      rejoined_.push_back(trimmed(line.substr(cut)));
+    } else {
+      rejoined_.insert(rejoined_.end(), rest.begin(), rest.end());
+    }
+    return rejoined_;
   }
 
  private:
+  /// "Boeing 737" is a label, but "3 10 20" and "cat 1 1 12 14" are not.
+  static bool are_columns(std::span<const std::string_view> words) {
+    return std::ranges::all_of(words.subspan(words.size() > 3 ? 1 : 0),
+                               [](std::string_view word) { return label_number(word).has_value(); });
+  }
+
   bool by_blanks_;
+  bool joins_labels_;
   FieldSplitter splitter_;
   Fields rejoined_;
 };
 
-std::vector<SampleRow> sample_rows(std::string_view text, std::string_view delimiter) {
+std::vector<SampleRow> sample_rows(std::string_view text, RowSplitter splitter) {
   std::vector<SampleRow> rows;
-  RowSplitter splitter(delimiter);
   for (Lines lines(text); rows.size() < kSampleLines && lines.next();) {
     const Fields& fields = splitter.split(lines.text());
     if (!fields.empty()) rows.push_back({.line = lines.number(), .fields = {fields.begin(), fields.end()}});
@@ -70,7 +79,7 @@ std::string_view choose_delimiter(std::string_view text) {
   std::string_view best;
   std::pair<int64_t, int64_t> best_counts;
   for (const std::string_view delimiter : {"\t", kZclsDelimiter.data(), ";", ",", "|", " "}) {
-    const std::vector<SampleRow> rows = sample_rows(text, delimiter);
+    const std::vector<SampleRow> rows = sample_rows(text, RowSplitter(delimiter));
     const int64_t with_images = std::ranges::count_if(rows, &SampleRow::names_image);
     const int64_t with_fields =
         std::ranges::count_if(rows, [](const SampleRow& row) { return row.filled() >= 2; });
@@ -83,149 +92,116 @@ std::string_view choose_delimiter(std::string_view text) {
   return best;
 }
 
-bool is_path_title(const std::string& name) {
-  const std::string word = plain_word(name);
-  return word == "id" || word == "name" ||
-         std::ranges::any_of(std::array{"path", "file", "image", "img"}, [&](const char* part) {
-           return (word.starts_with(part) || word.ends_with(part)) &&
-                  name.find_first_of("0123456789") == std::string::npos;
-         });
+/// Where names have no extension, a header is known by its words, or by words above numbers.
+bool looks_like_header(const SampleRow& row, const SampleRow& next, const ListColumns& named) {
+  for (size_t column = 0; row.filled() >= 2 && column < row.fields.size(); ++column) {
+    const std::string& field = row.fields[column];
+    if (is_label_title(field) || plain_word(field) == "id" ||
+        (is_path_title(field) && !is_path_title(next.field(column))) ||
+        (!label_number(field) && (field == named.label || field == named.path)))
+      return true;
+  }
+  return false;
 }
 
-bool is_label_title(const std::string& name) {
-  static const std::set<std::string> kTitles = {
-      "label",   "labels",   "class",  "classes", "classname",  "labelname",   "classid",
-      "labelid", "category", "target", "y",       "categoryid", "categoryname"};
-  return kTitles.contains(plain_word(name));
+size_t first_data_row(const std::vector<SampleRow>& rows, const ListColumns& named) {
+  auto first = std::ranges::find_if(rows, &SampleRow::names_image);
+  if (first != rows.end()) return first - rows.begin();
+  size_t header = 0;
+  while (header < rows.size() &&
+         !looks_like_header(rows[header], header + 1 < rows.size() ? rows[header + 1] : SampleRow(), named))
+    ++header;
+  const auto has_fields = [](const SampleRow& row) { return row.filled() >= 2; };
+  const auto below = rows.begin() + static_cast<ptrdiff_t>(header < rows.size() ? header + 1 : 0);
+  first = std::find_if(below, rows.end(), has_fields);
+  if (first == rows.end()) throw InputError("no line below its header has both an image and a label");
+  return first - rows.begin();
 }
 
-class Layout {
+class ListTable {
  public:
-  Layout(std::string_view text, const ListColumns& columns) : delimiter_(choose_delimiter(text)) {
-    std::vector<SampleRow> rows = sample_rows(text, delimiter_);
-    const auto first = first_data_row(rows, columns);
-    first_line_ = first->line;
-    for (auto above = rows.begin(); above != first; ++above) {
-      const bool is_header =
-          above + 1 == first && above->filled() >= 2 && above->fields.size() + 1 >= first->filled();
-      if (is_header) {
-        header_ = above->fields;
-      } else if (!above->fields.front().starts_with('#')) {
-        skipped_lines_.push_back(concat("line ", above->line));
+  ListTable(std::string_view text, const ListColumns& named)
+      : text_(text), delimiter_(choose_delimiter(text)) {
+    std::vector<SampleRow> rows = sample_rows(text, RowSplitter(delimiter_));
+    size_t first = first_data_row(rows, named);
+    const size_t filled = rows[first].filled();
+    const bool names_images = rows[first].names_image();
+    // Rows that lack their label are rows all the same.
+    while (first > 0 && rows[first - 1].image_column() < rows[first - 1].fields.size() &&
+           !is_comment(rows[first - 1]))
+      --first;
+    first_line_ = rows[first].line;
+
+    std::vector<std::string> header;
+    for (size_t above = 0; above < first; ++above) {
+      if (above + 1 == first && rows[above].filled() >= 2 && rows[above].fields.size() + 1 >= filled) {
+        header = rows[above].fields;
+      } else if (!is_comment(rows[above])) {
+        facts_.titles.emplace_back(rows[above].line, rows[above].fields.front());
       }
     }
-    rows.erase(rows.begin(), first);
-    if (rows.front().names_image())
-      std::erase_if(rows, [](const SampleRow& row) { return !row.names_image(); });
-    choose_columns(rows, columns);
+    facts_.has_header = !header.empty();
+    facts_.is_from_zcls = delimiter_ == kZclsDelimiter;
+    joins_labels_ = header.size() <= 2 || !std::ranges::any_of(header, is_label_title);
+    rows = sample_rows(text, RowSplitter(delimiter_, joins_labels_));
+    std::erase_if(rows, [&](const SampleRow& row) {
+      return row.line < first_line_ || (names_images && !row.names_image());
+    });
+    columns_ = std::make_unique<Columns>(std::move(header), rows, named);
   }
 
-  ListFacts read(std::string_view text, const Visitor& visit) const {
-    RowSplitter splitter(delimiter_);
-    for (Lines lines(text); lines.next();) {
+  ListFacts read(const Visitor& visit) const {
+    RowSplitter splitter(delimiter_, joins_labels_);
+    for (Lines lines(text_); lines.next();) {
       if (lines.number() < first_line_) continue;
       const Fields& fields = splitter.split(lines.text());
-      if (fields.empty() || std::ranges::equal(fields, header_)) continue;
-      const auto field = [&](size_t column) { return column < fields.size() ? fields[column] : ""; };
-      const ListRow row{.line = lines.number(), .path = field(path_), .label = field(label_)};
-      if (fields.front().starts_with('#') && !has_image_extension(row.path)) continue;
-      const auto refuse = [&](std::string_view reason) {
-        throw InputError(concat("line ", row.line, ", '", lines.text().substr(0, 120), "', ", reason));
-      };
-      if (fields.size() > width_)
-        refuse(concat("has ", fields.size(), " fields, not ", width_, "; put those that hold a '", delimiter_,
-                      "' in double quotes"));
-      if (row.path.empty() || row.label.empty())
-        refuse(concat("has no ", row.path.empty() ? "image" : "label", "; fill it in, or remove the line"));
-      visit(row);
+      if (fields.empty() || std::ranges::equal(fields, columns_->header())) continue;
+      if (fields.front().starts_with('#') && !has_image_extension(fields.front()) &&
+          !is_number_sign_data(fields))
+        continue;
+      try {
+        visit(checked_row(fields, lines.number()));
+      } catch (const InputError& error) {
+        throw InputError(
+            concat("line ", lines.number(), ", '", lines.text().substr(0, 120), "', ", error.what()));
+      }
     }
-    return {.is_from_zcls = delimiter_ == kZclsDelimiter, .skipped_lines = skipped_lines_};
+    return facts_;
   }
 
  private:
-  /// Where names have no extension, a header is known by its words.
-  static std::vector<SampleRow>::iterator first_data_row(std::vector<SampleRow>& rows,
-                                                         const ListColumns& columns) {
-    auto first = std::ranges::find_if(rows, &SampleRow::names_image);
-    if (first != rows.end()) return first;
-    const auto header = std::ranges::find_if(rows, [&](const SampleRow& row) {
-      return row.filled() >= 2 && std::ranges::any_of(row.fields, [&](const std::string& field) {
-               return is_label_title(field) || field == columns.label || field == columns.path ||
-                      plain_word(field) == "id";
-             });
-    });
-    first = std::find_if(header == rows.end() ? rows.begin() : header + 1, rows.end(),
-                         [](const SampleRow& row) { return row.filled() >= 2; });
-    if (first == rows.end()) throw InputError("no line below its header has both an image and a label");
-    return first;
+  static bool is_comment(const SampleRow& row) { return row.fields.front().starts_with('#'); }
+
+  /// Such as a spreadsheet's "#N/A" in the first column.
+  bool is_number_sign_data(const Fields& fields) const {
+    return fields.size() == columns_->width() && std::ranges::any_of(fields, has_image_extension) &&
+           fields.front().find(' ') == std::string_view::npos;
   }
 
-  std::string title_of(size_t column) const {
-    return column < header_.size() && !header_[column].empty() ? header_[column] : std::to_string(column + 1);
-  }
-
-  size_t named_column(const std::string& name, const char* option) const {
-    std::vector<std::string> titles;
-    for (size_t column = 0; column < width_; ++column) {
-      if (plain_word(name) == plain_word(title_of(column)) || name == std::to_string(column + 1))
-        return column;
-      titles.push_back(title_of(column));
+  ListRow checked_row(const Fields& fields, int64_t line) const {
+    if (fields.size() > columns_->width()) {
+      throw InputError(concat("has ", fields.size(), " fields, not ", columns_->width(),
+                              "; put those that hold a '", delimiter_, "' in double quotes"));
     }
-    throw InputError(concat("it has no column '", name, "' for '", option, "'; ", suggest(name, titles)));
+    ListRow row = columns_->read(fields);
+    row.line = line;
+    if (row.path.empty() || (row.label.empty() && !row.split))
+      throw InputError(
+          concat("has no ", row.path.empty() ? "image" : "label", "; fill it in, or remove the line"));
+    return row;
   }
 
-  void choose_columns(const std::vector<SampleRow>& rows, const ListColumns& columns) {
-    std::map<size_t, int> widths;
-    for (const SampleRow& row : rows) ++widths[row.fields.size()];
-    width_ =
-        std::max(std::ranges::max_element(widths, {}, [](const auto& entry) { return entry.second; })->first,
-                 header_.size());
-
-    if (columns.path) {
-      path_ = named_column(*columns.path, "path_column");
-    } else if (rows.front().names_image()) {
-      path_ = std::ranges::min(rows, {}, &SampleRow::image_column).image_column();
-    } else {
-      const auto titled = std::ranges::find_if(header_, is_path_title);
-      path_ = titled == header_.end() ? 0 : titled - header_.begin();
-    }
-    label_ = columns.label ? named_column(*columns.label, "label_column") : guess_label_column(rows);
-  }
-
-  size_t guess_label_column(const std::vector<SampleRow>& rows) const {
-    std::vector<size_t> used;
-    std::vector<size_t> titled;
-    for (size_t column = 0; column < width_; ++column) {
-      // A column without a title, beside others that have one, is a data frame's index.
-      const bool is_index = column < header_.size() && header_[column].empty();
-      const bool is_used = std::ranges::any_of(rows, [&](const SampleRow& row) {
-        return column < row.fields.size() && !row.fields[column].empty();
-      });
-      if (column == path_ || is_index || !is_used) continue;
-      used.push_back(column);
-      if (is_label_title(title_of(column))) titled.push_back(column);
-    }
-    const std::vector<size_t>& candidates = titled.empty() ? used : titled;
-    if (candidates.size() == 1) return candidates.front();
-    if (candidates.empty()) throw InputError("it has no column of labels; add one, as in 'cats/1.jpg,cat'");
-    std::vector<std::string> titles(candidates.size());
-    std::ranges::transform(candidates, titles.begin(), [this](size_t column) { return title_of(column); });
-    throw InputError(
-        concat("any of the columns ", join(titles), " could hold the labels; set 'label_column'"));
-  }
-
+  std::string_view text_;
   std::string_view delimiter_;
+  bool joins_labels_ = true;
   int64_t first_line_ = 0;
-  std::vector<std::string> header_;
-  std::vector<std::string> skipped_lines_;
-  size_t width_ = 0;
-  size_t path_ = 0;
-  size_t label_ = 0;
+  ListFacts facts_;
+  std::unique_ptr<Columns> columns_;
 };
 
 /// ZCls's form: {"class": ["path", ...], ...}.
 ListFacts parse_json(std::string& text, const Visitor& visit) {
-  ListFacts facts{.is_from_zcls = true};
+  ListFacts facts{.is_from_zcls = true, .has_header = true};
   try {
     simdjson::ondemand::parser parser;
     simdjson::ondemand::document document = parser.iterate(simdjson::pad(text));
@@ -245,16 +221,11 @@ ListFacts parse_json(std::string& text, const Visitor& visit) {
 
 }  // namespace
 
-ListFacts parse_list(std::string bytes, const ListColumns& columns, const Visitor& visit) {
-  if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("\xD0\xCF\x11\xE0"))
-    throw InputError("it is a spreadsheet or an archive; save it as CSV");
-  if (bytes.starts_with("\x1F\x8B")) throw InputError("it is compressed; unpack it");
-  std::string text = as_utf8(std::move(bytes));
-  if (text.find('\0') != std::string::npos) throw InputError("it is not a text file");
+ListFacts parse_list(std::string text, const ListColumns& columns, const Visitor& visit) {
   const std::string_view content = trimmed(text);
   if (content.starts_with('{') || (content.starts_with('[') && content.ends_with(']')))
     return parse_json(text, visit);
-  return Layout(text, columns).read(text, visit);
+  return ListTable(text, columns).read(visit);
 }
 
 }  // namespace dtengine

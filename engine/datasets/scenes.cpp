@@ -1,3 +1,5 @@
+#include <spdlog/fmt/fmt.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numbers>
@@ -45,7 +47,7 @@ class Scenes : public Dataset {
     double size_jitter = 0;
     int64_t length = 1000;
     std::vector<int> objects = {1, 4};
-    int64_t seed = 0;
+    std::optional<int64_t> seed;
 
     void declare(Schema& schema) {
       schema.add("size", size, "of every image").at_least(16);
@@ -59,11 +61,12 @@ class Scenes : public Dataset {
           .must(
               [this] { return !objects.empty() && objects.size() <= 2 && objects.front() <= objects.back(); },
               "must be a number or [least, most]");
-      schema.add("seed", seed, "another seed gives other images");
+      schema.add("seed", seed, "another seed gives other images; by default 0, or 1 in validation");
     }
   };
 
-  explicit Scenes(Options options) : options_(std::move(options)) {}
+  Scenes(Options options, const Context& context)
+      : options_(std::move(options)), seed_(options_.seed.value_or(context.is_validation ? 1 : 0)) {}
 
   DatasetInfo info() const override {
     return {.size = options_.length,
@@ -97,12 +100,12 @@ class Scenes : public Dataset {
   }
 
   std::string name_of(int64_t index) const override { return concat("scene #", index); }
-  SampleOrigin origin(int64_t /*index*/) const override { return {}; }
+  SampleOrigin origin(int64_t index) const override {
+    return {.place = fmt::format("scene #{} of seed {}", index, seed_)};
+  }
 
  private:
-  Rng stream(int64_t index, std::string_view purpose) const {
-    return Rng(options_.seed).fork(index).fork(purpose);
-  }
+  Rng stream(int64_t index, std::string_view purpose) const { return Rng(seed_).fork(index).fork(purpose); }
 
   Size size_of(int64_t index) const {
     Rng rng = stream(index, "size");
@@ -136,6 +139,7 @@ class Scenes : public Dataset {
   }
 
   Options options_;
+  int64_t seed_;
 };
 
 }  // namespace

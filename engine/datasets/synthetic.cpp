@@ -1,3 +1,5 @@
+#include <spdlog/fmt/fmt.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -17,18 +19,20 @@ class Synthetic : public Dataset {
     int classes = 10;
     int64_t length = 1024;
     int channels = 3;
-    int64_t seed = 0;
+    std::optional<int64_t> seed;
 
     void declare(Schema& schema) {
       schema.add("size", size, "of every image");
       schema.add("classes", classes, "number of classes").at_least(1).at_most(1e6);
       schema.add("length", length, "number of images").at_least(1).at_most(1e9);
       schema.add("channels", channels, "1 for grey, 3 for colour").one_of({1, 3});
-      schema.add("seed", seed, "another seed gives other images of the same classes");
+      schema.add("seed", seed,
+                 "another seed gives other images of the same classes; by default 0, or 1 in validation");
     }
   };
 
-  explicit Synthetic(const Options& options) : options_(options) {}
+  Synthetic(const Options& options, const Context& context)
+      : options_(options), seed_(options.seed.value_or(context.is_validation ? 1 : 0)) {}
 
   DatasetInfo info() const override {
     return {.size = options_.length,
@@ -43,7 +47,7 @@ class Synthetic : public Dataset {
   StoredSample read(int64_t index) const override {
     const int64_t label = facts(index).label;
     const Rng stripes = Rng(label).fork("stripes");
-    Rng noise = Rng(options_.seed).fork(index);
+    Rng noise = Rng(seed_).fork(index);
     Image image(options_.size, options_.channels);
     const size_t row_bytes = image.row_bytes();
     for (int y = 0; y < options_.size.height; ++y) {
@@ -59,10 +63,13 @@ class Synthetic : public Dataset {
   }
 
   std::string name_of(int64_t index) const override { return concat("synthetic #", index); }
-  SampleOrigin origin(int64_t /*index*/) const override { return {}; }
+  SampleOrigin origin(int64_t index) const override {
+    return {.place = fmt::format("synthetic #{} of seed {}", index, seed_)};
+  }
 
  private:
   Options options_;
+  int64_t seed_;
 };
 
 }  // namespace

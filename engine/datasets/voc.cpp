@@ -1,88 +1,64 @@
 #include <algorithm>
-#include <charconv>
 #include <map>
-#include <pugixml.hpp>
-#include <set>
 
+#include "dtengine/error.h"
 #include "engine/datasets/box_repairs.h"
 #include "engine/datasets/builtins.h"
-#include "engine/datasets/class_list.h"
 #include "engine/datasets/image_paths.h"
-#include "engine/images/file_kinds.h"
+#include "engine/datasets/voc_file.h"
+#include "engine/datasets/voc_layout.h"
 #include "engine/util/digest.h"
 
 namespace dtengine {
 namespace {
 
-std::string_view text_in(pugi::xml_node parent, const char* name) {
-  return trimmed(parent.child_value(name));
-}
-
-double number_in(pugi::xml_node parent, const char* name) {
-  std::string text(text_in(parent, name));
-  std::ranges::replace(text, ',', '.');
-  double number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error == std::errc() && end == text.data() + text.size()) return number;
-  throw InputError(text.empty() ? concat("it has no <", name, ">")
-                                : concat("<", name, "> is '", text, "', not a number"));
-}
-
-std::optional<Size> stated_size(pugi::xml_node size) {
-  const auto side = [&](const char* name) {
-    const double length = text_in(size, name).empty() ? 0 : number_in(size, name);
-    return length >= 1 && length <= Image::kMaxPixels ? static_cast<int>(length) : 0;
-  };
-  const Size stated{.height = side("height"), .width = side("width")};
-  return stated.height > 0 && stated.width > 0 ? std::optional(stated) : std::nullopt;
-}
-
 class Voc : public Dataset {
  public:
-  struct Options {
+  struct Options : TextOptions {
     fs::path root;
     std::optional<std::string> split;
+    std::optional<std::string> unannotated;
+    bool skip_empty = false;
 
     void declare(Schema& schema) {
       schema.add("root", root, "the folder with Annotations and JPEGImages, or with both kinds of file")
           .required();
-      schema.add("split", split,
-                 "the name of a list in ImageSets/Main, such as train; by default, all images");
+      schema.add(
+          "split", split,
+          "a list in ImageSets/Main, a subfolder, or all; by default, that of its role if there is one");
+      schema.add("unannotated", unannotated, "what an image without an XML file is; by default, an error")
+          .one_of({"background", "skip"});
+      schema.add("skip_empty", skip_empty, "leave out images that have no object to train on");
+      TextOptions::declare(schema);
     }
   };
 
-  explicit Voc(const Options& options)
-      : annotation_folder_(is_folder(options.root / "Annotations") ? options.root / "Annotations"
-                                                                   : options.root),
-        image_folder_(is_folder(options.root / "JPEGImages") ? options.root / "JPEGImages" : options.root) {
-    std::map<std::string, fs::path> images_by_stem;
-    for (const fs::path& path : list_folder(image_folder_)) {
-      if (!is_litter(path) && has_image_extension(path.native()))
-        images_by_stem.emplace(composed(path.stem().native()), path);
+  Voc(const Options& options, const Context& context) : info_{.has_objects = true} {
+    const VocLayout layout(options.root, options.split, context.is_validation, options);
+    for (const VocLayout::Key& key : layout.keys()) {
+      if (const auto file = layout.annotation(key)) add_annotated(layout, key, *file, options);
     }
-    for (const std::string& stem : options.split ? listed_stems(options.root, *options.split) : all_stems()) {
-      const auto image = images_by_stem.find(composed(stem));
-      add_sample(stem, image != images_by_stem.end() ? image->second : fs::path());
-    }
+    add_unannotated(layout, options);
+    refuse_relative_boxes();
 
-    // Labels were given in order of appearance.
-    std::vector<int64_t> sorted(labels_.size());
-    for (const auto& [name, label] : labels_) {
-      sorted[label] = std::ssize(info_.class_names);
-      info_.class_names.push_back(name);
-    }
+    const std::vector<std::string> given = options.given_classes();
+    const std::vector<int32_t> labels =
+        given.empty() ? sort_classes(info_) : impose_classes(info_, given, std::vector(labels_.size(), true));
     for (Entry& sample : samples_) {
-      for (Object& object : sample.objects) object.label = sorted[object.label];
+      for (Object& object : sample.objects) object.label = labels[object.label];
     }
+    if (options.skip_empty)
+      std::erase_if(samples_, [](const Entry& sample) { return !sample.has_trained_object(); });
     info_.size = std::ssize(samples_);
-    info_.has_objects = true;
   }
 
   DatasetInfo info() const override { return info_; }
 
   SampleFacts facts(int64_t index) const override {
     SampleFacts facts{.size = samples_.at(index).size.value_or(Size())};
-    for (const Object& object : samples_[index].objects) facts.object_labels.push_back(object.label);
+    for (const Object& object : samples_[index].objects) {
+      if (is_trainable(object.box, facts.size)) facts.object_labels.push_back(object.label);
+    }
     return facts;
   }
 
@@ -94,7 +70,7 @@ class Voc : public Dataset {
   }
 
   std::string name_of(int64_t index) const override { return display_path(samples_.at(index).image); }
-  SourceId id_of(int64_t index) const override { return samples_.at(index).stem; }
+  SourceId id_of(int64_t index) const override { return samples_.at(index).key; }
 
   SampleOrigin origin(int64_t index) const override {
     const Entry& sample = samples_.at(index);
@@ -102,99 +78,78 @@ class Voc : public Dataset {
     digest.add(sample.size.value_or(Size()).text());
     for (const Object& object : sample.objects)
       digest.add(object.box).add(static_cast<uint64_t>(object.role));
-    return {.file = sample.image, .name = sample.stem, .digest = digest.value()};
+    return {.file = sample.image, .name = sample.key, .digest = digest.value()};
   }
 
  private:
   struct Entry {
-    std::string stem;
+    VocLayout::Key key;
     fs::path image;
     std::optional<Size> size;
     std::vector<Object> objects;
+
+    bool has_trained_object() const {
+      return std::ranges::any_of(objects, [&](const Object& object) {
+        return object.role == Object::Role::kOrdinary && is_trainable(object.box, size.value_or(Size()));
+      });
+    }
   };
 
-  std::set<std::string> all_stems() const {
-    std::set<std::string> stems;
-    for (const fs::path& path : list_folder(annotation_folder_)) {
-      if (!is_litter(path) && lower_case(path.extension().native()) == ".xml") stems.insert(path.stem());
-    }
-    return stems;
-  }
-
-  static std::set<std::string> listed_stems(const fs::path& root, const std::string& split) {
-    const fs::path folder = root / "ImageSets" / "Main";
-    const fs::path list = folder / (split + ".txt");
-    if (!file_exists(list)) {
-      std::vector<std::string> splits;
-      for (const fs::path& path : list_folder(folder)) splits.push_back(path.stem());
-      throw InputError(concat("there is no ", display_path(list), "; ", suggest(split, splits)));
-    }
-    const std::string text = as_utf8(read_text(list));
-    std::set<std::string> stems;
-    for (Lines lines(text); lines.next();) {
-      const fs::path name = portable_path(trimmed(lines.text()));
-      const bool has_extension = has_image_extension(name.native()) || name.extension() == ".xml";
-      if (!name.empty()) stems.insert(has_extension ? name.stem() : name);
-    }
-    return stems;
-  }
-
-  /// <filename> is the last resort, as it goes stale when files are renamed.
-  void add_sample(const std::string& stem, const fs::path& image) {
-    fs::path path = existing_spelling(annotation_folder_ / (stem + ".xml"));
-    if (const fs::path capitals = annotation_folder_ / (stem + ".XML");
-        !file_exists(path) && file_exists(capitals))
-      path = capitals;
-    const std::string text = as_utf8(read_text(path));
+  void add_annotated(const VocLayout& layout, const VocLayout::Key& key, const fs::path& path,
+                     const Options& options) {
+    std::string bytes = read_text(path);
     try {
-      pugi::xml_document document;
-      const auto result =
-          document.load_buffer(text.data(), text.size(), pugi::parse_default, pugi::encoding_utf8);
-      if (!result) {
-        const auto line = 1 + std::ranges::count(std::string_view(text).substr(0, result.offset), '\n');
-        throw InputError(concat("line ", line, ": it is not sound XML (", result.description(), ")"));
+      const VocFile file = parse_voc(std::move(bytes), options);
+      Entry& sample = samples_.emplace_back(
+          Entry{.key = key, .image = layout.image(key, file.image_name), .size = file.size});
+      if (const auto [other, is_new] = annotation_of_.emplace(sample.image, path); !is_new)
+        throw InputError(concat("it is for ", display_path(sample.image), ", as ",
+                                display_path(other->second), " is; join them, or remove one"));
+      for (const VocObject& found : file.objects) {
+        const auto [label, is_new] = labels_.emplace(found.name, labels_.size());
+        if (is_new) info_.class_names.push_back(found.name);
+        Object object{.box = found.box,
+                      .label = label->second,
+                      .role = found.is_difficult ? Object::Role::kDifficult : Object::Role::kOrdinary};
+        if (repair_box(object.box, file.size.value_or(Size()), info_.repairs,
+                       [&] { return concat("object ", found.number, " of ", display_path(path)); }))
+          sample.objects.push_back(object);
       }
-      const pugi::xml_node root = document.child("annotation");
-      if (!root) throw InputError("it has no <annotation>, so it is not in VOC's form");
-      const fs::path named = fs::path(portable_path(text_in(root, "filename"))).filename();
-      Entry& sample = samples_.emplace_back(Entry{
-          .stem = stem,
-          .image = !image.empty() ? image : image_folder_ / (named.empty() ? fs::path(stem + ".jpg") : named),
-          .size = stated_size(root.child("size"))});
-      int number = 0;
-      for (const pugi::xml_node object : root.children("object")) add_object(object, ++number, path, sample);
     } catch (...) {
       rethrow_with_context(display_path(path));
     }
   }
 
-  /// Its parts, such as a person's hands, are not objects.
-  void add_object(pugi::xml_node node, int number, const fs::path& path, Entry& sample) {
-    try {
-      const std::string name = composed(text_in(node, "name"));
-      const pugi::xml_node corners = node.child("bndbox");
-      if (name.empty() || !corners)
-        throw InputError(name.empty() ? "it has no <name>" : "it has no <bndbox>");
-      const std::string difficult = lower_case(text_in(node, "difficult"));
-      Object object{.box = {.left = number_in(corners, "xmin"),
-                            .top = number_in(corners, "ymin"),
-                            .right = number_in(corners, "xmax"),
-                            .bottom = number_in(corners, "ymax")},
-                    .label = labels_.emplace(name, labels_.size()).first->second,
-                    .role = difficult.starts_with('1') || difficult == "true" ? Object::Role::kDifficult
-                                                                              : Object::Role::kOrdinary};
-      if (repair_box(object.box, sample.size.value_or(Size()), info_.repairs,
-                     [&] { return concat("object ", number, " of ", display_path(path)); }))
-        sample.objects.push_back(object);
-    } catch (...) {
-      rethrow_with_context(concat("object ", number));
+  /// Tools write no file for an image that has no object, and none for one that nobody has looked at.
+  void add_unannotated(const VocLayout& layout, const Options& options) {
+    if (options.unannotated == "skip") return;
+    std::vector<std::string> names;
+    for (const VocLayout::Key& key : layout.keys()) {
+      if (layout.annotation(key)) continue;
+      const fs::path image = layout.image(key);
+      if (annotation_of_.contains(image)) continue;
+      samples_.push_back({.key = key, .image = image});
+      names.push_back(display_path(image));
     }
+    if (names.empty() || options.unannotated) return;
+    throw InputError(concat(names.size(), " images have no XML file (", join(names, 3),
+                            "); add 'unannotated: background' if they have no objects, or 'unannotated: "
+                            "skip' to leave them out"));
   }
 
-  fs::path annotation_folder_;
-  fs::path image_folder_;
+  void refuse_relative_boxes() const {
+    double farthest = 0;
+    for (const Entry& sample : samples_) {
+      for (const Object& object : sample.objects)
+        farthest = std::max({farthest, object.box.right, object.box.bottom});
+    }
+    if (farthest > 0 && farthest <= 1.1)
+      throw InputError("all its boxes lie within 0..1; write them in pixels, as VOC does");
+  }
+
   DatasetInfo info_;
-  std::map<std::string, int64_t> labels_;
+  std::map<std::string, int64_t> labels_;  ///< In order of appearance.
+  std::map<fs::path, fs::path> annotation_of_;
   std::vector<Entry> samples_;
 };
 

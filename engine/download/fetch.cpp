@@ -28,4 +28,11 @@ fs::path fetch_weights(const std::string& address, const DownloadCheck& check) {
                           is_named ? "" : ", or add that of the weights' file to it"));
 }
 
+std::optional<fs::path> fetch_beside(const std::string& address, const std::string& name) {
+  if (!address.starts_with(kHubScheme)) return std::nullopt;
+  HubFile file = HubFile::parse(address);
+  file.path = fs::path(file.path).replace_filename(name);
+  return fetch_from_hub(file, [](const fs::path&) {}, /*is_optional=*/true);
+}
+
 }  // namespace dtengine

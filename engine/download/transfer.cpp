@@ -50,20 +50,9 @@ class PartialFile {
  public:
   explicit PartialFile(const Download& wanted)
       : path_(concat(wanted.destination.string(), '.', std::hex, std::random_device()(), kIncomplete)),
-        size_(wanted.size) {
-    require_within_limit(size_.value_or(0));
-    make_folder(path_.parent_path());
-    for (const fs::path& left : list_folder(path_.parent_path())) {
-      if (!left.native().starts_with(wanted.destination.native() + '.') || left.extension() != kIncomplete)
-        continue;
-      // A copy, in case its writer is still alive.
-      std::error_code ignored;
-      if (size_ && fs::file_size(left, ignored) < *size_) fs::copy_file(left, path_, ignored);
-      fs::remove(left, ignored);
-    }
-    file_ = File::open_to_append(path_);
-    received_ = file_->size();
-  }
+        size_(wanted.size),
+        file_(take_over(wanted)),
+        received_(file_.size()) {}
 
   const fs::path& path() const { return path_; }
   uint64_t received() const { return received_; }
@@ -79,16 +68,31 @@ class PartialFile {
   void append(const HttpResponse& response, std::string_view piece) {
     if (std::exchange(is_new_answer_, false)) start(response);
     require_within_limit(received_ += piece.size());
-    file_.value().write(piece);
+    file_.write(piece);
     show_progress(static_cast<double>(received_) / static_cast<double>(std::max<uint64_t>(expected_, 1)),
                   concat("downloading, ", received_ / 1'000'000, " MB"));
   }
 
   /// A connection may close without an error.
   bool is_short() const { return received_ < size_.value_or(expected_); }
-  void sync() const { file_.value().sync(); }
+  void sync() const { file_.sync(); }
 
  private:
+  /// Opens the file, with whatever an earlier process has left of it.
+  File take_over(const Download& wanted) const {
+    require_within_limit(size_.value_or(0));
+    make_folder(path_.parent_path());
+    for (const fs::path& left : list_folder(path_.parent_path())) {
+      if (!left.native().starts_with(wanted.destination.native() + '.') || left.extension() != kIncomplete)
+        continue;
+      // A copy, in case its writer is still alive.
+      std::error_code ignored;
+      if (size_ && fs::file_size(left, ignored) < *size_) fs::copy_file(left, path_, ignored);
+      fs::remove(left, ignored);
+    }
+    return File::open_to_append(path_);
+  }
+
   static void require_within_limit(uint64_t bytes) {
     if (bytes > kLargestDownloadBytes)
       throw InputError(
@@ -109,7 +113,7 @@ class PartialFile {
 
   fs::path path_;
   std::optional<uint64_t> size_;
-  std::optional<File> file_;
+  File file_;
   uint64_t received_ = 0;
   uint64_t expected_ = 0;
   std::string version_;

@@ -45,6 +45,8 @@ class BmpReader {
     if (bits_ <= 8) read_palette();
     fields_ = bits_ == 16 ? Fields{0x7C00, 0x03E0, 0x001F} : Fields{0xFF0000, 0x00FF00, 0x0000FF};
     for (size_t c = 0; c < 3 && has_fields; ++c) fields_.at(c) = number_at(file_, 54 + (4 * c), 4);
+    const bool states_alpha = has_fields && (compression_ == kAlphaBitFields || header_bytes_ >= 56);
+    alpha_field_ = states_alpha ? number_at(file_, 66, 4) : 0;
     return has_runs ? read_runs() : read_rows();
   }
 
@@ -86,9 +88,15 @@ class BmpReader {
     const uint64_t used = ((size_.width * bits_) + 7) / 8;
     const uint64_t stride = (used + 3) / 4 * 4;
     if (data_.size() < (stride * (size_.height - 1)) + used) fail("it is cut short");
-    Image image(size_, 3);
+    Image image(size_, alpha_field_ != 0 ? 4 : 3);
     for (int row = 0; row < size_.height; ++row) {
-      for (int x = 0; x < size_.width; ++x) put(image, row, x, color_at(row * stride, x));
+      for (int x = 0; x < size_.width; ++x) {
+        put(image, row, x, color_at(row * stride, x));
+        if (alpha_field_ == 0) continue;
+        const uint64_t value = number_at(data_, (row * stride) + (x * bits_ / 8), bits_ / 8);
+        image.pixel(is_top_down_ ? row : size_.height - 1 - row, x)[3] =
+            (value & alpha_field_) * 255 / alpha_field_;
+      }
     }
     return image;
   }
@@ -130,6 +138,7 @@ class BmpReader {
   Bytes data_;
   std::array<Color, 256> palette_{};
   Fields fields_{};
+  uint64_t alpha_field_ = 0;
 };
 
 }  // namespace

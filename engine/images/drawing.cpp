@@ -119,8 +119,8 @@ void draw_objects(Image& image, const std::vector<Object>& objects,
     for (const int x : {left, left + size.width - scale}) image.fill({top, x, {size.height, scale}}, color);
 
     std::string text = class_names.at(object.label);
-    if (object.role != Object::Role::kOrdinary)
-      text += object.role == Object::Role::kCrowd ? " (crowd)" : " (hard)";
+    constexpr std::array kRoles = {"", " (crowd)", " (hard)", " (ignored)"};
+    text += kRoles.at(static_cast<size_t>(object.role));
     if (object.score < 1) text += fmt::format(" {:.2f}", object.score);
     draw_label(image, std::max(top - (kLabelHeight * scale), 0), left, text, color, scale);
   }

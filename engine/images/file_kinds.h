@@ -11,7 +11,7 @@ namespace dtengine {
 inline constexpr size_t kSignatureBytes = 32;
 inline constexpr uint64_t kLargestImageFileBytes = uint64_t{1} << 30U;
 
-/// "JPEG", "PNG", "WebP", "BMP", "TIFF", the name of a format that is known but not read, or nothing.
+/// The name of a known format, such as "JPEG", whether or not it is read; or nothing.
 std::string_view image_format(Bytes start);
 
 /// Of any format that `image_format` knows, in any letter case.

@@ -1,24 +1,31 @@
-// The decoders. Each gives 8-bit RGB, drops alpha without blending, and throws InputError with the reason.
+// The decoders. Each gives the values that the file holds, and throws InputError with the reason.
 #pragma once
 
 #include <string>
+#include <variant>
 
-#include "dtengine/image.h"
+#include "engine/images/levels.h"
 #include "engine/util/bytes.h"
 
 namespace dtengine {
 
 struct StoredImage {
-  Image pixels;
-  int orientation = 1;  ///< As in EXIF.
+  std::variant<Image, DeepImage> pixels;  ///< Grey or RGB, with or without alpha.
+  int orientation = 1;                    ///< As in EXIF.
 };
 
 StoredImage decode_png(Bytes file);
 /// Of an animation, the first frame.
 StoredImage decode_webp(Bytes file);
 StoredImage decode_bmp(Bytes file);
-/// The first page.
+/// Refuses a file that has more bands or pages than one picture can hold.
 StoredImage decode_tiff(Bytes file);
+/// The first frame.
+StoredImage decode_gif(Bytes file);
+/// PBM, PGM and PPM.
+StoredImage decode_netpbm(Bytes file);
+StoredImage decode_jpeg_2000(Bytes file);
+StoredImage decode_avif(Bytes file);
 
 struct JpegHeader {
   Size size;
@@ -44,6 +51,8 @@ inline constexpr std::string_view kDrawingMark = "drawn by dtengine";
 std::string encode_png(const Image& image);
 std::string encode_jpeg(const Image& image, int quality);
 
+/// For a file with `bands` that are neither grey nor RGB.
+[[noreturn]] void throw_lost_bands(std::string_view format, int64_t bands);
 /// Throws the InputError for a file that is not sound.
 [[noreturn]] void throw_damaged(std::string_view format, std::string_view reason);
 

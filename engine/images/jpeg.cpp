@@ -50,7 +50,14 @@ class JpegErrors {
  private:
   /// Cameras write stray bytes and odd markers, which are harmless. A cut file would come out half grey.
   static void judge_warning(j_common_ptr info, int level) {
-    if (level < 0 && info->err->msg_code == JWRN_JPEG_EOF) give_up(info);
+    if (level >= 0 || info->is_decompressor == FALSE) return;
+    const auto& reader = *reinterpret_cast<j_decompress_ptr>(info);
+    const int code = info->err->msg_code;
+    // Some encoders end a few bits early, which costs a block or two of the last row.
+    const bool ends_early = (code == JWRN_HIT_MARKER || code == JWRN_MUST_RESYNC) &&
+                            reader.unread_marker == JPEG_EOI &&
+                            reader.input_iMCU_row + 1 < reader.total_iMCU_rows;
+    if (code == JWRN_JPEG_EOF || ends_early) give_up(info);
   }
 
   jpeg_error_mgr manager_{};
@@ -90,11 +97,14 @@ class JpegReader {
     Image::check_size(header.size);
     const std::string_view scans = as_text(file.last(std::min(info_.src->bytes_in_buffer, file.size())));
     header.has_end_marker = scans.rfind("\xFF\xD9") != std::string_view::npos;
+    Bytes exif;
+    Bytes xmp;
     for (const auto* marker = info_.marker_list; marker != nullptr; marker = marker->next) {
       const Bytes block(marker->data, marker->data_length);
-      if (header.orientation == 1 && as_text(block).starts_with("Exif"))
-        header.orientation = exif_orientation(block);
+      if (exif.empty() && as_text(block).starts_with("Exif")) exif = block;
+      if (as_text(block).starts_with("http://ns.adobe.com/xap/")) xmp = block;
     }
+    header.orientation = stated_orientation(exif, xmp);
     return header;
   }
 

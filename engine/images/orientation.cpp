@@ -2,16 +2,19 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 namespace dtengine {
 
-int exif_orientation(Bytes block) {
+namespace {
+
+std::optional<uint64_t> exif_orientation(Bytes block) {
   constexpr uint64_t kOrientationTag = 0x0112;
   constexpr uint64_t kLongType = 4;
   constexpr uint64_t kEntryBytes = 12;
   if (as_text(block).starts_with("Exif") && block.size() >= 6) block = block.subspan(6);
   const bool is_big_endian = as_text(block).starts_with("MM");
-  if (!is_big_endian && !as_text(block).starts_with("II")) return 1;
+  if (!is_big_endian && !as_text(block).starts_with("II")) return std::nullopt;
 
   const auto number = [&](uint64_t offset, size_t count) {
     return number_at(block, offset, count, is_big_endian);
@@ -21,10 +24,25 @@ int exif_orientation(Bytes block) {
     const uint64_t entry = directory + 2 + (i * kEntryBytes);
     if (entry + kEntryBytes > block.size()) break;
     if (number(entry, 2) != kOrientationTag) continue;
-    const uint64_t value = number(entry + 8, number(entry + 2, 2) == kLongType ? 4 : 2);
-    return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
+    return number(entry + 8, number(entry + 2, 2) == kLongType ? 4 : 2);
+  }
+  return std::nullopt;
+}
+
+uint64_t xmp_orientation(std::string_view packet) {
+  for (const std::string_view start : {"tiff:Orientation=\"", "tiff:Orientation='", "<tiff:Orientation>"}) {
+    const size_t at = packet.find(start);
+    if (at != std::string_view::npos && at + start.size() < packet.size())
+      return packet[at + start.size()] - '0';
   }
   return 1;
+}
+
+}  // namespace
+
+int stated_orientation(Bytes exif, Bytes xmp) {
+  const uint64_t value = exif_orientation(exif).value_or(xmp_orientation(as_text(xmp)));
+  return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
 }
 
 Affine upright_motion(int orientation, Size size) {

@@ -6,9 +6,9 @@
 
 namespace dtengine {
 
-/// From an EXIF block, with or without its "Exif" prefix. 1, which is upright, if it gives none or is
-/// damaged.
-int exif_orientation(Bytes block);
+/// From an EXIF block, with or without its "Exif" prefix; else, as in Pillow, from an XMP packet; else 1,
+/// which is upright. Either may be empty or damaged.
+int stated_orientation(Bytes exif, Bytes xmp = {});
 
 inline bool is_sideways(int orientation) {
   return orientation >= 5;

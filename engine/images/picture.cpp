@@ -1,5 +1,7 @@
 #include "engine/images/picture.h"
 
+#include <map>
+
 #include "dtengine/error.h"
 #include "engine/images/file_kinds.h"
 #include "engine/images/orientation.h"
@@ -17,7 +19,20 @@ std::string describe_other(Bytes file) {
     return "the file is SVG, which is not supported; convert it to PNG";
   if (start.find("<html") != std::string::npos || start.find("<!doctype html") != std::string::npos)
     return "the file is a web page, not an image; download it again, or remove it";
-  return "the file is not JPEG, PNG, WebP, BMP or TIFF; convert or remove it";
+  return "the file is not of an image format that is known; convert or remove it";
+}
+
+StoredImage decode_whole(Bytes file) {
+  static const std::map<std::string_view, StoredImage (*)(Bytes)> kDecoders = {
+      {"PNG", &decode_png},   {"WebP", &decode_webp},
+      {"BMP", &decode_bmp},   {"TIFF", &decode_tiff},
+      {"GIF", &decode_gif},   {"Netpbm", &decode_netpbm},
+      {"AVIF", &decode_avif}, {"JPEG 2000", &decode_jpeg_2000}};
+  const std::string_view format = image_format(file);
+  if (kDecoders.contains(format)) return kDecoders.at(format)(file);
+  throw InputError(
+      format.empty() ? describe_other(file)
+                     : concat("the file is ", format, ", which is not supported; convert it to JPEG or PNG"));
 }
 
 }  // namespace
@@ -26,39 +41,35 @@ void throw_damaged(std::string_view format, std::string_view reason) {
   throw InputError(concat("damaged ", format, " (", reason, "); replace or remove the file"));
 }
 
-Picture::Picture(EncodedImage file) {
-  const std::string_view format = image_format(file);
-  if (format == "JPEG") {
+void throw_lost_bands(std::string_view format, int64_t bands) {
+  throw InputError(concat("the ", format, " has ", bands,
+                          " bands, and some would be lost; save the one or three that you want as an image"));
+}
+
+Picture::Picture(EncodedImage file, const PixelRules& rules) {
+  if (image_format(file) == "JPEG") {
     const JpegHeader header = read_jpeg_header(file);
     stored_size_ = header.size;
     orientation_ = header.orientation;
     // Whether a file is cut short must not depend on which part of it is asked for.
     if (!header.has_end_marker) decode_jpeg(file, Box::of({.size = header.size}), 1);
     jpeg_ = std::move(file);
-  } else if (format == "PNG") {
-    keep(decode_png(file));
-  } else if (format == "WebP") {
-    keep(decode_webp(file));
-  } else if (format == "BMP") {
-    keep(decode_bmp(file));
-  } else if (format == "TIFF") {
-    keep(decode_tiff(file));
-  } else {
-    throw InputError(format.empty() ? describe_other(file)
-                                    : concat("the file is ", format,
-                                             ", which is not supported; convert it to JPEG or PNG"));
+    return;
   }
+  StoredImage stored = decode_whole(file);
+  if (const auto* deep = std::get_if<DeepImage>(&stored.pixels)) stored.pixels = deep->to_8_bits(rules.range);
+  keep(flattened_rgb(std::get<Image>(std::move(stored.pixels)), rules.background));
+  orientation_ = stored.orientation;
 }
 
 Picture::Picture(Image image) {
   Image::check_size(image.size());
-  keep({.pixels = std::move(image)});
+  keep(std::move(image));
 }
 
-void Picture::keep(StoredImage image) {
-  stored_size_ = image.pixels.size();
-  orientation_ = image.orientation;
-  decoded_ = std::make_shared<Image>(std::move(image.pixels));
+void Picture::keep(Image image) {
+  stored_size_ = image.size();
+  decoded_ = std::make_shared<Image>(std::move(image));
 }
 
 Size Picture::size() const {
@@ -78,6 +89,13 @@ PicturePart Picture::decode(const Rectangle& area, int reduction) const {
           .from_picture = motion};
 }
 
+std::optional<Levels> levels_in(const EncodedImage& file) {
+  if (image_format(file) == "JPEG") return std::nullopt;
+  const StoredImage stored = decode_whole(file);
+  const auto* deep = std::get_if<DeepImage>(&stored.pixels);
+  return deep != nullptr ? std::optional(deep->levels()) : std::nullopt;
+}
+
 Image to_grey(const Image& rgb) {
   if (rgb.channels() != 3) return rgb.clone();
   Image grey(rgb.size(), 1);
@@ -90,11 +108,7 @@ Image to_grey(const Image& rgb) {
 }
 
 Image to_rgb(const Image& image) {
-  Image rgb(image.size(), 3);
-  const size_t channels = image.channels();
-  for (size_t i = 0; i < rgb.bytes().size(); ++i)
-    rgb.bytes()[i] = image.bytes()[(i / 3 * channels) + (channels < 3 ? 0 : i % 3)];
-  return rgb;
+  return flattened_rgb(image.clone(), std::nullopt);
 }
 
 }  // namespace dtengine

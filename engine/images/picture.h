@@ -17,7 +17,7 @@ struct PicturePart {
 class Picture {
  public:
   /// Tells the format by the content. Throws InputError with the reason, as `decode` may.
-  explicit Picture(EncodedImage file);
+  explicit Picture(EncodedImage file, const PixelRules& rules = {});
   explicit Picture(Image image);
 
   /// Once upright.
@@ -37,13 +37,16 @@ class Picture {
   Image decode() const { return decode({.size = size()}, 1).pixels->clone(); }
 
  private:
-  void keep(StoredImage image);
+  void keep(Image image);
 
   EncodedImage jpeg_;
   std::shared_ptr<const Image> decoded_;
   Size stored_size_;
   int orientation_ = 1;
 };
+
+/// Nothing for an image of 8 bits. Throws InputError.
+std::optional<Levels> levels_in(const EncodedImage& file);
 
 /// With Pillow's weights.
 Image to_grey(const Image& rgb);

@@ -2,6 +2,7 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <cmath>
 #include <csetjmp>
 #include <new>
 #include <string>
@@ -23,33 +24,52 @@ class PngReader {
   PngReader(const PngReader&) = delete;
   PngReader& operator=(const PngReader&) = delete;
 
-  Image read() {
+  std::variant<Image, DeepImage> read() {
     if (info_ == nullptr) throw std::bad_alloc();
-
+    int passes = 0;
     guarded([&] {
       png_set_read_fn(png_, this, &supply);
       png_set_user_limits(png_, INT32_MAX, INT32_MAX);  // Image has a limit of its own.
       png_read_info(png_, info_);
     });
-    Image image({.height = static_cast<int>(png_get_image_height(png_, info_)),
-                 .width = static_cast<int>(png_get_image_width(png_, info_))},
-                3);
+    const Size size{.height = static_cast<int>(png_get_image_height(png_, info_)),
+                    .width = static_cast<int>(png_get_image_width(png_, info_))};
+    Image::check_size(size);
+    const bool is_deep = png_get_bit_depth(png_, info_) == 16;
     guarded([&] {
-      // Stored values are taken as they are, with no gamma and no blending, as PyTorch's users get them.
+      // Stored values are taken as they are, with no gamma, as PyTorch's users get them.
       png_set_expand(png_);
-      png_set_scale_16(png_);
-      png_set_strip_alpha(png_);
-      png_set_gray_to_rgb(png_);
-      const int passes = png_set_interlace_handling(png_);
+      if (!is_deep) png_set_gray_to_rgb(png_);
+      passes = png_set_interlace_handling(png_);
       png_read_update_info(png_, info_);
+    });
+    Image image(size, png_get_channels(png_, info_) * (is_deep ? 2 : 1));
+    guarded([&] {
       for (int pass = 0; pass < passes; ++pass) {
-        for (int y = 0; y < image.size().height; ++y) png_read_row(png_, image.row(y), nullptr);
+        for (int y = 0; y < size.height; ++y) png_read_row(png_, image.row(y), nullptr);
       }
     });
+    if (is_deep) return deep_image(image);
     return image;
   }
 
  private:
+  /// `pairs` has two channels, high and low, for each of the file's.
+  DeepImage deep_image(const Image& pairs) const {
+    const Bytes bytes = pairs.bytes();
+    DeepImage deep{.size = pairs.size(),
+                   .channels = pairs.channels() / 2,
+                   .values = std::vector<float>(bytes.size() / 2)};
+    for (size_t i = 0; i < deep.values.size(); ++i)
+      deep.values[i] = static_cast<float>((bytes[2 * i] << 8U) | bytes[(2 * i) + 1]);
+    png_color_8p significant = nullptr;
+    if (png_get_sBIT(png_, info_, &significant) == 0) return deep;
+    // The standard has such values scaled up to 16 bits, but cameras' software often leaves them as they are.
+    const double white = std::exp2(deep.channels < 3 ? significant->gray : significant->green) - 1;
+    deep.white = deep.levels().measured.high <= white && deep.channels % 2 == 1 ? white : UINT16_MAX;
+    return deep;
+  }
+
   /// libpng reports errors by a jump, so `calls` must create nothing that has a destructor.
   template <class Calls>
   void guarded(const Calls& calls) {
@@ -82,12 +102,16 @@ class PngReader {
 /// By a walk of its own: the chunk may follow the pixels, and libpng would refuse a file that ends after
 /// them.
 int png_orientation(Bytes file) {
+  Bytes exif;
+  Bytes xmp;
   for (uint64_t at = 8; at + 8 <= file.size();) {
     const uint64_t length = number_at(file, at, 4, /*is_big_endian=*/true);
-    if (as_text(file).substr(at + 4, 4) == "eXIf") return exif_orientation(file.subspan(at + 8));
+    const Bytes content = file.subspan(at + 8, std::min(length, file.size() - at - 8));
+    if (as_text(file).substr(at + 4).starts_with("eXIf")) exif = content;
+    if (as_text(file).substr(at + 4).starts_with("iTXtXML:com.adobe.xmp")) xmp = content;
     at += length + 12;
   }
-  return 1;
+  return stated_orientation(exif, xmp);
 }
 
 }  // namespace

@@ -12,9 +12,13 @@ namespace {
 
 int webp_orientation(const WebPData& data) {
   const std::unique_ptr<WebPDemuxer, void (*)(WebPDemuxer*)> chunks(WebPDemux(&data), &WebPDemuxDelete);
-  WebPChunkIterator exif{};
-  if (!chunks || WebPDemuxGetChunk(chunks.get(), "EXIF", 1, &exif) == 0) return 1;
-  return exif_orientation({exif.chunk.bytes, exif.chunk.size});
+  const auto chunk = [&](const char* name) {
+    WebPChunkIterator found{};
+    return chunks && WebPDemuxGetChunk(chunks.get(), name, 1, &found) != 0
+               ? Bytes(found.chunk.bytes, found.chunk.size)
+               : Bytes();
+  };
+  return stated_orientation(chunk("EXIF"), chunk("XMP "));
 }
 
 void decode_first_frame(const WebPData& data, Image& image) {
@@ -24,7 +28,7 @@ void decode_first_frame(const WebPData& data, Image& image) {
   int time = 0;
   if (!decoder || WebPAnimDecoderGetNext(decoder.get(), &rgba, &time) == 0)
     throw_damaged("WebP", "its first frame cannot be read");
-  for (size_t i = 0; 3 * i < image.bytes().size(); ++i) std::memcpy(&image.bytes()[3 * i], rgba + (4 * i), 3);
+  std::memcpy(image.bytes().data(), rgba, image.bytes().size());
 }
 
 }  // namespace
@@ -33,12 +37,14 @@ StoredImage decode_webp(Bytes file) {
   WebPBitstreamFeatures features{};
   if (WebPGetFeatures(file.data(), file.size(), &features) != VP8_STATUS_OK)
     throw_damaged("WebP", "its header cannot be read");
-  Image image({.height = features.height, .width = features.width}, 3);
+  const bool has_alpha = features.has_alpha != 0 || features.has_animation != 0;
+  const auto decode = has_alpha ? &WebPDecodeRGBAInto : &WebPDecodeRGBInto;
+  Image image({.height = features.height, .width = features.width}, has_alpha ? 4 : 3);
   const WebPData data{.bytes = file.data(), .size = file.size()};
   if (features.has_animation != 0) {
     decode_first_frame(data, image);
-  } else if (WebPDecodeRGBInto(file.data(), file.size(), image.bytes().data(), image.bytes().size(),
-                               static_cast<int>(image.row_bytes())) == nullptr) {
+  } else if (decode(file.data(), file.size(), image.bytes().data(), image.bytes().size(),
+                    static_cast<int>(image.row_bytes())) == nullptr) {
     throw_damaged("WebP", "it is cut short, or its data is corrupt");
   }
   return {.pixels = std::move(image), .orientation = webp_orientation(data)};

@@ -3,9 +3,11 @@
 #include "dtengine/layers/conv_layer.h"
 #include "engine/config/compose.h"
 #include "engine/config/stored.h"
+#include "engine/model/foreign.h"
 #include "engine/model/heads.h"
 #include "engine/model/weights.h"
 #include "engine/model/weights_source.h"
+#include "engine/util/class_matcher.h"
 
 namespace dtengine {
 namespace {
@@ -44,7 +46,12 @@ ModelPart Assembly::build_part(const Component<Model>& component) {
   // The whole model's weights make a part's own needless, but still say how to build it.
   const Location& location = component.shared().weights;
   const bool has_own_weights = weights_ == nullptr && !location.text.empty();
-  SavedWeights weights = has_own_weights ? open_weights(location) : SavedWeights();
+  SavedWeights weights;
+  if (has_own_weights) {
+    const auto* opened = context_.part_weights;
+    weights = opened != nullptr && opened->contains(location.text) ? opened->at(location.text)
+                                                                   : open_weights(location);
+  }
   const size_t number = network_.structures.size();
   if (weights_ != nullptr && number < weights_->structures.size())
     weights.structures.assign(weights_->structures.begin() + static_cast<ptrdiff_t>(number),
@@ -61,6 +68,8 @@ ModelPart Assembly::build_part(const Component<Model>& component) {
       rethrow_with_context(public_address(location.text));
     }
     log_.push_back(concat(part.network_.model.label(), " starts from ", public_address(location.text)));
+    std::ranges::copy(part.log_, std::back_inserter(log_));
+    network_.untrained = "only a part of the model has weights";
   }
   std::ranges::copy(part.network_.structures, std::back_inserter(network_.structures));
   std::ranges::copy(part.network_.loaded, std::back_inserter(network_.loaded));
@@ -93,17 +102,26 @@ void Assembly::insert(const Component<BlockInserter>& inserter) {
 
 bool Assembly::try_to_load() {
   const Model& model = *network_.model.object();
-  NamedTensors tensors =
-      weights_->is_foreign() ? network_.model.call(&Model::adapt, weights_->tensors) : weights_->tensors;
-  std::string head_line;
+  ForeignFit fit = weights_->is_foreign() ? fit_foreign(*weights_, model, context_.num_classes,
+                                                        component_.shared().weights_prefix)
+                                          : ForeignFit{.tensors = weights_->tensors};
+  NamedTensors& tensors = fit.tensors;
+  fit.notes.push_back(fit_input_channels(tensors, model, context_.card.channels));
+  HeadFit head;
   if (is_part_) {
     // A backbone's head is never used, so it may be missing, or be anything.
-    for (const std::string& head : head_modules(model, network_.traits.heads, context_.num_classes)) {
-      std::erase_if(tensors, [&](const auto& entry) { return entry.first.starts_with(head + '.'); });
-      add_with_prefix(tensors, head + '.', with_prefix(weights_of(model), head + '.'));
+    for (const std::string& module : head_modules(model, network_.traits.heads, context_.num_classes)) {
+      std::erase_if(tensors, [&](const auto& entry) { return entry.first.starts_with(module + '.'); });
+      add_with_prefix(tensors, module + '.', with_prefix(weights_of(model), module + '.'));
     }
-  } else if (context_.fits_heads) {
-    head_line = fit_heads(tensors, weights_->card.class_names, model, context_.num_classes, context_.card);
+  } else if (!fit.fresh.empty()) {
+    head = {.note = "the weights have no head that fits, so these start afresh: " + join(fit.fresh, 4),
+            .has_fresh_rows = true};
+  }
+  if (!is_part_ && context_.fits_heads) {
+    const HeadFit fitted =
+        fit_heads(tensors, weights_->card.class_names, model, context_.num_classes, context_.card);
+    if (fit.fresh.empty()) head = fitted;
   }
   if (!weights_->is_foreign()) allow_fused_biases(model, tensors);
 
@@ -115,11 +133,31 @@ bool Assembly::try_to_load() {
   }
   if (const auto name = first_not_finite(tensors))
     throw InputError("'" + *name + "' holds a NaN or an infinity; use other weights");
+  if (head.is_by_position) check_positions();
   load_weights(model, tensors);
   network_.loaded = {network_.model.object()};
   network_.checksums.insert(tensors_checksum(weights_->tensors));
-  if (!head_line.empty()) log_.push_back(head_line);
+  network_.untrained = head.has_fresh_rows ? head.note : "";
+  fit.notes.push_back(head.note);
+  std::ranges::copy_if(fit.notes, std::back_inserter(log_), std::not_fn(&std::string::empty));
   return true;
+}
+
+/// A head without names is taken to have the data's classes in their order, where that has only one meaning.
+void Assembly::check_positions() const {
+  const std::vector<std::string>& names = context_.card.class_names;
+  if (context_.card.classes_are_given || names.empty()) return;
+  const bool are_numbers = std::ranges::all_of(
+      names, [](const std::string& name) { return is_numeral(name) && name.size() < 10; });
+  const bool has_gaps =
+      are_numbers && std::stoll(names.back()) - std::stoll(names.front()) + 1 != std::ssize(names);
+  const bool are_too_few = std::ssize(names) < context_.num_classes && !context_.is_for_training &&
+                           !(are_numbers && std::stoll(names.front()) == 0);
+  if (!has_gaps && !are_too_few) return;
+  throw InputError(concat("their head has ", context_.num_classes,
+                          " classes without names, and nothing says which of them the data's ", names.size(),
+                          " (", join(names, 4),
+                          ") are; list all as the data set's 'classes', in the head's order"));
 }
 
 std::vector<Component<BlockInserter>> Assembly::saved_blocks() const {

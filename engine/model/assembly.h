@@ -1,6 +1,7 @@
 // From the config's `model`, `weights` and `blocks` to a network.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 
@@ -16,6 +17,8 @@ struct Network {
   std::vector<std::string> structures;  ///< As SavedWeights has them.
   Modules loaded;                       ///< The model, or those of its parts, whose weights came from a file.
   std::set<std::string> checksums;      ///< Of those files' tensors.
+  /// What has random values, and why; empty if nothing has.
+  std::string untrained = "the config has no 'weights', so the model is untrained";
 };
 
 struct AssemblyContext {
@@ -27,6 +30,9 @@ struct AssemblyContext {
   bool fits_heads = true;
   /// The weights are a checkpoint's, of a run in which only the parts that name weights began with any.
   bool began_from_parts = false;
+  bool is_for_training = true;
+  /// The weights of parts that have been opened already, by their location.
+  const std::map<std::string, SavedWeights>* part_weights = nullptr;
 };
 
 /// Builds a network in steps, so that each one's InputError can be put down to its own key of the config.
@@ -49,6 +55,7 @@ class Assembly {
   ModelPart build_part(const Component<Model>& component);
   /// Loads them if they fit. Otherwise it keeps the error, if that is the shortest so far.
   bool try_to_load();
+  void check_positions() const;
   std::vector<Component<BlockInserter>> saved_blocks() const;
 
   Component<Model> component_;

@@ -56,12 +56,12 @@ std::vector<std::string> head_modules(const Model& model, const ClassHeads& head
   return last;
 }
 
-std::string fit_heads(NamedTensors& weights, const std::vector<std::string>& saved_names, const Model& model,
-                      int64_t classes, const ModelCard& card) {
+HeadFit fit_heads(NamedTensors& weights, const std::vector<std::string>& saved_names, const Model& model,
+                  int64_t classes, const ModelCard& card) {
   const ClassHeads heads = model.traits().heads;
   const std::vector<std::string> modules = head_modules(model, heads, classes);
   const int64_t first = heads.has_background ? 1 : 0;
-  std::string line;
+  HeadFit fit;
   for (const auto& [name, fresh] : weights_of(model)) {
     const std::string_view path = name;
     const bool is_in_head =
@@ -82,12 +82,14 @@ std::string fit_heads(NamedTensors& weights, const std::vector<std::string>& sav
         pairs.own.empty()
             ? are_numbers(saved_names) || are_numbers(card.class_names)
             : pairs.own == pairs.saved && (saved_names.empty() || pairs.own.size() == saved_names.size());
+    fit.is_by_position = saved_classes == classes && by_position && pairs.own.empty();
     if (saved_classes == classes && by_position) continue;
 
     const size_t kept = pairs.own.size();
-    line = concat("the head (", join(modules, 3), ") is replaced: the weights have ", saved_classes,
-                  saved_classes == classes ? " other" : "", " classes, and the model has ", classes,
-                  kept == 0 ? "" : concat("; ", kept, " keep their weights, matched by ", pairs.basis));
+    fit.has_fresh_rows = static_cast<int64_t>(kept) < classes;
+    fit.note = concat("the head (", join(modules, 3), ") is replaced: the weights have ", saved_classes,
+                      saved_classes == classes ? " other" : "", " classes, and the model has ", classes,
+                      kept == 0 ? "" : concat("; ", kept, " keep their weights, matched by ", pairs.basis));
     if (heads.has_background && kept > 0) pairs.add(0, 0);
     const at::Tensor fitted = fresh.detach().clone(at::MemoryFormat::Contiguous);
     if (kept > 0) {
@@ -99,7 +101,7 @@ std::string fit_heads(NamedTensors& weights, const std::vector<std::string>& sav
     }
     saved->second = fitted;
   }
-  return line;
+  return fit;
 }
 
 }  // namespace dtengine

@@ -11,10 +11,15 @@ namespace dtengine {
 /// The names of the modules that have an output for each of `classes`.
 std::vector<std::string> head_modules(const Model& model, const ClassHeads& heads, int64_t classes);
 
+struct HeadFit {
+  std::string note;             ///< For the log; empty if the heads fit as they are.
+  bool is_by_position = false;  ///< Nothing but their size says that they are for the model's classes.
+  bool has_fresh_rows = false;
+};
+
 /// Gives the heads in `weights` the model's `classes`, of which `card` names the first. A class that
-/// `saved_names` has too keeps what was learnt for it; the others keep the model's fresh values. Returns a
-/// line for the log, or nothing if the heads fit as they are.
-std::string fit_heads(NamedTensors& weights, const std::vector<std::string>& saved_names, const Model& model,
-                      int64_t classes, const ModelCard& card);
+/// `saved_names` has too keeps what was learnt for it; the others keep the model's fresh values.
+HeadFit fit_heads(NamedTensors& weights, const std::vector<std::string>& saved_names, const Model& model,
+                  int64_t classes, const ModelCard& card);
 
 }  // namespace dtengine

@@ -2,6 +2,9 @@
 
 #include <ATen/ATen.h>
 #include <ATen/OpMathType.h>
+#include <torch/nn/modules/batchnorm.h>
+
+#include <algorithm>
 
 namespace dtengine {
 
@@ -12,6 +15,34 @@ BatchNorms live_batch_norms(const torch::nn::Module& root) {
     if (norm && !norm->statistics_are_fixed()) norms.push_back(std::move(norm));
   }
   return norms;
+}
+
+std::map<std::string, std::shared_ptr<torch::nn::Module>> torch_batch_norms(const torch::nn::Module& root) {
+  namespace nn = torch::nn;
+  std::map<std::string, std::shared_ptr<nn::Module>> norms;
+  for (const auto& item : root.named_modules("", /*include_self=*/false)) {
+    nn::Module& module = *item.value();
+    if (module.as<nn::BatchNorm1d>() != nullptr || module.as<nn::BatchNorm2d>() != nullptr ||
+        module.as<nn::BatchNorm3d>() != nullptr)
+      norms[item.key()] = item.value();
+  }
+  return norms;
+}
+
+std::vector<std::shared_ptr<torch::nn::Module>> fix_frozen_statistics(const torch::nn::Module& root) {
+  const auto is_frozen = [](const torch::nn::Module& norm) {
+    const std::vector<at::Tensor> parameters = norm.parameters();
+    return !parameters.empty() &&
+           std::ranges::none_of(parameters, [](const at::Tensor& each) { return each.requires_grad(); });
+  };
+  for (const auto& norm : live_batch_norms(root)) {
+    if (is_frozen(*norm)) norm->fix_statistics();
+  }
+  std::vector<std::shared_ptr<torch::nn::Module>> held;
+  for (const auto& [name, norm] : torch_batch_norms(root)) {
+    if (is_frozen(*norm)) held.push_back(norm);
+  }
+  return held;
 }
 
 bool lacks_statistics(const BatchNorm& norm) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -11,6 +12,13 @@ using BatchNorms = std::vector<std::shared_ptr<BatchNorm>>;
 
 /// Those within `root` that learn their statistics.
 BatchNorms live_batch_norms(const torch::nn::Module& root);
+
+/// LibTorch's own, by name, which the engine can only put in evaluation mode.
+std::map<std::string, std::shared_ptr<torch::nn::Module>> torch_batch_norms(const torch::nn::Module& root);
+
+/// Fixes the statistics of each batch norm that has no parameter left to train. Returns LibTorch's among
+/// those, which have to be kept in evaluation mode.
+std::vector<std::shared_ptr<torch::nn::Module>> fix_frozen_statistics(const torch::nn::Module& root);
 
 /// Whether it is as `only_add` leaves it.
 bool lacks_statistics(const BatchNorm& norm);

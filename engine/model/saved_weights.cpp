@@ -1,7 +1,11 @@
 #include "engine/model/saved_weights.h"
 
+#include <algorithm>
+
 #include "dtengine/error.h"
 #include "dtengine/text.h"
+#include "engine/checkpoint/torch_file.h"
+#include "engine/config/stored.h"
 #include "engine/util/json.h"
 
 namespace dtengine {
@@ -11,23 +15,44 @@ constexpr const char* kVersionKey = "weights_version";
 constexpr const char* kFormatVersion = "1";
 constexpr const char* kChecksumKey = "checksum";
 
-/// DistributedDataParallel and torch.compile each put a level into the names.
-NamedTensors unwrapped(const NamedTensors& tensors) {
+SavedWeights foreign_weights(const TensorFile& file) {
+  const auto stated = [&](const char* key) {
+    return file.metadata.contains(key) ? file.metadata.at(key) : "";
+  };
+  SavedWeights weights{
+      .origin = {.architecture = stated(kArchitectureKey), .is_old_format = !stated(kOldFormatKey).empty()},
+      .entry = stated(kEntryKey)};
+  if (!stated(kStyleKey).empty()) weights.origin.settings[kStyleKey] = stated(kStyleKey);
+  const Json names = Json::parse(stated(kClassNamesKey), nullptr, /*allow_exceptions=*/false);
+  if (names.is_array() && std::ranges::all_of(names, &Json::is_string))
+    weights.card.class_names = distinct_names(names);
+
+  // torch.compile puts a level into the names, at any depth.
   constexpr std::string_view kCompiled = "_orig_mod.";
-  NamedTensors plain;
-  for (const auto& [given, tensor] : tensors) {
+  for (const auto& [given, tensor] : file.tensors) {
     std::string name = given;
     for (size_t at = 0; (at = name.find(kCompiled)) != std::string::npos;) name.erase(at, kCompiled.size());
-    plain[name] = tensor;
+    weights.tensors[name] = tensor;
   }
-  for (const char* wrapper : {"module.", "model.", "module."}) {
-    if (NamedTensors inner = with_prefix(plain, wrapper); inner.size() == plain.size())
-      plain = std::move(inner);
-  }
-  return plain;
+  return weights;
+}
+
+Value preprocessing_in(const std::string& config) {
+  Problems problems;
+  const Value stored = parse_stored(
+      config, {.source = "the weights' own config", .author = Place::Author::kWeightsFile}, problems);
+  return stored.find("data") != nullptr ? *stored.find("data") : Value();
 }
 
 }  // namespace
+
+std::vector<std::string> distinct_names(std::vector<std::string> names) {
+  std::map<std::string, int> uses;
+  for (std::string& name : names) {
+    if (const int use = ++uses[name]; use > 1) name += concat(" (", use, ')');
+  }
+  return names;
+}
 
 TensorFile SavedWeights::to_file() const {
   TensorFile file{.tensors = tensors,
@@ -45,7 +70,7 @@ TensorFile SavedWeights::to_file() const {
 
 SavedWeights SavedWeights::from_file(const TensorFile& file) {
   const auto& metadata = file.metadata;
-  if (!metadata.contains(kVersionKey)) return {.tensors = unwrapped(file.tensors)};
+  if (!metadata.contains(kVersionKey)) return foreign_weights(file);
   if (metadata.at(kVersionKey) != kFormatVersion) {
     throw InputError(concat("it has weights format '", metadata.at(kVersionKey),
                             "', and this dtengine reads up to ", kFormatVersion,
@@ -57,7 +82,8 @@ SavedWeights SavedWeights::from_file(const TensorFile& file) {
         "again "
         "from its checkpoint; if you changed them on purpose, remove 'checksum' from the metadata");
   }
-  NamedTensors in_checkpoint = with_prefix(file.tensors, kAveragePrefix);
+  NamedTensors in_checkpoint = with_prefix(file.tensors, kScoredPrefix);
+  in_checkpoint.merge(with_prefix(file.tensors, kAveragePrefix));
   in_checkpoint.merge(with_prefix(file.tensors, kModelPrefix));
   try {
     const auto read = [&](const char* key) { return nlohmann::json::parse(metadata.at(key)); };
@@ -66,7 +92,8 @@ SavedWeights SavedWeights::from_file(const TensorFile& file) {
         .card = {.class_names = read("class_names"),
                  .channels = read("channels"),
                  .input_size = {.height = read("input_size").at(0), .width = read("input_size").at(1)}},
-        .step = read("step"),
+        .preprocessing = preprocessing_in(metadata.at("config")),
+        .step = read(metadata.contains(kScoredStepKey) ? kScoredStepKey : "step"),
         .config = metadata.at("config"),
         .structures = read("structures")};
     Image::check_size(weights.card.input_size);

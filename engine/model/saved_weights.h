@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "dtengine/option_types.h"
+#include "dtengine/model.h"
 #include "engine/checkpoint/safetensors.h"
 
 namespace dtengine {
@@ -14,7 +14,9 @@ struct ModelCard {
   std::vector<std::string> class_names;
   int channels = 3;
   Size input_size{.height = 224, .width = 224};  ///< A usual one, after the transforms.
-  std::vector<SourceId> class_ids;               ///< Of the data at hand. They are not saved.
+  /// These two are of the data at hand, and are not saved.
+  std::vector<SourceId> class_ids;
+  bool classes_are_given = false;
 
   /// A model may have more outputs than the data has classes.
   std::string class_name(int64_t label) const {
@@ -24,8 +26,14 @@ struct ModelCard {
 
 struct SavedWeights {
   NamedTensors tensors;
-  /// These four are there only if dtengine wrote the file.
-  ModelCard card;
+  ModelCard card;  ///< Of foreign weights, at most the class names.
+  /// Keys of a config's `data`, as far as the weights state them.
+  Value preprocessing;
+  /// Of foreign weights.
+  WeightsOrigin origin;
+  std::string entry;  ///< The checkpoint's key that the tensors were under.
+
+  /// These three are there only if dtengine wrote the file.
   int64_t step = 0;
   /// The model, its blocks and its preprocessing, as YAML. No paths, so equal runs give equal files.
   std::string config;
@@ -41,5 +49,12 @@ struct SavedWeights {
 /// Where a checkpoint has the model's own tensors, and their running average.
 inline constexpr const char* kModelPrefix = "model/";
 inline constexpr const char* kAveragePrefix = "ema/";
+/// With precise BN, those that were last evaluated, whose statistics were measured; and the metadata with
+/// their step.
+inline constexpr const char* kScoredPrefix = "scored/";
+inline constexpr const char* kScoredStepKey = "scored_step";
+
+/// Numbers those that repeat, so that each class has its own.
+std::vector<std::string> distinct_names(std::vector<std::string> names);
 
 }  // namespace dtengine

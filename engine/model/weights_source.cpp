@@ -1,11 +1,15 @@
 #include "engine/model/weights_source.h"
 
+#include <algorithm>
+#include <array>
 #include <set>
 
 #include "dtengine/error.h"
 #include "engine/checkpoint/store.h"
 #include "engine/checkpoint/torch_file.h"
+#include "engine/config/stored.h"
 #include "engine/download/fetch.h"
+#include "engine/model/hub_config.h"
 
 namespace dtengine {
 namespace {
@@ -34,6 +38,33 @@ SavedWeights naming(const std::string& source, const Read& read) {
   } catch (...) {
     rethrow_with_context(source);
   }
+}
+
+void describe_foreign(SavedWeights& weights, const std::string& name,
+                      const std::function<fs::path(const std::string&)>& beside) {
+  if (!weights.is_foreign()) return;
+  weights.origin.name = name;
+  try {
+    add_hub_config(weights, [&](const std::string& file) { return read_json_if_whole(beside(file)); });
+  } catch (...) {
+    rethrow_with_context(name);
+  }
+}
+
+/// A file, a run's folder, or a folder as the Hub has it.
+SavedWeights open_local(fs::path path) {
+  constexpr std::array kHubNames = {"model.safetensors", "pytorch_model.bin"};
+  for (const char* name : kHubNames) {
+    if (file_exists(path / name) && !is_stored_config(RunFolder(path).config())) path /= name;
+  }
+  if (is_folder(path)) return weights_of_run(RunFolder(path), /*best=*/false);
+  SavedWeights weights = read_weights_file(path);
+  // Any other file merely happens to share its folder with a config.
+  const bool is_from_hub = std::ranges::count(kHubNames, path.filename().string()) > 0;
+  describe_foreign(weights, path.filename(), [&](const std::string& name) {
+    return is_from_hub ? path.parent_path() / name : fs::path();
+  });
+  return weights;
 }
 
 }  // namespace
@@ -71,12 +102,9 @@ SavedWeights weights_of_run(const RunFolder& folder, bool best) {
 }
 
 SavedWeights open_weights(const Location& location) {
-  std::error_code ignored;
-  if (!location.is_address()) {
-    return fs::is_directory(location.text, ignored) ? weights_of_run(RunFolder(location.text), /*best=*/false)
-                                                    : read_weights_file(location.text);
-  }
-  return naming(public_address(location.text), [&] {
+  if (!location.is_address()) return open_local(location.text);
+  const std::string shown = public_address(location.text);
+  SavedWeights weights = naming(shown, [&] {
     const fs::path copy = fetch_weights(location.text, &read_either);
     try {
       return read_either(copy);
@@ -85,6 +113,10 @@ SavedWeights open_weights(const Location& location) {
                               ", to download it again"));
     }
   });
+  describe_foreign(weights, shown, [&](const std::string& name) {
+    return fetch_beside(location.text, name).value_or(fs::path());
+  });
+  return weights;
 }
 
 void check_weights_name(const fs::path& path) {

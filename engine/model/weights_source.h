@@ -15,7 +15,7 @@ SavedWeights read_weights_file(const fs::path& path);
 /// Its best weights if `best`, else its final ones, else its newest checkpoint's.
 SavedWeights weights_of_run(const RunFolder& folder, bool best);
 
-/// A file, a run's folder or an address.
+/// A file, a folder or an address. Weights from the Hub come with what its config files say.
 SavedWeights open_weights(const Location& location);
 
 /// As .safetensors, or for .pt and .pth as torch.save would.

@@ -13,6 +13,7 @@ class Optimizer {
   /// The model must already be on its device, in its layout. Throws InputError.
   Optimizer(const Component<UpdateRule>& rule, const torch::nn::Module& model);
 
+  const OptimizerOptions& options() const { return rule_.object()->options(); }
   double base_rate() const { return rule_.object()->options().lr; }
   const std::vector<TrainedParameter>& parameters() const { return parameters_; }
 

@@ -156,6 +156,8 @@ void OptimizerOptions::declare(Schema& schema) {
   schema.add("decay_norms", decay_norms, "whether norms' scales and shifts decay");
   schema.add("groups", groups, "{match, lr_scale, weight_decay} for some parameters; later groups win");
   schema.add("freeze", freeze, "patterns of the names of parameters that are not trained");
+  schema.add("freeze_statistics", freeze_statistics,
+             "whether a batch norm whose parameters are frozen keeps its statistics too");
   schema.add("clip_norm", clip_norm, "limit on the norm of all gradients together").above(0);
   schema.add("larc", larc, "{trust, clip}: give each tensor a rate that suits its size");
 }

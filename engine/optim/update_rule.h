@@ -35,6 +35,7 @@ struct OptimizerOptions {
   bool decay_norms = true;
   std::vector<ParameterGroupOptions> groups;
   std::vector<std::string> freeze;
+  bool freeze_statistics = true;
   std::optional<double> clip_norm;
   std::optional<LarcOptions> larc;
 

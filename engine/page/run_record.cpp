@@ -65,7 +65,7 @@ RunRecord RunRecord::read(const RunFolder& folder) {
   take(run.mistakes, folder.mistakes());
 
   Problems ignored;
-  Value config = parse_stored(read_text(folder.config(), kLargestConfigBytes),
+  Value config = parse_stored(read_config_text(folder.config()),
                               {.source = display_path(folder.config()), .line = 1}, ignored);
   const Spellings spellings = relative_spellings(config);
   respell(config, spellings);

@@ -1,13 +1,14 @@
 #include "engine/plugins/loader.h"
 
 #include <dlfcn.h>
+#include <spdlog/spdlog.h>
 
 #include <boost/dll/shared_library.hpp>
-#include <cstdlib>
 #include <set>
 
 #include "dtengine/error.h"
 #include "engine/plugins/stamp.h"
+#include "engine/util/environment.h"
 #include "engine/util/files.h"
 #include "engine/util/prefix.h"
 
@@ -53,6 +54,20 @@ void load_library(const fs::path& file, Registry& registry) {
   }
 }
 
+void load_plugins(const std::vector<fs::path>& paths, std::set<fs::path>& seen, Registry& registry) {
+  for (const fs::path& path : paths) {
+    try {
+      for (const fs::path& file : libraries_at(path)) {
+        std::error_code error;
+        const fs::path identity = fs::canonical(file, error);
+        if (seen.insert(error ? file : identity).second) load_library(file, registry);
+      }
+    } catch (const InputError& error) {
+      registry.reject(path.string(), error.what());
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<fs::path> libraries_at(const fs::path& path) {
@@ -65,31 +80,27 @@ std::vector<fs::path> libraries_at(const fs::path& path) {
   return files;
 }
 
-std::vector<fs::path> plugin_search_path(const std::vector<fs::path>& configured) {
-  std::vector<fs::path> paths = {installation_prefix() / "lib/dtengine/plugins"};
-  paths.insert(paths.end(), configured.begin(), configured.end());
-  if (const char* variable = std::getenv("DTENGINE_PLUGIN_PATH")) {
-    std::istringstream stream(variable);
-    for (std::string path; std::getline(stream, path, ':');) {
-      if (!path.empty()) paths.emplace_back(path);
-    }
-  }
-  return paths;
-}
-
-void load_plugins(const std::vector<fs::path>& paths, Registry& registry) {
+Registry with_plugins(Registry engines_own, const std::vector<fs::path>& configured) {
   std::set<fs::path> seen;
-  for (const fs::path& path : paths) {
-    try {
-      for (const fs::path& file : libraries_at(path)) {
-        std::error_code error;
-        const fs::path identity = fs::canonical(file, error);
-        if (seen.insert(error ? file : identity).second) load_library(file, registry);
-      }
-    } catch (const InputError& error) {
-      registry.reject(path.string(), error.what());
+  load_plugins({installation_prefix() / "lib/dtengine/plugins"}, seen, engines_own);
+  std::vector<fs::path> paths = configured;
+  std::istringstream listed(variable("DTENGINE_PLUGIN_PATH"));
+  for (std::string path; std::getline(listed, path, ':');) {
+    if (!path.empty()) paths.emplace_back(path);
+  }
+  Registry registry;
+  load_plugins(paths, seen, registry);
+
+  for (const Registry::Entry& entry : engines_own.entries()) {
+    if (const Registry::Entry* users = registry.find(entry.kind, entry.name)) {
+      spdlog::info("the {} '{}' of {} takes the place of the built-in one", entry.kind, entry.name,
+                   display_path(users->library));
+    } else {
+      registry.insert(entry);
     }
   }
+  for (const auto& [library, reason] : engines_own.rejections()) registry.reject(library, reason);
+  return registry;
 }
 
 }  // namespace dtengine

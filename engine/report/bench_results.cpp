@@ -4,7 +4,7 @@
 
 #include "dtengine/error.h"
 #include "dtengine/text.h"
-#include "engine/util/unicode.h"
+#include "engine/util/encoding.h"
 
 namespace dtengine {
 namespace {
@@ -35,23 +35,27 @@ void add_once(Json& list, const Json& value) {
 
 }  // namespace
 
-BenchResults::BenchResults()
-    : json_({{"ngpus", Json::array()},
+BenchResults::BenchResults(const std::string& mode)
+    : json_({{"mode", mode},
+             {"ngpus", Json::array()},
              {"bs", Json::array()},
              {"metric_keys", {kSpeed}},
              {"metrics", Json::object()}}) {}
 
-BenchResults BenchResults::read(const fs::path& path) {
+BenchResults BenchResults::read(const fs::path& path, const std::string& mode) {
   const std::string bytes = read_text(path, kLargestResultsFile);
-  BenchResults results;
+  BenchResults results(mode);
   results.path_ = path;
   const auto limit_depth = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
     if (depth > kDeepestResults) throw InputError("it is nested too deeply to be a benchmark's results");
     return true;
   };
   try {
-    results.json_ = Json::parse(as_utf8(bytes), limit_depth);
+    results.json_ = Json::parse(decode_text(bytes), limit_depth);
     require_layout(results.json_);
+    if (const Json& stated = *results.json_.emplace("mode", mode).first; stated != mode)
+      throw InputError(concat("it has results of --mode ", stated.dump(), ", not ", mode,
+                              "; give each mode its own file"));
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();
     throw InputError(concat(display_path(path), ": not JSON: ", message.substr(message.find(' ') + 1)));
@@ -61,17 +65,19 @@ BenchResults BenchResults::read(const fs::path& path) {
   return results;
 }
 
-BenchResults BenchResults::read_or_start(const fs::path& path) {
+BenchResults BenchResults::read_or_start(const fs::path& path, const std::string& mode) {
   std::error_code ignored;
-  return !fs::exists(path, ignored) || fs::file_size(path, ignored) == 0 ? BenchResults() : read(path);
+  return !fs::exists(path, ignored) || fs::file_size(path, ignored) == 0 ? BenchResults(mode)
+                                                                         : read(path, mode);
 }
 
-void BenchResults::merge_into(const fs::path& path, BenchCell cell, const Json& metrics) {
+void BenchResults::merge_into(const fs::path& path, const std::string& mode, BenchCell cell,
+                              const Json& metrics) {
   const fs::path folder = fs::absolute(path).parent_path();
   make_folder(folder);
   const File lock = File::open_folder(folder);
   lock.wait_for_lock();
-  BenchResults results = read_or_start(path);
+  BenchResults results = read_or_start(path, mode);
   results.set(cell, metrics);
   write_atomically(path, json_text(results.json_, 2) + "\n");
 }

@@ -17,14 +17,15 @@ class BenchResults {
  public:
   static constexpr const char* kSpeed = "images_per_second";
 
-  BenchResults();
-  /// Throws InputError unless the file has the layout.
-  static BenchResults read(const fs::path& path);
+  explicit BenchResults(const std::string& mode);
+  /// Throws InputError unless the file has the layout, or if it is of another mode. One that states none is
+  /// of any.
+  static BenchResults read(const fs::path& path, const std::string& mode);
   /// The same, but a missing or empty file has no results yet.
-  static BenchResults read_or_start(const fs::path& path);
+  static BenchResults read_or_start(const fs::path& path, const std::string& mode);
 
   /// Adds a cell to the file, which other processes may be adding to as well. The rest of it is kept.
-  static void merge_into(const fs::path& path, BenchCell cell, const Json& metrics);
+  static void merge_into(const fs::path& path, const std::string& mode, BenchCell cell, const Json& metrics);
 
   void set(BenchCell cell, const Json& metrics);
   /// Throws InputError if it has none for the cell.

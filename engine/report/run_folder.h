@@ -25,6 +25,7 @@ class RunFolder {
   fs::path report() const { return path() / "report.html"; }
   fs::path tensorboard() const { return path() / "tensorboard"; }
   fs::path bad_samples() const { return path() / "bad_samples.txt"; }
+  fs::path trained_samples() const { return path() / "trained_samples.safetensors"; }
   fs::path trace() const { return path() / "trace.json"; }
   fs::path checkpoints() const { return path() / "checkpoints"; }
   fs::path final_weights() const { return path() / "final.safetensors"; }

@@ -4,11 +4,14 @@
 
 #include "engine/config/compose.h"
 #include "engine/config/difference.h"
+#include "engine/config/stored.h"
 #include "engine/model/weights_source.h"
 #include "engine/train/target.h"
 
 namespace dtengine {
 namespace {
+
+constexpr const char* kValTransforms = "data.val.transforms";
 
 bool is_within_any(const std::string& key, std::initializer_list<const char*> sections) {
   return std::ranges::any_of(sections, [&](const char* section) { return is_within(key, section); });
@@ -77,10 +80,18 @@ void keep_started_values(LoadedConfig& loaded, const SavedRun& saved) {
   Value now = OptionType<Config>::write(loaded.config);
   const std::set<std::string> given = given_keys(loaded.tree, now);
   const auto starts = starting_weights(started);
+  const bool keeps_transforms =
+      differences(*find_key(started, "data.train.transforms"), *find_key(now, "data.train.transforms"))
+          .empty() ||
+      !given.contains("data.train.transforms");
+  if (keeps_transforms && !saved.provenance.given_keys.contains(kValTransforms))
+    loaded.settled.insert(kValTransforms);
   bool has_kept_any = false;
   for (const Difference& difference : differences(started, now)) {
     const std::string& key = difference.key;
     if (given.contains(key) || saved.provenance.given_keys.contains(key) || starts.contains(key)) continue;
+    // These follow other keys: validation's share of the data, and its transforms.
+    if (is_stored_path(*find_key(now, key)) || (key == kValTransforms && !keeps_transforms)) continue;
     *find_key(now, key) = *find_key(started, key);
     has_kept_any = true;
   }

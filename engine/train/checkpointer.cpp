@@ -43,7 +43,9 @@ void Checkpointer::restore(const SavedRun& saved, const Changes& changes) {
   restore_optimizer(saved_state);
   restore_average(with_prefix(tensors, kAveragePrefix));
 
-  if (!saved.state.standing.best || !keep_scores(changes, experiment_.config())) return;
+  if (!keep_scores(changes, experiment_.config())) return;
+  note_scored(with_prefix(tensors, kScoredPrefix), saved.weights.step);
+  if (!saved.state.standing.best) return;
   best_weights_ = with_prefix(tensors, kBestPrefix);
   if (best_weights_.empty()) best_weights_ = with_prefix(tensors, kModelPrefix);
 }
@@ -80,12 +82,20 @@ void Checkpointer::save(const RunState& state) const {
   }
   if (!best_is_current(state)) add_with_prefix(checkpoint.tensors, kBestPrefix, best_weights_);
 
+  add_with_prefix(checkpoint.tensors, kScoredPrefix, scored_weights_);
+  if (!scored_weights_.empty()) checkpoint.metadata[kScoredStepKey] = std::to_string(scored_step_);
   provenance_.add_to(checkpoint);
   checkpoint.metadata["state"] = json_text(state.to_json());
   checkpoint.metadata["run_config"] = stored_text(resolved_config_);
   checkpoint.metadata["device"] = experiment_.hardware();
   CheckpointStore(folder_.checkpoints())
       .save(state.step, std::move(checkpoint), experiment_.config().checkpoint.keep);
+}
+
+void Checkpointer::note_scored(const NamedTensors& weights, int64_t step) {
+  if (!experiment_.config().eval.precise_bn) return;
+  scored_weights_ = weights;
+  scored_step_ = step;
 }
 
 void Checkpointer::save_best(NamedTensors weights, int64_t step) {

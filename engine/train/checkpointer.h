@@ -20,6 +20,9 @@ class Checkpointer {
 
   /// Throws, and writes nothing, if a weight is not finite.
   void save(const RunState& state) const;
+  /// With precise BN, only evaluated weights have measured statistics, so a checkpoint carries the latest for
+  /// use.
+  void note_scored(const NamedTensors& weights, int64_t step);
   void save_best(NamedTensors weights, int64_t step);
   /// The model's present weights.
   void save_final(int64_t step) const;
@@ -38,6 +41,8 @@ class Checkpointer {
   std::string inference_config_;
   Provenance provenance_;
   NamedTensors best_weights_;
+  NamedTensors scored_weights_;
+  int64_t scored_step_ = 0;
 };
 
 }  // namespace dtengine

@@ -26,6 +26,14 @@ void move_to(Value& stored, const fs::path& folder) {
     spdlog::info("the run is a copy, and uses what was copied with it: {}", join(copies, 4));
 }
 
+/// A `val_share` of the training data is all that validation needs to be told.
+void derive_divided_validation(LoadedConfig& loaded) {
+  DataOptions& data = loaded.config.data;
+  if (data.train.dataset.is_valid() && loaded.is_given("data.train.dataset.val_share") &&
+      !loaded.is_given("data.train.dataset.split") && find_key(loaded.tree, "data.val.dataset") == nullptr)
+    data.val.dataset = data.train.dataset;
+}
+
 /// Of the libraries that a target names, only those are loaded that a run of the user's has loaded.
 Registry registry_for(const Value& config) {
   const Value* given = config.find("plugin_paths");
@@ -114,7 +122,7 @@ ConfigSource ConfigSource::from_file(const fs::path& path) {
 ConfigSource ConfigSource::from_run(const fs::path& folder) {
   const fs::path file = RunFolder(folder).config();
   ConfigSource source;
-  source.tree = parse_stored(read_text(file, kLargestConfigBytes),
+  source.tree = parse_stored(read_config_text(file),
                              {.source = display_path(file),
                               .line = 1,
                               .folder = fs::absolute(folder),
@@ -122,6 +130,11 @@ ConfigSource ConfigSource::from_run(const fs::path& folder) {
                              source.problems);
   move_to(source.tree, folder);
   return source;
+}
+
+bool LoadedConfig::is_given(const std::string& key) const {
+  const Value* value = find_key(tree, key);
+  return (value != nullptr && !value->is_null()) || settled.contains(key);
 }
 
 void LoadedConfig::adopt(const Value& resolved) {
@@ -151,12 +164,12 @@ Registry load_registry(const std::vector<fs::path>& plugin_paths) {
   register_transforms(registry);
   register_optimizers(registry);
   register_schedules(registry);
-  load_plugins(plugin_search_path(plugin_paths), registry);
-  return registry;
+  return with_plugins(std::move(registry), plugin_paths);
 }
 
-LoadedConfig load_config(ConfigSource source, const std::vector<std::string>& overrides, Purpose purpose) {
-  LoadedConfig loaded{.tree = std::move(source.tree), .problems = std::move(source.problems)};
+LoadedConfig load_config(ConfigSource source, const std::vector<std::string>& overrides, Purpose purpose,
+                         Use use) {
+  LoadedConfig loaded{.tree = std::move(source.tree), .problems = std::move(source.problems), .use = use};
   apply_overrides(loaded.tree, overrides, loaded.problems);
   expand_variables(loaded.tree, loaded.problems);
 
@@ -166,6 +179,7 @@ LoadedConfig load_config(ConfigSource source, const std::vector<std::string>& ov
   loaded.config.purpose = purpose;
   loaded.config.output_dir = fs::current_path() / "runs" / source.name;
   read_from(loaded.tree, loaded.config, loaded.registry, loaded.problems);
+  derive_divided_validation(loaded);
   return loaded;
 }
 

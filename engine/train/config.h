@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <functional>
 #include <initializer_list>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,7 @@
 #include "engine/optim/update_rule.h"
 #include "engine/optim/weight_average.h"
 #include "engine/train/eval_options.h"
+#include "engine/train/use.h"
 
 namespace dtengine {
 
@@ -28,7 +30,7 @@ struct TrainOptions {
   bool for_training = true;
   Length length;
   int accumulate = 1;
-  bool sync_bn = false;
+  bool sync_bn = true;
   std::string sync_bn_over = "ranks";
   Length log_every = Length::steps(20);
   std::optional<Duration> time_limit;
@@ -77,6 +79,25 @@ struct LoadedConfig {
   Value tree;
   Problems problems;
   Registry registry;
+  Use use = Use::kResults;
+  /// Keys that the config leaves open, but that a resumed run has settled.
+  std::set<std::string> settled;
+
+  /// Whether the dotted `key` has a value, and is not left to be derived.
+  bool is_given(const std::string& key) const;
+  /// Reads `value` into `field`, which is the config's dotted `key`.
+  template <class T>
+  void derive(const std::string& key, T& field, const Value& value) {
+    read_option(value, field, {.problems = problems, .registry = registry, .key = key, .place = tree.place});
+  }
+  /// Sets one option of a component, whose dotted key is `key`.
+  template <class Interface>
+  void derive_option(const std::string& key, Component<Interface>& component, const std::string& name,
+                     Value value) {
+    Value options = component.write();
+    options.set(name, std::move(value));
+    derive(key, component, options);
+  }
 
   /// The defaults if there is a mistake in them, so that one process gets to report it.
   DistributedOptions distribution() const {
@@ -97,7 +118,8 @@ struct LoadedConfig {
 /// The engine's own components, and the plugins in the usual places and in `plugin_paths`.
 Registry load_registry(const std::vector<std::filesystem::path>& plugin_paths);
 
-LoadedConfig load_config(ConfigSource source, const std::vector<std::string>& overrides, Purpose purpose);
+LoadedConfig load_config(ConfigSource source, const std::vector<std::string>& overrides, Purpose purpose,
+                         Use use = Use::kResults);
 
 /// The stored config of the run that is now in `folder`, as this version resolves it, so that keys added
 /// since are not taken for changes.

@@ -74,7 +74,7 @@ bool Delivery::measure_statistics(int64_t next_batch, bool may_stop) {
   const Plugin<Model>& model = experiment_.model();
   const NamedTensors before = cloned(buffers_of(*model.object()));
   const NormSurvey survey(live_batch_norms(*model.object()));
-  model.call(&Model::train, true);
+  experiment_.enter_training_mode();
   const bool is_whole =
       survey_batches(experiment_, survey, next_batch, experiment_.config().eval.precise_bn.value_or(1),
                      [&](const Batch& batch, double share_done) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "engine/config/compose.h"
 #include "engine/config/difference.h"
 #include "engine/distributed/sync_batch_norm.h"
 #include "engine/model/norm_survey.h"
@@ -29,14 +30,14 @@ ModelTraits usual_traits(const std::string& name, const Registry& registry) {
 
 }  // namespace
 
-Experiment::Experiment(const Job& job, LoadedConfig loaded, const std::optional<SavedWeights>& trained,
-                       const SavedRun* resumed)
+Experiment::Experiment(const Job& job, LoadedConfig loaded, Start given)
     : job_(job), loaded_(std::move(loaded)) {
   const bool for_training = config().purpose == Purpose::kTraining;
   job.together("set-up", [&] {
     device_ = open_device(loaded_, job.machine_share());
-    const Start start = open_start(loaded_, trained, resumed);
+    const Start start = open_start(loaded_, std::move(given));
     data_ = open_datasets(loaded_, start);
+    if (job.is_root()) check_files(loaded_, data_);
     if (data_.card) {
       card_ = *data_.card;
       loaded_.stage("data.normalize", {}, [&] {
@@ -46,6 +47,7 @@ Experiment::Experiment(const Job& job, LoadedConfig loaded, const std::optional<
     build_model(start);
     prepare_evaluation();
     if (for_training) prepare_training();
+    if (optimizer_) prepare_norms(start);
     loaded_.problems.throw_if_any();
     if (!for_training) fuse_network(network_, card_, *device_);
     try_out();
@@ -130,10 +132,10 @@ void Experiment::prepare_training() {
   const DataOptions& data = config().data;
   loaded_.stage("train.accumulate", {"data.batch_size"}, [&] {
     const int pieces = config().train.accumulate;
-    if (int64_t{pieces} * job_.size() <= data.batch_size) return;
+    if (int64_t{pieces} * planned_ranks() <= data.batch_size) return;
     throw InputError(concat("a batch of ", data.batch_size, " cannot be cut into ", pieces,
                             pieces == 1 ? " piece" : " pieces",
-                            job_.size() > 1 ? concat(" on each of ", job_.size(), " ranks") : "",
+                            planned_ranks() > 1 ? concat(" on each of ", planned_ranks(), " ranks") : "",
                             "; data.batch_size is the whole step's, so raise that, or cut it less"));
   });
   loaded_.stage("data.train.sampler", {"data.train.dataset", "data.batch_size"}, [&] {
@@ -153,12 +155,30 @@ void Experiment::prepare_training() {
           std::make_unique<LossScaler>(config().loss_scaling, *model().object(), device_->torch_device());
     });
   }
-  if (config().eval.precise_bn && live_batch_norms(*model().object()).empty())
-    loaded_.reject("eval.precise_bn",
-                   "the model has no batch norm that learns its statistics; remove the key");
   if (!optimizer_) return;
   loaded_.stage("schedule", {"train.length"},
                 [&] { Schedule(config().schedule, optimizer_->base_rate(), {}, config().train.length); });
+}
+
+void Experiment::prepare_norms(const Start& start) {
+  const Model& network = *model().object();
+  if (optimizer_->options().freeze_statistics) frozen_norms_ = fix_frozen_statistics(network);
+  if (config().eval.precise_bn && live_batch_norms(network).empty())
+    loaded_.reject("eval.precise_bn",
+                   "the model has no batch norm that learns its statistics; remove the key");
+  if (!config().train.sync_bn || planned_ranks() == 1 || start.resumed != nullptr) return;
+  for (const auto& [name, norm] : torch_batch_norms(network)) {
+    if (std::ranges::count(frozen_norms_, norm) > 0) continue;
+    return loaded_.reject("train.sync_bn",
+                          concat("SyncBN cannot reach the torch::nn batch norm '", name,
+                                 "', so results would depend on the number of ranks; build it as a "
+                                 "dtengine::BatchNorm, or set train.sync_bn=false"));
+  }
+}
+
+void Experiment::enter_training_mode() const {
+  if (!model().object()->is_training()) model().call(&Model::train, true);
+  for (const auto& norm : frozen_norms_) norm->eval();
 }
 
 /// What would otherwise only show at the first evaluation, hours later, shows on a few samples now.

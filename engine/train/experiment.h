@@ -16,10 +16,9 @@ namespace dtengine {
 class Experiment {
  public:
   /// Throws one InputError for all that is wrong with the config, the data and how they fit together.
-  /// `trained` or `resumed` takes the place of the config's `weights`. For Purpose::kEvaluation, blocks are
+  /// What is `given` takes the place of the config's `weights`. For Purpose::kEvaluation, blocks are
   /// fused. Every rank of `job` must do this together.
-  Experiment(const Job& job, LoadedConfig loaded, const std::optional<SavedWeights>& trained = std::nullopt,
-             const SavedRun* resumed = nullptr);
+  Experiment(const Job& job, LoadedConfig loaded, Start given = {});
 
   const Job& job() const { return job_; }
   const Config& config() const { return loaded_.config; }
@@ -32,6 +31,8 @@ class Experiment {
   const ModelCard& card() const { return card_; }
   const Network& network() const { return network_; }
   const Plugin<Model>& model() const { return network_.model; }
+  /// As many as there are, or as `run` would start.
+  int planned_ranks() const { return job_.size() > 1 ? job_.size() : config().distributed.processes; }
   Rng rng() const { return Rng(config().seed); }
 
   /// These need Purpose::kTraining.
@@ -47,10 +48,13 @@ class Experiment {
     return {.pieces = config().train.accumulate, .rank = job_.rank(), .ranks = job_.size()};
   }
   Optimizer& optimizer() const { return *optimizer_; }
+  /// Of all modules but the norms that are frozen.
+  void enter_training_mode() const;
   const StopRule& stop_rule() const { return stop_rule_; }
 
-  /// Null without validation data, in which case the two after it cannot be used.
+  /// Null without validation data, in which case the three after it cannot be used.
   const SampleSource* val_data() const { return data_.val.get(); }
+  int64_t eval_batch_size() const;
   const std::vector<Score>& scores() const { return evaluator_->scores(); }
   std::optional<Evaluation> evaluate(const PredictionWatcher& watcher = {}) const;
 
@@ -59,11 +63,11 @@ class Experiment {
   void fit_data_to_model(const std::string& key, SampleSource* source);
   void prepare_evaluation();
   void prepare_training();
+  void prepare_norms(const Start& start);
   void try_out();
   void connect_ranks();
 
   Feed feed(const SampleSource& source) const;
-  int64_t eval_batch_size() const;
 
   const Job& job_;
   LoadedConfig loaded_;
@@ -76,6 +80,7 @@ class Experiment {
   StopRule stop_rule_;
   std::unique_ptr<TrainingOrder> order_;
   std::unique_ptr<Optimizer> optimizer_;
+  std::vector<std::shared_ptr<torch::nn::Module>> frozen_norms_;
   std::unique_ptr<LossScaler> loss_scaler_;
   std::unique_ptr<WeightAverage> weight_average_;
   Group ranks_;

@@ -46,7 +46,7 @@ void add_picture(Json& sample, const SampleSource& source) {
   const int64_t index = sample.at("index");
   sample["name"] = source.name_of(index);
   try {
-    const Image image = to_rgb(source.load_whole(index));
+    const Image image = to_rgb(source.inspect(index).image);
     sample["size"] = {image.size().height, image.size().width};
     sample["picture"] = thumbnail(image, sample.contains("boxes") ? 384 : 192);
   } catch (const Error&) {
@@ -106,7 +106,7 @@ void Mistakes::add_detections(const std::vector<Object>& found, const Original& 
     boxes.push_back(marked_box(*object, is_right ? "found" : "spurious"));
   }
   for (const Object* truth : unmatched) {
-    if (truth->role != Object::Role::kOrdinary) continue;
+    if (!truth->is_scored()) continue;
     ++errors;
     boxes.push_back(marked_box(*truth, "missed"));
   }

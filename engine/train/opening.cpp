@@ -12,6 +12,7 @@
 #include "engine/report/attempt_log.h"
 #include "engine/report/console.h"
 #include "engine/report/run_history.h"
+#include "engine/train/trained_samples.h"
 
 namespace dtengine {
 namespace {
@@ -38,33 +39,15 @@ Opening::Opening(const Job& job, LoadedConfig loaded, const RunFlags& flags)
     : job_(job),
       folder_(loaded.config.output_dir),
       launch_(Launch::from(environment_variables(), stored_text(loaded.config.resolved()))) {
-  bool restarts = false;
-  const bool knows_folder = !loaded.problems.affect("output_dir");
-  job.together("claim of the folder", [&] {
-    if (!job.is_root() || !knows_folder || !folder_.holds_a_run()) return;
-    folder_.lock();
-    restarts = starts_again(flags);
+  job.together("set-up", [&] {
+    if (loaded.problems.affect("output_dir")) loaded.problems.throw_if_any();
   });
-  restarts = job.host().exchange(restarts ? "yes" : "no", "whether the run starts again").front() == "yes";
-
-  std::optional<SavedRun> saved;
-  job.together("resume", [&] {
-    if (restarts || !knows_folder) return;
-    saved = SavedRun::find(folder_, loaded.registry);
-    if (saved) return adapt_config(loaded, *saved, flags);
-    if (!folder_.is_locked() || !has_saved_before(folder_)) return;
-    throw InputError(
-        display_path(folder_.path()) +
-        " has a run's weights or history, but no checkpoint to resume from; use --restart, which "
-        "moves them aside, or set output_dir to a new folder");
-  });
-  job.require_same(
-      {{"checkpoint", saved ? saved->identity() : "no checkpoint"}},
-      "the ranks do not see the same checkpoint",
-      "Put output_dir on a file system that every machine shares, or copy rank 0's folder to the others.");
-
+  const bool restarts = lock_earlier_run(flags);
+  const std::optional<SavedRun> saved = restarts ? std::nullopt : find_saved_run(loaded, flags);
   const SavedRun* resumed = saved ? &*saved : nullptr;
-  experiment_ = std::make_unique<Experiment>(job, std::move(loaded), std::nullopt, resumed);
+  experiment_ = std::make_unique<Experiment>(
+      job, std::move(loaded),
+      Start{.run = saved ? std::optional(folder_.path()) : std::nullopt, .resumed = resumed});
   Provenance provenance;
   if (saved) state_ = saved->state;
   job.together("look at the data", [&] {
@@ -74,23 +57,57 @@ Opening::Opening(const Job& job, LoadedConfig loaded, const RunFlags& flags)
 
   job.together("claim of the folder", [&] {
     require_consent(changes_, flags);
-    if (!job.is_root()) return;
-    if (!folder_.is_locked()) {
-      folder_.lock();
-      if (folder_.holds_a_run())
-        throw InputError("another run has just used " + display_path(folder_.path()) +
-                         "; give the command again");
-    }
-    if (restarts) move_aside(folder_);
-    trust_plugins_of(experiment_->config());
+    if (job.is_root()) claim_folder(restarts);
   });
   checkpointer_ = std::make_unique<Checkpointer>(*experiment_, folder_, std::move(provenance));
   const int64_t batches_per_epoch = experiment_->order().batches_per_epoch();
   state_.timeline = saved ? state_.timeline.rescaled(state_.step, batches_per_epoch)
                           : Timeline{.batches_per_epoch = batches_per_epoch};
-  if (!saved) return;
+  if (saved) restore(*saved);
+}
 
-  job.together("resume", [&] { checkpointer_->restore(*saved, changes_); });
+/// Returns whether that is to make way for a new one.
+bool Opening::lock_earlier_run(const RunFlags& flags) {
+  bool restarts = false;
+  job_.together("claim of the folder", [&] {
+    if (!job_.is_root() || !folder_.holds_a_run()) return;
+    folder_.lock();
+    restarts = starts_again(flags);
+  });
+  return job_.host().exchange(restarts ? "yes" : "no", "whether the run starts again").front() == "yes";
+}
+
+std::optional<SavedRun> Opening::find_saved_run(LoadedConfig& loaded, const RunFlags& flags) const {
+  std::optional<SavedRun> saved;
+  job_.together("resume", [&] {
+    saved = SavedRun::find(folder_, loaded.registry);
+    if (saved) return adapt_config(loaded, *saved, flags);
+    if (!folder_.is_locked() || !has_saved_before(folder_)) return;
+    throw InputError(
+        display_path(folder_.path()) +
+        " has a run's weights or history, but no checkpoint to resume from; use --restart, which "
+        "moves them aside, or set output_dir to a new folder");
+  });
+  job_.require_same(
+      {{"checkpoint", saved ? saved->identity() : "no checkpoint"}},
+      "the ranks do not see the same checkpoint",
+      "Put output_dir on a file system that every machine shares, or copy rank 0's folder to the others.");
+  return saved;
+}
+
+void Opening::claim_folder(bool restarts) {
+  if (!folder_.is_locked()) {
+    folder_.lock();
+    if (folder_.holds_a_run())
+      throw InputError("another run has just used " + display_path(folder_.path()) +
+                       "; give the command again");
+  }
+  if (restarts) move_aside(folder_);
+  trust_plugins_of(experiment_->config());
+}
+
+void Opening::restore(const SavedRun& saved) {
+  job_.together("resume", [&] { checkpointer_->restore(saved, changes_); });
   if (!changes_.empty()) spdlog::warn("resuming with changed settings:{}", changes_text(changes_));
   if (keep_scores(changes_, experiment_->config())) return;
   spdlog::warn(
@@ -121,6 +138,8 @@ void Opening::prepare_folder() const {
                                                    : step_of_weights(folder_.final_weights()) > state_.step;
   if (!changes_.empty() || has_others_weights) keep_as_earlier(folder_, state_.standing.best.has_value());
   checkpointer_->rewind_folder(state_);
+  if (state_.step == 0) fs::remove(folder_.trained_samples());
+  record_trained_samples(folder_, experiment_->train_feed().source);
   copy_log_to(folder_.log());
   if (!changes_.empty()) checkpointer_->save(state_);  // So that the changes need consent only once.
 }

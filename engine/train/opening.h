@@ -31,6 +31,10 @@ class Opening {
   void prepare_folder() const;
 
  private:
+  bool lock_earlier_run(const RunFlags& flags);
+  std::optional<SavedRun> find_saved_run(LoadedConfig& loaded, const RunFlags& flags) const;
+  void claim_folder(bool restarts);
+  void restore(const SavedRun& saved);
   bool starts_again(const RunFlags& flags) const;
   void adapt_config(LoadedConfig& loaded, const SavedRun& saved, const RunFlags& flags) const;
   Provenance take_provenance(const SavedRun* saved);

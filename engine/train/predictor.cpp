@@ -1,7 +1,6 @@
 #include "engine/train/predictor.h"
 
 #include <spdlog/spdlog.h>
-
 #include "engine/data/collate.h"
 #include "engine/datasets/image_paths.h"
 #include "engine/model/weights.h"
@@ -9,9 +8,16 @@
 
 namespace dtengine {
 
-Predictor::Predictor(const Target& target, const std::vector<std::string>& overrides)
-    : loaded_(load_config(target.config, overrides, Purpose::kInference)), device_(open_device(loaded_)) {
-  const Start start = open_start(loaded_, target.weights);
+Predictor::Predictor(const Target& target, const std::vector<std::string>& overrides, Use use,
+                     std::optional<double> min_score)
+    : loaded_(load_config(target.config, overrides, Purpose::kInference, use)),
+      device_(open_device(loaded_)) {
+  Component<Model>& model = loaded_.config.network.model;
+  const Value options = model.write();
+  if (const Value* own = options.find("min_score");
+      own != nullptr && min_score && model.is_valid() && *min_score < std::stod(own->text))
+    loaded_.derive_option("model", model, "min_score", OptionType<double>::write(*min_score));
+  const Start start = open_start(loaded_, target.start());
   if (const std::optional<ModelCard> card = open_datasets(loaded_, start).card) card_ = *card;
   network_ = build_network(loaded_, card_, start);
   loaded_.stage("data.val.transforms", {},
@@ -41,16 +47,17 @@ SavedWeights Predictor::weights() const {
 }
 
 Picture Predictor::open(const fs::path& path) const {
-  Picture picture(read_image_file(path));
+  Picture picture(read_image_file(path), config().data.pixel_rules());
   if (!config().data.exif_orientation) picture.ignore_orientation();
   return picture;
 }
 
-Predictions Predictor::predict(const Picture& picture) {
+Predictions Predictor::predict(const Picture& picture) const {
   std::vector<LoadedSample> samples(1);
   LoadedSample& sample = samples.front();
   preprocessor_->run(sample, picture, card_.channels);
   sample.original = {.size = picture.size(), .to_batch = sample.from_original};
+  // Only weights of 0.1, and a config that asks for it, have no transform.
   if (config().data.val.transforms.empty() && !network_.traits.size_divisor &&
       sample.image.size() != card_.input_size && !std::exchange(has_warned_of_size_, true)) {
     spdlog::warn(

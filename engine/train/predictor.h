@@ -11,13 +11,14 @@ namespace dtengine {
 class Predictor {
  public:
   /// Throws one InputError for all that is wrong. Blocks are not yet fused.
-  Predictor(const Target& target, const std::vector<std::string>& overrides);
+  /// A detector gives all down to `min_score`, if that is below its own limit.
+  Predictor(const Target& target, const std::vector<std::string>& overrides, Use use,
+            std::optional<double> min_score = {});
 
   const Config& config() const { return loaded_.config; }
   const Device& device() const { return *device_; }
   const Network& network() const { return network_; }
   const ModelCard& card() const { return card_; }
-  bool has_weights() const { return !network_.loaded.empty(); }
 
   /// False if there were no blocks.
   bool fuse();
@@ -27,7 +28,7 @@ class Predictor {
   /// The file as it will be seen: upright, if the config says so. Throws InputError.
   Picture open(const fs::path& path) const;
   /// For a batch of one.
-  Predictions predict(const Picture& picture);
+  Predictions predict(const Picture& picture) const;
 
  private:
   LoadedConfig loaded_;
@@ -38,7 +39,7 @@ class Predictor {
   std::unique_ptr<Normalizer> normalizer_;
   int64_t step_ = 0;
   bool is_fused_ = false;
-  bool has_warned_of_size_ = false;
+  mutable bool has_warned_of_size_ = false;
 };
 
 }  // namespace dtengine

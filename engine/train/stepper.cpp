@@ -93,7 +93,7 @@ void Stepper::step() {
   ++step_;
   // Dropout is thus a function of the step too, and a checkpoint needs no generator state.
   seed_generators(experiment_.rng().fork("step").fork(step_).fork(experiment_.job().rank()));
-  if (!experiment_.model().object()->is_training()) experiment_.model().call(&Model::train, true);
+  experiment_.enter_training_mode();
   experiment_.optimizer().clear_gradients();
   if (LossScaler* scaler = experiment_.loss_scaler()) scaler->remember_buffers();
 

@@ -36,7 +36,7 @@ Value inference_part(const Value& config) {
   take(part, "model");
   take(part, "blocks");
   Value& data = part.set("data", Value::map());
-  take(data, "data.exif_orientation");
+  for (const char* key : {"data.exif_orientation", "data.background", "data.pixel_range"}) take(data, key);
   take(data.set("val", Value::map()), "data.val.transforms");
   take(data, "data.normalize");
   return part;
@@ -47,7 +47,7 @@ Value inference_part(const Value& config) {
 Target open_target(const fs::path& path, bool best) {
   if (is_folder(path)) {
     SavedWeights weights = weights_of_run(RunFolder(path), best);
-    Target target{.config = ConfigSource::from_run(path), .weights = std::move(weights)};
+    Target target{.config = ConfigSource::from_run(path), .weights = std::move(weights), .run = path};
     target.files = paths_in(target.config.tree);
     target.config.tree = without_starts(std::move(target.config.tree));
     return target;

@@ -4,8 +4,7 @@
 #include <map>
 #include <optional>
 
-#include "engine/model/saved_weights.h"
-#include "engine/train/config.h"
+#include "engine/train/start.h"
 
 namespace dtengine {
 
@@ -13,7 +12,10 @@ namespace dtengine {
 struct Target {
   ConfigSource config;
   std::optional<SavedWeights> weights;
+  std::optional<std::filesystem::path> run;  ///< Its folder, if it is one.
   std::vector<std::filesystem::path> files;  ///< The target itself, and those that its run was made from.
+
+  Start start() const { return {.weights = weights, .is_trained = weights.has_value(), .run = run}; }
 };
 
 /// `path` is a config file, a weights file, or a run's folder. A folder gives its best weights if `best`,

@@ -91,6 +91,7 @@ void Trainer::evaluate(bool counts) {
   if (counts) {
     state_.last_evaluated_step = state_.step;
     state_.owes_evaluation = false;
+    checkpointer_.note_scored(evaluated_weights, state_.step);
   }
   const bool is_best = counts && experiment_.stop_rule().record(state_.standing, scored_);
   reporter_.log_evaluation(state_, *evaluation, mistakes, is_best);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -10,20 +11,30 @@
 
 namespace dtengine {
 
-/// Finds a class by name, in either normal form. Letter case counts only if it tells two classes apart.
+inline bool is_numeral(std::string_view name) {
+  return !name.empty() && name.find_first_not_of("0123456789") == std::string_view::npos;
+}
+
+/// Equal for two spellings of one name or number.
+inline std::string spelling_key(const std::string& name) {
+  return is_numeral(name) ? name.substr(std::min(name.find_first_not_of('0'), name.size() - 1))
+                          : plain_name(name);
+}
+
+/// Finds a class by name, in either normal form. Spelling counts only if it tells two classes apart.
 class ClassMatcher {
  public:
   explicit ClassMatcher(const std::vector<std::string>& names) {
     for (int64_t label = 0; label < std::ssize(names); ++label) {
       exact_.emplace(composed(names[label]), label);
-      const auto [entry, is_new] = folded_.emplace(case_folded(names[label]), label);
+      const auto [entry, is_new] = folded_.emplace(spelling_key(names[label]), label);
       if (!is_new) entry->second.reset();
     }
   }
 
   std::optional<int64_t> find(const std::string& name) const {
     if (const auto found = exact_.find(composed(name)); found != exact_.end()) return found->second;
-    const auto found = folded_.find(case_folded(name));
+    const auto found = folded_.find(spelling_key(name));
     return found != folded_.end() ? found->second : std::nullopt;
   }
 

@@ -143,9 +143,8 @@ void File::wait_for_lock() const {
 }
 
 std::optional<std::pair<uint64_t, uint64_t>> File::identity(const fs::path& path) {
-  struct stat status{};
-  if (stat(path.c_str(), &status) != 0) return std::nullopt;
-  return std::pair<uint64_t, uint64_t>(status.st_dev, status.st_ino);
+  const std::optional<FileStatus> status = file_status(path);
+  return status ? std::optional(std::pair(status->device, status->inode)) : std::nullopt;
 }
 
 bool File::is_at(const fs::path& path) const {
@@ -228,6 +227,16 @@ std::vector<fs::directory_entry> list_folder(const fs::path& path) {
   std::ranges::sort(entries, {},
                     [](const auto& entry) -> const std::string& { return entry.path().native(); });
   return entries;
+}
+
+std::optional<FileStatus> file_status(const fs::path& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return std::nullopt;
+  return FileStatus{
+      .device = status.st_dev,
+      .inode = status.st_ino,
+      .size = static_cast<uint64_t>(status.st_size),
+      .modified = (status.st_mtim.tv_sec % 9'000'000'000 * 1'000'000'000) + status.st_mtim.tv_nsec};
 }
 
 bool is_folder(const fs::path& path) {

@@ -81,6 +81,16 @@ void make_folder(const fs::path& path);
 /// A folder's entries, in order of name. Throws InputError.
 std::vector<fs::directory_entry> list_folder(const fs::path& path);
 
+struct FileStatus {
+  uint64_t device = 0;
+  uint64_t inode = 0;
+  uint64_t size = 0;
+  int64_t modified = 0;  ///< In nanoseconds since 1970.
+};
+
+/// Through links. Nothing if there is no such file.
+std::optional<FileStatus> file_status(const fs::path& path);
+
 /// These are false if there is no telling.
 bool is_folder(const fs::path& path);
 bool file_exists(const fs::path& path);

@@ -1,6 +1,5 @@
 #include "engine/util/unicode.h"
 
-#include <simdjson.h>
 #include <spdlog/fmt/fmt.h>
 #include <utf8proc.h>
 
@@ -14,43 +13,6 @@ namespace {
 
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
-void append(std::string& text, int32_t code_point) {
-  std::array<uint8_t, 4> bytes{};
-  const auto length =
-      utf8proc_encode_char(utf8proc_codepoint_valid(code_point) ? code_point : 0xFFFD, bytes.data());
-  text.append(bytes.begin(), bytes.begin() + length);
-}
-
-std::string from_utf16(std::string_view bytes, bool is_big_endian) {
-  const auto unit = [&](size_t at) {
-    const auto first = static_cast<uint8_t>(bytes[at]);
-    const auto second = static_cast<uint8_t>(bytes[at + 1]);
-    return is_big_endian ? (first << 8) | second : (second << 8) | first;
-  };
-  std::string text;
-  text.reserve(bytes.size() / 2);
-  for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    int32_t code_point = unit(at);
-    if ((code_point & 0xFC00) == 0xD800 && at + 3 < bytes.size() && (unit(at + 2) & 0xFC00) == 0xDC00) {
-      at += 2;
-      code_point = 0x10000 + ((code_point & 0x3FF) << 10) + (unit(at) & 0x3FF);
-    }
-    append(text, code_point);
-  }
-  return text;
-}
-
-std::string from_windows_1252(std::string_view bytes) {
-  // It differs from the first 256 code points only here, from 0x80 on.
-  constexpr std::u16string_view kOwn = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8DŽ\x8F\x90‘’“”•–—˜™š›œ\x9DžŸ";
-  std::string text;
-  for (const char letter : bytes) {
-    const auto byte = static_cast<uint8_t>(letter);
-    append(text, byte >= 0x80 && byte < 0xA0 ? kOwn[byte - 0x80] : byte);
-  }
-  return text;
-}
-
 std::string mapped(std::string_view text, int options) {
   uint8_t* result = nullptr;
   const auto length = utf8proc_map(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text), &result,
@@ -60,18 +22,6 @@ std::string mapped(std::string_view text, int options) {
 }
 
 }  // namespace
-
-std::string as_utf8(std::string bytes) {
-  // Without a mark, UTF-16 shows by the zero bytes of its ASCII characters.
-  const size_t zero = std::string_view(bytes).substr(0, 64).find('\0');
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    bytes = from_utf16(bytes, bytes.front() == '\xFE');
-  } else if (zero != std::string_view::npos) {
-    bytes = from_utf16(bytes, zero % 2 == 0);
-  }
-  while (bytes.starts_with(kByteOrderMark)) bytes.erase(0, kByteOrderMark.size());
-  return simdjson::validate_utf8(bytes) ? std::move(bytes) : from_windows_1252(bytes);
-}
 
 std::string composed(std::string_view text) {
   return mapped(text, UTF8PROC_COMPOSE);
@@ -89,6 +39,20 @@ std::string plain_word(std::string_view text) {
   std::string word = mapped(text, UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD);
   std::erase_if(word, [](unsigned char letter) { return letter < 0x80 && std::isalnum(letter) == 0; });
   return word;
+}
+
+std::string plain_name(std::string_view text) {
+  const std::string word = mapped(trimmed(text), UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD);
+  const auto is_letter = [&](size_t at) {
+    return at < word.size() && std::isalpha(static_cast<uint8_t>(word[at])) != 0;
+  };
+  std::string name;
+  for (size_t at = 0; at < word.size(); ++at) {
+    const bool only_joins =
+        std::string_view(" _-").find(word[at]) != std::string_view::npos && is_letter(at + 1);
+    if (!only_joins || at == 0) name += word[at];
+  }
+  return name;
 }
 
 std::string unmarked(std::string_view text) {

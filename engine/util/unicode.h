@@ -6,9 +6,6 @@
 
 namespace dtengine {
 
-/// UTF-8 without a byte-order mark, from UTF-8, UTF-16 of either order, or else Windows-1252.
-std::string as_utf8(std::string bytes);
-
 /// These leave text that is not UTF-8 as it is. macOS decomposes file names, and most others do not.
 std::string composed(std::string_view text);
 std::string decomposed(std::string_view text);
@@ -17,6 +14,9 @@ std::string case_folded(std::string_view text);
 /// Without case, blanks, ASCII punctuation and variant forms such as full-width letters: what is left when
 /// one word has been typed in two ways.
 std::string plain_word(std::string_view text);
+
+/// The same, but it keeps punctuation that can carry a meaning, as in "C++" or "1.5".
+std::string plain_name(std::string_view text);
 
 /// Without accents and other marks.
 std::string unmarked(std::string_view text);

@@ -11,8 +11,7 @@ class AcBlockInserter : public dtengine::BlockInserter {
   std::shared_ptr<dtengine::Block> make_block(const dtengine::ConvSite& site) const override {
     const auto [height, width] = *site.conv->shape().kernel;
     if (!BranchedBlock::suits(site) || height == 1 || width == 1) return nullptr;
-    auto block =
-        std::make_shared<BranchedBlock>(site, BranchedBlock::Start{.scale = 1.0 / 3, .shift = 1.0 / 3});
+    auto block = std::make_shared<BranchedBlock>(site, BranchedBlock::Start{.scale = 1.0 / 3});
     block->add_conv("kx1", {height, 1});
     block->add_conv("1xk", {1, width});
     return block;

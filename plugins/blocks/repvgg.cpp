@@ -10,7 +10,7 @@ class RepVggInserter : public dtengine::BlockInserter {
  public:
   std::shared_ptr<dtengine::Block> make_block(const dtengine::ConvSite& site) const override {
     if (!BranchedBlock::suits(site)) return nullptr;
-    auto block = std::make_shared<BranchedBlock>(site, BranchedBlock::Start{.scale = 0.01, .shift = 0.01});
+    auto block = std::make_shared<BranchedBlock>(site, BranchedBlock::Start{.scale = 1});
     block->add_conv("1x1", 1);
     block->add_identity("identity");
     return block;

@@ -148,6 +148,7 @@ class MobileNetV2 : public MobileNet {
               Activation::kRelu6);
     set_head(new_linear("classifier.1", channels(), context.num_classes, /*narrow_start=*/true));
     alias("classifier", "classifier.1");
+    set_architectures(R"(mobilenet_?v2(_\d+)?)");
   }
 };
 
@@ -156,7 +157,7 @@ class MobileNetV3 : public MobileNet {
   struct Options : MobileNetOptions {
     std::string variant = "large";
 
-    Options() { norm = {.eps = 1e-3, .momentum = 0.01}; }
+    Options() { norm = {.eps = 1e-3}; }
 
     void declare(dtengine::Schema& schema) {
       schema.add("variant", variant, "the size").one_of({"large", "small"});
@@ -192,6 +193,7 @@ class MobileNetV3 : public MobileNet {
     set_head(new_linear("classifier.3", hidden, context.num_classes, /*narrow_start=*/true));
     alias("conv_head", "classifier.0");
     alias("classifier", "classifier.3");
+    set_architectures(R"(mobilenet_?v3_(large|small)(_\d+|_100_miil\w*)?)");
   }
 
   dtengine::NamedTensors adapt(dtengine::NamedTensors weights) const override {

@@ -79,6 +79,7 @@ class RepVgg : public StagedClassifier {
     }
     set_head(new_linear("linear", channels(), context.num_classes, /*narrow_start=*/true));
     alias("head.fc", "linear");
+    set_architectures(R"(repvgg[-\w]*)");
   }
 
   dtengine::ModelTraits traits() const override {

@@ -125,6 +125,42 @@ class ResNet : public StagedClassifier {
       width *= 2;
     }
     set_head(new_linear("fc", channels(), context.num_classes, /*narrow_start=*/false));
+    set_architectures(R"(((tv|ssl|swsl|ig|gluon)_)?(wide_|se)?resnex?t(\d+d?(_\d+x\d+d|_2|_gn|_v1[bd])?)?)");
+  }
+
+  dtengine::NamedTensors adapt(dtengine::NamedTensors weights) const override {
+    // transformers counts stages and layers from 0. A Sequential of torchvision's children has numbers alone.
+    std::vector<std::pair<std::string, std::string>> spellings = {{"embedder.embedder.convolution", "conv1"},
+                                                                  {"embedder.embedder.normalization", "bn1"},
+                                                                  {"shortcut.convolution", "downsample.0"},
+                                                                  {"shortcut.normalization", "downsample.1"},
+                                                                  {"stem.0.conv", "conv1.0"},
+                                                                  {"stem.0.bn", "conv1.1"},
+                                                                  {"stem.1.conv", "conv1.3"},
+                                                                  {"stem.1.bn", "conv1.4"},
+                                                                  {"stem.2.conv", "conv1.6"},
+                                                                  {"stem.2.bn", "bn1"}};
+    for (int i = 0; i < 4; ++i) {
+      spellings.insert(spellings.end(), {{concat("encoder.stages.", i, ".layers"), concat("layer", i + 1)},
+                                         {concat("layer.", i, ".convolution"), concat("conv", i + 1)},
+                                         {concat("layer.", i, ".normalization"), concat("bn", i + 1)}});
+    }
+    const bool is_numbered = weights.contains("4.0.conv1.weight");
+    const std::map<std::string, std::string> children = {{"0.", "conv1."},  {"1.", "bn1."},
+                                                         {"4.", "layer1."}, {"5.", "layer2."},
+                                                         {"6.", "layer3."}, {"7.", "layer4."}};
+    dtengine::NamedTensors renamed;
+    for (auto& [given, tensor] : weights) {
+      std::string name = given;
+      if (is_numbered && children.contains(name.substr(0, 2)))
+        name.replace(0, 2, children.at(name.substr(0, 2)));
+      for (const auto& [foreign, own] : spellings) {
+        if (const size_t at = name.find(foreign + '.'); at != std::string::npos)
+          name.replace(at, foreign.size(), own);
+      }
+      renamed[name] = std::move(tensor);
+    }
+    return renamed;
   }
 
  private:

@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <regex>
 #include <string>
 #include <vector>
 
@@ -64,6 +65,35 @@ class StagedClassifier : public dtengine::Classifier {
       renamed[alias == aliases_.end() ? name : alias->second + name.substr(dot)] = std::move(tensor);
     }
     return renamed;
+  }
+
+  dtengine::NamedTensors adapt_from(dtengine::NamedTensors weights,
+                                    const dtengine::WeightsOrigin& origin) const override {
+    // Where a file states nothing, its name may still give it away.
+    static const std::regex kLookalikes(R"((^|[^a-z])tf_mobilenet|resnex?t(aa|blur)\d|caffe|_msra)");
+    const std::string& stated = origin.architecture;
+    const bool is_other = stated.empty()
+                              ? std::regex_search(origin.name, kLookalikes)
+                              : architectures_ && !std::regex_match(stated.substr(0, 100), *architectures_);
+    for (const auto& [key, value] : architectures_ ? origin.settings : std::map<std::string, std::string>()) {
+      static const std::map<std::string, std::string> kUsual = {{"hidden_act", "relu"},
+                                                                {"downsample_in_bottleneck", "false"},
+                                                                {"downsample_in_first_stage", "false"},
+                                                                {"global_pool", "avg"},
+                                                                {"style", "pytorch"},
+                                                                {"model_args.output_stride", "32"},
+                                                                {"model_args.global_pool", "avg"},
+                                                                {"model_args.act_layer", "relu"},
+                                                                {"model_args.aa_layer", "null"},
+                                                                {"model_args.pad_type", ""}};
+      if (!kUsual.contains(key) || kUsual.at(key) == value) continue;
+      throw dtengine::InputError(concat("they are of an architecture with ", key, ": ", value,
+                                        ", which this model does not compute; use other weights"));
+    }
+    if (!is_other) return adapt(std::move(weights));
+    throw dtengine::InputError(
+        concat("they are of the architecture '", stated.empty() ? origin.name : stated,
+               "', which this model does not compute, even where its tensors fit; use other weights"));
   }
 
  protected:
@@ -125,6 +155,9 @@ class StagedClassifier : public dtengine::Classifier {
   void set_head(std::shared_ptr<torch::nn::LinearImpl> head) { head_ = std::move(head); }
   virtual at::Tensor before_head(const at::Tensor& pooled) { return pooled; }
 
+  /// The names that other frameworks have for its forms. The tensors' shapes tell those apart.
+  void set_architectures(const char* pattern) { architectures_.emplace(pattern, std::regex::icase); }
+
   /// Another framework's name for one of the modules that hold tensors.
   void alias(const std::string& foreign, const std::string& own) { aliases_[foreign] = own; }
 
@@ -147,6 +180,7 @@ class StagedClassifier : public dtengine::Classifier {
   std::vector<std::vector<Step>> steps_;  ///< By level.
   std::shared_ptr<torch::nn::LinearImpl> head_;
   std::map<std::string, std::string> aliases_;
+  std::optional<std::regex> architectures_;
 };
 
 }  // namespace zoo

@@ -56,7 +56,11 @@ TEST_F(Bench, MergesIntoAResultsFileFromSeveralProcessesAtOnce) {
   EXPECT_TRUE(results["metrics"]["2"]["4"].at("images_per_second").is_null());
 
   EXPECT_THAT(bench({"--results-file=new/results.json"}), ends_with(0));
-  EXPECT_EQ(json_in("new/results.json").size(), 4);
+  EXPECT_EQ(json_in("new/results.json")["mode"], "train");
+  const std::string before = read_text(scratch / "new/results.json");
+  for (const char* flag : {"--results-file=new/results.json", "--baseline=new/results.json"})
+    EXPECT_THAT(bench({flag, "--mode=infer"}), ends_with(2, {"give each mode its own file"}));
+  EXPECT_EQ(read_text(scratch / "new/results.json"), before);
 }
 
 TEST_F(Bench, LeavesAFileOfAnotherKindAlone) {

@@ -49,13 +49,33 @@ TEST_P(EachDetector, ResumesToTheBitOnTwoRanksWithBlocksAndSyncBn) {
   EXPECT_THAT(dtengine({"export", "whole", "--out", "out.pt"}), ends_with(0, {"are fused"}));
 }
 
-TEST_P(EachDetector, TrainsOnBatchesWithNoObjectAtAll) {
-  ASSERT_THAT(
-      run("run", detector(GetParam()) + ranks(2) +
-                     Arguments{"data.train.dataset.objects=0", "train={length: 3 steps, sync_bn: true}"}),
-      ends_with(0));
-  for (const Json& line : records("run", "train")) EXPECT_EQ(line["box"], 0) << line;
+TEST_P(EachDetector, LearnsFromBatchesWithNoObjectAtAll) {
+  scratch.write("a.png", encode_png(Image({48, 48}, 3, {})));
+  Json file = Json::parse(R"({"images": [], "categories": [{"id": 1, "name": "x"}],
+      "annotations": [{"image_id": 12, "category_id": 1, "segmentation": [[1, 1, 30, 1, 30, 30]]}]})");
+  for (int id = 0; id <= 12; ++id) {
+    fs::copy(scratch / "a.png", scratch / concat(id, ".png"));
+    file["images"].push_back({{"id", id}, {"file_name", concat(id, ".png")}});
+  }
+  scratch.write("a.json", file.dump());
+  const Arguments arguments =
+      detector(GetParam()) +
+      Arguments{"data={val: null, train: {sampler: sequential, dataset: {name: coco, annotations: a.json}}}",
+                "train.length=3 steps"};
+  ASSERT_THAT(run("run", arguments + ranks(2)), ends_with(0));
+  ASSERT_THAT(records("run", "train"), testing::SizeIs(3));
+  for (const Json& line : records("run", "train")) {
+    EXPECT_EQ(line["box"], 0) << line;
+    EXPECT_GT(line["loss"], 0) << line;
+  }
   for (const auto& [name, tensor] : weights("run")) EXPECT_TRUE(tensor.isfinite().all().item<bool>()) << name;
+}
+
+TEST_P(EachDetector, RefusesDataWithoutAnyObject) {
+  EXPECT_THAT(run("a", detector(GetParam()) + Arguments{"data.train.dataset.objects=0"}),
+              ends_with(2, {"data.train.dataset: none of its 24 images has an object"}));
+  EXPECT_THAT(run("b", detector(GetParam()) + Arguments{"data.val.dataset.objects=0"}),
+              ends_with(2, {"data.val.dataset: none of its 9 images has an object"}));
 }
 
 TEST_P(EachDetector, TrainsInSixteenBits) {
@@ -80,14 +100,42 @@ TEST_F(Detectors, AnImagesDetectionsDependOnNeitherItsNeighboursNorTheRanks) {
     EXPECT_NEAR(together[i]["bbox"][2], alone[i]["bbox"][2], 1e-2);
   }
 
-  const Image scene =
-      open_source("{dataset: {name: scenes, size: 64, size_jitter: 0.4, objects: [0, 1]}}")->load_whole(0);
+  const Image scene = open_source("{dataset: {name: scenes, size: 64, size_jitter: 0.4, objects: [0, 1]}}",
+                                  Split::kValidation)
+                          ->inspect(0)
+                          .image;
   scratch.write("scene.png", encode_png(scene));
   const Json first =
       Json::parse(dtengine({"predict", "run", "scene.png", "--json", "--draw", "drawn"}).out)["instances"][0];
   EXPECT_NEAR(first["box"][0], alone[0]["bbox"][0], 1e-2);
   EXPECT_EQ(first["mask"]["size"], Json({scene.size().height, scene.size().width}));
   EXPECT_TRUE(fs::exists(scratch / "drawn/scene.png"));
+}
+
+TEST_F(Detectors, PredictsLowestScoreIsTheFlags) {
+  ASSERT_THAT(run("run", detector("ssd") + Arguments{"model.min_score=0.999", "train.length=1 step"}),
+              ends_with(0));
+  scratch.write("a.png", encode_png(Image({48, 48}, 3, {})));
+  const auto found = [&](const char* least) {
+    return Json::parse(dtengine({"predict", "run", "a.png", "--json", "--min-score", least}).out)["instances"]
+        .size();
+  };
+  EXPECT_EQ(found("0.999"), 0);
+  EXPECT_EQ(found("0.01"), 5);
+}
+
+TEST_F(Detectors, AnObjectWithoutAnOutlineHasNoPartInTheMaskLoss) {
+  for (const char* name : {"a.png", "b.png"}) scratch.write(name, encode_png(Image({48, 48}, 3, {})));
+  scratch.write("a.json", R"({"images": [{"id": 1, "file_name": "a.png"}, {"id": 2, "file_name": "b.png"}],
+      "categories": [{"id": 1, "name": "x"}], "annotations": [{"image_id": 1, "category_id": 1, "bbox": [1, 1, 30, 30]},
+      {"image_id": 2, "category_id": 1, "segmentation": [[1, 1, 30, 1, 30, 30]]}]})");
+  ASSERT_THAT(run("run", detector("mask_rcnn") +
+                             Arguments{"train.length=2 steps",
+                                       "data={batch_size: 1, val: null, train: {sampler: sequential, "
+                                       "transforms: [], dataset: {name: coco, annotations: a.json}}}"}),
+              ends_with(0));
+  EXPECT_EQ(records("run")[0]["mask"], 0);
+  EXPECT_GT(records("run")[1]["mask"], 0);
 }
 
 TEST_F(Detectors, NormsAreFrozenOnlyIfTheirStatisticsWereLoaded) {
@@ -108,8 +156,8 @@ TEST_F(Detectors, NormsAreFrozenOnlyIfTheirStatisticsWereLoaded) {
 }
 
 TEST_F(Detectors, CocoHeadsAreMappedByCategoryIdAndIdsAreKept) {
-  ASSERT_THAT(dtengine(Arguments{"export", "tiny.yaml", "--out", "own.pt"} + detector("mask_rcnn") +
-                       Arguments{"model.num_classes=90"}),
+  ASSERT_THAT(dtengine(Arguments{"export", "tiny.yaml", "--out", "own.pt", "--allow-untrained"} +
+                       detector("mask_rcnn") + Arguments{"model.num_classes=90"}),
               ends_with(0));
   const NamedTensors published = read_weights_file(scratch / "own.pt").tensors;
   write_safetensors(scratch / "published.safetensors", {.tensors = published});
@@ -120,7 +168,8 @@ TEST_F(Detectors, CocoHeadsAreMappedByCategoryIdAndIdsAreKept) {
       "annotations": [{"image_id": "first", "category_id": 3, "segmentation": [[1, 1, 30, 1, 30, 30]]}]})");
   const Arguments on_coco =
       detector("mask_rcnn") + Arguments{"weights=published.safetensors", "data.train.dataset=null",
-                                        "data.val.dataset={name: coco, annotations: a.json}"};
+                                        "data.val.dataset={name: coco, annotations: a.json}",
+                                        "data.normalize.mean=0"};
   ASSERT_THAT(dtengine(Arguments{"export", "tiny.yaml", "--out", "mapped.pt"} + on_coco),
               ends_with(0, {"2 keep their weights, matched by category id"}));
   const std::string offsets = "roi_heads.box_predictor.bbox_pred.weight";
@@ -135,6 +184,8 @@ TEST_F(Detectors, CocoHeadsAreMappedByCategoryIdAndIdsAreKept) {
 TEST_F(Detectors, RefuseDataAndSizesThatDoNotSuitThem) {
   EXPECT_THAT(run("a", {detector("ssd")[0]}), ends_with(2, {"needs images with boxes"}));
   EXPECT_THAT(run("b", detector("ssd") + Arguments{"model.size=64"}),
+              ends_with(2, {"{name: resize, size: [64, 64]}"}));
+  EXPECT_THAT(dtengine(Arguments{"check", "tiny.yaml"} + detector("ssd") + Arguments{"model.size=64"}),
               ends_with(2, {"{name: resize, size: [64, 64]}"}));
   EXPECT_THAT(run("c", detector("mask_rcnn") + Arguments{"data.train.dataset=boxes", "data.val=null"}),
               ends_with(2, {"masks: false"}));

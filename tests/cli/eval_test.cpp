@@ -35,8 +35,9 @@ TEST_F(Eval, AnUnfinishedRunGivesItsNewestCheckpoint) {
   EXPECT_EQ(evaluate({"run"})["metrics"]["loss"], records("run", "val").at(1)["loss"]);
 }
 
-TEST_F(Eval, AConfigWithoutWeightsIsCalledUntrained) {
-  EXPECT_THAT(dtengine({"eval", "tiny.yaml"}), ends_with(0, {"the model is untrained", "37 samples:  top1"}));
+TEST_F(Eval, AConfigWithoutWeightsIsScoredOnlyOnRequest) {
+  EXPECT_THAT(dtengine({"eval", "tiny.yaml"}), ends_with(2, {"the model is untrained", "--allow-untrained"}));
+  EXPECT_THAT(dtengine({"eval", "tiny.yaml", "--allow-untrained"}), ends_with(0, {"37 samples:  top1"}));
 }
 
 TEST_F(Cli, BenchWrapsRoundEpochsAndWritesNothing) {

@@ -143,7 +143,7 @@ INSTANTIATE_TEST_SUITE_P(
          {"data.val.dataset.channels=1"},
          "its images have 1 channels, but the model is trained on 3"},
         {"MixedSizes",
-         {"data.val.dataset={name: image_folder, root: sizes}"},
+         {"data.val={dataset: {name: image_folder, root: sizes}, transforms: []}"},
          "sizes/0/2.png is 8x9 (height x width); end the transforms with a crop"},
         {"NoFolder",
          {"data.train.dataset={name: image_folder, root: absent}"},

@@ -38,13 +38,16 @@ TEST_F(Plugins, EachBrokenLibraryGetsAReasonAndHarmsNoOther) {
           Pair("broken/wrong_abi.so",
                HasSubstr("SDK ABI 0123456789ab (this dtengine has " DTENGINE_SDK_ABI ")")),
           Pair("broken/missing_dependency.so", HasSubstr("libno_plugin.so: cannot open shared object file")),
-          Pair("broken/repeated_name.so", HasSubstr("random.so already gives that name")),
+          Pair("broken/repeated_name.so", HasSubstr("the same library already gives that name")),
           Pair("broken/throws_on_register.so", HasSubstr("threw while registering: no licence server")),
           Pair("absent", HasSubstr("No such file"))));
 
   std::map<std::string, Json> libraries;
   for (const Json& entry : listing["plugins"]) libraries[entry["name"]] = entry["library"];
   EXPECT_THAT(libraries.at("random").get<std::string>(), testing::EndsWith("plugins/random.so"));
+  EXPECT_EQ(libraries.at("sequential"), "broken/repeated_name.so");
+  EXPECT_THAT(outcome.err,
+              HasSubstr("'sequential' of broken/repeated_name.so takes the place of the built-in one"));
   EXPECT_EQ(libraries.at("first_only"), "broken/repeated_name.so");
   EXPECT_THAT(run("run", {}, environment), ends_with(0, {"warning: rejected broken/cut.so", "completed"}));
 }

@@ -81,10 +81,9 @@ TEST_F(RankFailures, AStalledRankEndsTheJobAtTheTimeoutWithTheCollectiveNamed) {
   if (test_device() == "cuda") GTEST_SKIP() << "NCCL words this itself";
   const Arguments settings = ranks(2) + Arguments{"distributed.timeout=6 s"};
   const Environment fault = {{"TINY_FAULT", "stall 5 1"}};
-  EXPECT_THAT(run("plain", settings, fault),
+  EXPECT_THAT(run("plain", settings + Arguments{"train.sync_bn=false"}, fault),
               ends_with(1, {"no answer within 6 seconds in the collective 'sum of gradients'"}));
-  EXPECT_THAT(run("synced", settings + Arguments{"train.sync_bn=true"}, fault),
-              ends_with(1, {"in the collective 'statistics of bn1'"}));
+  EXPECT_THAT(run("synced", settings, fault), ends_with(1, {"in the collective 'statistics of bn1'"}));
 }
 
 TEST_F(RankFailures, ALossThatIsNotFiniteOnOneIsReportedOnce) {

@@ -12,7 +12,7 @@ using Ranks = RanksFixture;
 
 TEST_F(Ranks, WithSyncBnFollowOneRankEvenWithUnevenShares) {
   const Arguments common = {"model.dropout=0", "blocks=[scaled]",
-                            "train={sync_bn: true, length: 8 steps, log_every: 1 step}"};
+                            "train={length: 8 steps, log_every: 1 step}"};
   ASSERT_THAT(run("1", common), ends_with(0));
   for (const int count : {2, 3}) {
     const std::string name = std::to_string(count);
@@ -57,10 +57,11 @@ TEST_F(Ranks, AllObeyAnEarlyExit) {
 }
 
 TEST_F(Ranks, MayUseDifferentParametersAndAverageDeclaredBuffers) {
-  const Arguments settings = {"model=branching", "train={sync_bn: true, length: 3 steps, accumulate: 1}"};
+  const Arguments settings = {"model=branching", "train={length: 3 steps, accumulate: 1}"};
+  EXPECT_THAT(run("refused", ranks(3) + settings + Arguments{"model.torch_norm=true"}),
+              ends_with(2, {"cannot reach the torch::nn batch norm 'plain_norm'", "train.sync_bn=false"}));
   ASSERT_THAT(run("run", ranks(3) + settings),
-              ends_with(0, {"stay local, as a rank may skip them: left.norm, right.norm, idle.norm",
-                            "cannot reach these torch::nn norms", "plain_norm"}));
+              ends_with(0, {"stay local, as a rank may skip them: left.norm, right.norm, idle.norm"}));
   const NamedTensors final = weights("run");
   // Ranks 0, 1 and 2 have 5, 5 and 6 of the 16 images. Each starts its own weights at 0.5 + rank.
   EXPECT_FLOAT_EQ(final.at("averaged").item<float>(), ((5 * 1) + (5 * 2) + (6 * 3)) / 16.0F);

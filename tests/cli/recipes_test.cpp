@@ -30,8 +30,9 @@ TEST_P(ShippedConfig, TakesAStepOnStandInData) {
                         : mentions("idx")    ? "{name: idx, images: images, labels: labels}"
                                              : "{name: synthetic, length: 2}";
 
-  Arguments arguments = {"run",       path,           "train.length=1 step",    "data.batch_size=2",
-                         "threads=1", "weights=null", "device=" + test_device()};
+  Arguments arguments = {
+      "run",       path,           "train.length=1 step",         "data.batch_size=2",
+      "threads=1", "weights=null", "data.val.allow_overlap=true", "device=" + test_device()};
   if (mentions("backbone")) arguments.emplace_back("model.backbone.weights=null");
   // At 800 pixels, with all its proposals and a random backbone, this one step would take a minute.
   if (GetParam() == "coco_mask_rcnn") {
@@ -63,9 +64,26 @@ TEST_F(Recipes, AllTheirPartsResumeToTheBit) {
   EXPECT_EQ(read_text(scratch / "broken/tables.json"), read_text(scratch / "whole/tables.json"));
 }
 
+TEST_F(Recipes, AnInterruptedRunDeliversTheNormsThatWereScored) {
+  ASSERT_THAT(run("run", {"eval.precise_bn=2"}, {{"TINY_FAULT", "term 19"}}), ends_with(143));
+  const Outcome outcome = dtengine({"eval", "run", "--json"});
+  ASSERT_THAT(outcome, ends_with(0));
+  EXPECT_NEAR(Json::parse(outcome.out)["metrics"]["loss"], records("run", "val").back()["loss"], 1e-6);
+}
+
+TEST_F(Recipes, AShortRunOfMobileNetV3HasUsableNorms) {
+  ASSERT_THAT(run("run", {"model={name: mobilenet_v3, variant: small, width: 0.25}",
+                          "data.train={transforms: [], dataset: {size: 32}}", "data.val.dataset.size=32",
+                          "train={length: 120 steps, accumulate: 1}", "eval.every=120 steps",
+                          "checkpoint.every=120 steps", "optimizer.lr=0.03"}),
+              ends_with(0));
+  EXPECT_GT(result("run")["metrics"]["top1"], 0.5);
+}
+
 TEST_F(Recipes, TheMovingAverageIsDeliveredAndLeavesTrainingAlone) {
   const Arguments steps = {"train.length=3 steps", "checkpoint={every: 1 step, keep: 9}"};
-  ASSERT_THAT(dtengine({"export", "tiny.yaml", "--out", "start.safetensors"}), ends_with(0));
+  ASSERT_THAT(dtengine({"export", "tiny.yaml", "--out", "start.safetensors", "--allow-untrained"}),
+              ends_with(0));
   ASSERT_THAT(run("plain", steps), ends_with(0));
   ASSERT_THAT(run("averaged", steps + Arguments{"train.ema={decay: 0.28}", "eval.every=1 step"}),
               ends_with(0));

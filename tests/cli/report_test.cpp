@@ -66,8 +66,8 @@ TEST_F(Report, NamesStayText) {
   const std::string image = encode_png(Image({8, 8}, 3, {9, 9, 9}));
   for (const char* file : {"<b>\"&/<i>'.png", "<u>/<s>.png"}) scratch.write(fs::path("data") / file, image);
   const std::string dataset = ".dataset={name: image_folder, root: data}";
-  ASSERT_THAT(run("<q>", {"data.train" + dataset, "data.val" + dataset, "data.batch_size=2",
-                          "eval.metrics=[accuracy, confusion]"}),
+  ASSERT_THAT(run("<q>", {"data.train" + dataset, "data.val" + dataset, "data.val.allow_overlap=true",
+                          "data.batch_size=2", "eval.metrics=[accuracy, confusion]"}),
               ends_with(0));
   EXPECT_THAT(page("<q>"), AllOf(HasSubstr("&#60;b&#62;&#34;&#38;"), HasSubstr(".png</small>"),
                                  HasSubstr("data:image/png;base64,iVBORw0KGgo")));

@@ -87,7 +87,7 @@ TEST_F(Weights, AHeadForOtherClassesIsReplacedAndKeepsThoseThatItKnows) {
   TensorFile foreign;
   add_with_prefix(foreign.tensors, "module._orig_mod.", trained);
   write_safetensors(scratch / "foreign.safetensors", foreign);
-  ASSERT_THAT(run("foreign", other_data + Arguments{"weights=foreign.safetensors"}),
+  ASSERT_THAT(run("foreign", other_data + Arguments{"weights=foreign.safetensors", "data.normalize.mean=0"}),
               ends_with(0, {"the weights have 6 classes, and the model has 3"}));
   EXPECT_TRUE(at::equal(weights("foreign").at("conv2.weight"), trained.at("conv2.weight")));
   EXPECT_THAT(run("unfit", {"weights=run", "model.norm=false"}),
@@ -129,9 +129,9 @@ TEST_F(Weights, InfoCountsBothForms) {
   EXPECT_EQ(info["macs"], (10 * kernels * 64) + head);
   EXPECT_EQ(info["layers"][0]["name"], "conv1.kxk.conv");
   EXPECT_THAT(dtengine({"info", "tiny.yaml", "--size", "16,8"}), ends_with(0, {"16x16x8", "350,592"}));
-  const std::string no_data = "data={train: {dataset: {name: image_folder, root: gone}}, val: null}";
-  EXPECT_THAT(dtengine({"info", "tiny.yaml", no_data, "model.num_classes=6"}),
-              ends_with(0, {"without the data", "224x224"}));
+  const std::string no_data =
+      "data={train: {dataset: {name: image_folder, root: gone}, transforms: []}, val: null}";
+  EXPECT_THAT(dtengine({"info", "tiny.yaml", no_data, "model.num_classes=6"}), ends_with(0, {"224x224"}));
   EXPECT_THAT(dtengine({"info", "tiny.yaml", no_data}), ends_with(2, {"gone"}));
 }
 

@@ -4,14 +4,15 @@
 #include "engine/images/picture.h"
 #include "tests/support/helpers.h"
 #include "tests/support/image_files.h"
+#include "tests/support/paths.h"
 
 namespace dtengine::test {
 namespace {
 
 using testing::HasSubstr;
 
-at::Tensor decoded(const std::string& file) {
-  return pixels_of(Picture(EncodedImage(file.begin(), file.end())).decode());
+at::Tensor decoded(const std::string& file, const PixelRules& rules = {}) {
+  return pixels_of(Picture(EncodedImage(file.begin(), file.end()), rules).decode());
 }
 
 /// Smooth, so that JPEG keeps it, and different in each channel.
@@ -24,11 +25,16 @@ double mean_difference(const at::Tensor& first, const at::Tensor& second) {
   return (first.to(at::kDouble) - second.to(at::kDouble)).abs().mean().item<double>();
 }
 
-TEST(Decode, PngOfAnyChannelsGivesRgb) {
+TEST(Decode, PngOfAnyChannelsGivesRgbOnAGreyGround) {
   for (const int64_t channels : {1, 2, 3, 4}) {
     const at::Tensor pixels = ramp(channels);
     const at::Tensor rgb = pixels.slice(2, 0, channels < 3 ? 1 : 3).expand({19, 23, 3});
-    EXPECT_TRUE(at::equal(decoded(png_file(image_of(pixels))), rgb)) << channels;
+    const std::string file = png_file(image_of(pixels));
+    EXPECT_TRUE(at::equal(decoded(file, {.background = std::nullopt}), rgb)) << channels;
+    const at::Tensor alpha =
+        channels % 2 == 0 ? pixels.slice(2, channels - 1).to(at::kDouble) / 255 : at::ones({});
+    EXPECT_TRUE(at::equal(decoded(file), (rgb * alpha + 128 * (1 - alpha)).round().to(at::kByte)))
+        << channels;
   }
 }
 
@@ -59,11 +65,9 @@ TEST(Decode, OtherFilesAreNamedAsWhatTheyAre) {
   const std::map<std::string, std::string> names = {
       {"", "empty"},
       {"<!DOCTYPE html>", "web page"},
-      {"GIF89a", "is GIF"},
       {"....ftypheic", "is HEIC"},
-      {"....ftypavif", "is AVIF"},
       {"version https://git-lfs.github.com", "Git LFS"},
-      {"BMW is a make of car", "not JPEG, PNG, WebP, BMP or TIFF"}};
+      {"BMW is a make of car", "not of an image format that is known"}};
   for (const auto& entry : names)
     EXPECT_THAT(refusal([&] { decoded(entry.first); }), HasSubstr(entry.second));
 }
@@ -71,6 +75,66 @@ TEST(Decode, OtherFilesAreNamedAsWhatTheyAre) {
 TEST(Decode, LosslessFormatsKeepEveryPixel) {
   for (const auto write : {webp_file, bmp_file, tiff_file})
     EXPECT_TRUE(at::equal(decoded(write(image_of(ramp(3)))), ramp(3)));
+}
+
+/// The files are ramp(3), or its first channel, as Pillow saves it.
+TEST(Decode, OtherStillFormatsAreReadAndRefusedWhenCut) {
+  for (const auto& [name, limit] :
+       {std::pair("ramp.gif", 0), {"ramp.jp2", 0}, {"ramp.ppm", 0}, {"ramp.avif", 2}}) {
+    const std::string file = read_text(source_dir() / "tests/engine/images" / name);
+    const at::Tensor expected = file.starts_with("GIF") ? ramp(1).expand({19, 23, 3}) : ramp(3);
+    EXPECT_LE(mean_difference(decoded(file), expected), limit) << name;
+    EXPECT_THAT(refusal([&] { decoded(file.substr(0, file.size() - 40)); }), HasSubstr("damaged")) << name;
+  }
+}
+
+TEST(Decode, AJpegThatIsCutButEndsProperlyIsRefused) {
+  torch::manual_seed(0);
+  const std::string file = jpeg_file(image_of(at::randint(256, {64, 64, 3})));
+  EXPECT_THAT(refusal([&] { decoded(file.substr(0, file.size() / 2) + "\xFF\xD9"); }), HasSubstr("damaged"));
+}
+
+TEST(Decode, DeepValuesAreScaledByTheirRangeWhichIsNeverGuessed) {
+  enum Format : uint8_t { kUnsigned = 1, kSigned, kFloat };
+  const auto tiff = [](const at::Tensor& values, Format format, uint64_t stated_most = 0) {
+    std::map<int, uint64_t> tags = {
+        {256, values.numel()}, {257, 1}, {258, 8 * values.element_size()}, {262, 1}, {339, format}};
+    if (stated_most > 0) tags[281] = stated_most;
+    return tiff_with_tags(tags,
+                          std::string(static_cast<const char*>(values.const_data_ptr()), values.nbytes()));
+  };
+  const auto levels = [](const std::string& file, std::optional<LevelRange> range = {}) {
+    return numbers_in(decoded(file, {.range = range}).select(2, 0).flatten().to(at::kLong));
+  };
+  using testing::ElementsAre;
+  const at::Tensor dim = at::tensor({0, 2048, 4095}).to(at::kShort);
+  EXPECT_THAT(refusal([&] { levels(tiff(dim, kUnsigned)); }), HasSubstr("data.pixel_range=[0, 4095]"));
+  EXPECT_THAT(levels(tiff(dim, kUnsigned), LevelRange{0, 4095}), ElementsAre(0, 128, 255));
+  EXPECT_THAT(levels(tiff(dim, kUnsigned, 4095)), ElementsAre(0, 128, 255));
+  EXPECT_THAT(levels(tiff(at::tensor({0, 257 * 100}).to(at::kShort), kUnsigned)), ElementsAre(0, 100));
+  const at::Tensor scan = at::tensor({-1000, 40, 940});
+  for (const std::string& file : {tiff(scan.to(at::kShort), kSigned), tiff(scan.to(at::kFloat), kFloat)}) {
+    EXPECT_THAT(refusal([&] { levels(file); }), HasSubstr("data.pixel_range=[-1000, 940]"));
+    EXPECT_THAT(levels(file, LevelRange{-1000, 1000}), ElementsAre(0, 133, 247));
+  }
+}
+
+TEST(Decode, ThreeBandsAreTheChannelsAndMoreAreRefused) {
+  const auto bands = [](const std::string& values) {
+    return tiff_with_tags({{256, 1}, {257, 1}, {258, 8}, {262, 1}, {277, values.size()}}, values);
+  };
+  EXPECT_THAT(numbers_in(decoded(bands("abc")).flatten().to(at::kLong)), testing::ElementsAre('a', 'b', 'c'));
+  EXPECT_THAT(refusal([&] { decoded(bands("abcde")); }), HasSubstr("has 5 bands"));
+}
+
+TEST(Decode, XmpOrientationCountsWhereExifHasNone) {
+  const std::string file = jpeg_file(image_of(ramp(3)));
+  const std::string block =
+      "http://ns.adobe.com/xap/1.0/" + little_endian(0, 1) + R"(<rdf:Description tiff:Orientation="6"/>)";
+  const std::string turned = file.substr(0, 2) + "\xFF\xE1" + little_endian(0, 1) +
+                             little_endian(block.size() + 2, 1) + block + file.substr(2);
+  EXPECT_TRUE(at::equal(decoded(turned), decoded(file).rot90(-1)));
+  EXPECT_TRUE(at::equal(decoded(with_orientation(turned, 3)), decoded(file).rot90(2)));
 }
 
 TEST(Decode, BmpRunsHaveRepeatsLiteralsAndJumps) {

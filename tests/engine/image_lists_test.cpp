@@ -1,3 +1,4 @@
+#include "engine/data/checks.h"
 #include "engine/util/unicode.h"
 #include "tests/support/helpers.h"
 #include "tests/support/image_files.h"
@@ -70,12 +71,20 @@ TEST_F(Labelled, ClassesAreMatchedByNameInAnyCaseAndNormalForm) {
   EXPECT_EQ(source->load(0, Rng(0)).annotations.label, 2);
   source->use_classes({"café", "CAFÉ"});
   EXPECT_EQ(source->facts(0).label, 1);
-  EXPECT_THAT(refusal([&] { source->use_classes({"ant", "CAFÉS"}); }), HasSubstr("did you mean 'CAFÉS'?"));
+  EXPECT_THAT(refusal([&] { source->use_classes({"ant", "bee", "CAFÉS"}); }),
+              HasSubstr("did you mean 'CAFÉS'?"));
 }
 
 TEST_F(Labelled, AFolderOfSplitsIsNotTakenForClasses) {
   for (const char* name : {"set/train/a/1.png", "set/val/a/1.png"}) scratch.write(name, png);
   EXPECT_THAT(refusal([&] { folder(); }), HasSubstr("holds splits (train, val), not classes"));
+  fs::remove_all(scratch / "set");
+  for (const char* name :
+       {"set/seg_train/seg_train/a/1.png", "set/seg_train/seg_train/b/1.png", "set/seg_test/a/1.png"})
+    scratch.write(name, png);
+  EXPECT_THAT(refusal([&] { folder(); }), testing::ContainsRegex("set 'root' to .*set/seg_train/seg_train,"));
+  EXPECT_THAT(refusal([&] { open("image_folder", "root", "set/seg_train"); }),
+              HasSubstr("has all its images in one folder"));
 }
 
 TEST_F(Labelled, ASplitIsStratifiedDisjointAndFixed) {
@@ -108,9 +117,8 @@ TEST_F(Labelled, EverySpellingOfAListGivesTheSameSamples) {
       "note\nImage;Class\n'd/2.PNG';cat\n",
       ",label,file,note\n0,sea lion,d/é 1.jpg,\"two\nlines, \"\"quoted\"\"\"\n1,cat,d/2.PNG,\n",
       "A title with blanks\nfile label\n\"d/é 1.jpg\" \"sea lion\"\nd/2.PNG cat\n",
-      "d/\xE9 1.jpg,sea lion\nd/2.PNG,cat\n",
       utf16(u"\uFEFFd/é 1.jpg\tsea lion\r\nd/2.PNG\tcat\r\n", false),
-      utf16(u"d/é 1.jpg,sea lion\nd/2.PNG,cat", true),
+      utf16(u"\uFEFFd/é 1.jpg,sea lion\nd/2.PNG,cat", true),
       R"({"sea lion": ["d/\u00e9 1.jpg"], "cat": ["d\\2.PNG"]})"};
   for (const std::string& text : spellings)
     EXPECT_THAT(rows(*list(text)), ElementsAre("d/é 1.jpg=sea lion", "d/2.PNG=cat")) << text;
@@ -121,23 +129,71 @@ TEST_F(Labelled, EverySpellingOfAListGivesTheSameSamples) {
   EXPECT_THAT(rows(*list("id,breed\na1,pug\n", ", suffix: .jpg")), ElementsAre("a1.jpg=pug"));
 }
 
-TEST_F(Labelled, ClassesThatLookAlikeStayApartWithAWarning) {
-  const DatasetInfo info = list("a.jpg,Sea lion\nb.jpg,sea_lion\nc.jpg,seal\n")->info();
-  EXPECT_THAT(info.class_names, testing::SizeIs(3));
-  ASSERT_THAT(info.repairs, testing::SizeIs(1));
-  EXPECT_THAT(info.repairs[0].cases, ElementsAre("'Sea lion' and 'sea_lion'"));
-
-  EXPECT_THAT(list("1.png,cat\n2.png,\uFF43\uFF41\uFF54\n")->info().repairs,
-              testing::SizeIs(1));  // Full width.
+TEST_F(Labelled, AnEncodingIsNeverGuessed) {
+  const std::string gbk = "a.jpg,cat\nb.jpg,\xC3\xA8\nc.jpg,\xB9\xB7\n";
+  EXPECT_THAT(refusal([&] { list(gbk); }),
+              testing::AllOf(HasSubstr("line 3 is not UTF-8"), HasSubstr("'encoding'")));
+  EXPECT_THAT(rows(*list(gbk, ", encoding: gbk")), ElementsAre("a.jpg=cat", "b.jpg=猫", "c.jpg=狗"));
 }
 
-TEST_F(Labelled, NumbersArePositions) {
+TEST_F(Labelled, ClassesThatDifferOnlyInSpellingNeedADecision) {
+  for (const std::string twin : {"Sea lion", "sea_lion", "\uFF53ea lion"}) {
+    const std::string text = "a.jpg,sea lion\nb.jpg," + twin + "\nc.jpg,seal\n";
+    EXPECT_THAT(refusal([&] { require_distinct_classes(*list(text), {}); }),
+                HasSubstr("differ only in spelling"));
+    EXPECT_THAT(rows(*list(text, ", classes: [sea lion, seal]")),
+                ElementsAre("a.jpg=sea lion", "b.jpg=sea lion", "c.jpg=seal"));
+    const auto apart = list(text, ", classes: [sea lion, seal, " + twin + "]");
+    require_distinct_classes(*apart, {});
+    EXPECT_EQ(apart->facts(1).label, 2);
+  }
+}
+
+TEST_F(Labelled, NumbersArePositionsInAnySpelling) {
   EXPECT_THAT(list("a.jpg 2\nb.jpg 0.0\nc.jpg 10\n")->info().class_names, testing::SizeIs(11));
-  const auto source = list("a.jpg,2\nb.jpg,0\n");
-  source->use_classes({"x", "y", "z", "w"});
-  EXPECT_EQ(source->facts(0).label, 2);
+  for (const std::string two :
+       {"2", "2.0", "2,00", "02", "+2", "2e0", "2.000000000000000000e+00", "tensor(2)", "[2]", "\uFF12"})
+    EXPECT_EQ(list("a.jpg;" + two + "\nb.jpg;0\nc.jpg;1\n")->facts(0).label, 2) << two;
   scratch.write("cls.csv", "x\r\ny\r\nz\r\n");
   EXPECT_THAT(rows(*list("a,b.jpg,,2\nc.jpg,,0\n")), ElementsAre("a,b.jpg=z", "c.jpg=x"));
+}
+
+TEST_F(Labelled, LabelsMayCountFromOne) {
+  const std::string text = "a.jpg,1\nb.jpg,3\nc.jpg,2\n";
+  EXPECT_THAT(list(text)->info().class_names, ElementsAre("1", "2", "3"));
+  EXPECT_THAT(rows(*list(text, ", classes: [x, y, z]")), ElementsAre("a.jpg=x", "b.jpg=z", "c.jpg=y"));
+  EXPECT_THAT(rows(*list(text, ", classes: [w, x, y, z]")), ElementsAre("a.jpg=x", "b.jpg=z", "c.jpg=y"));
+}
+
+TEST_F(Labelled, AMissingValueIsNoClassAmongNumbers) {
+  for (const std::string missing : {"NA", "nan", "None", "null", "#N/A", "-", "?", "\\N", "<NA>"})
+    EXPECT_THAT(refusal([&] { list("a.jpg,0\nb.jpg," + missing + "\nc.jpg,1\n"); }),
+                HasSubstr("line 2: the label '" + missing + "' is a missing value"));
+  EXPECT_THAT(rows(*list("a.jpg,None\nb.jpg,Mild\n")), ElementsAre("a.jpg=None", "b.jpg=Mild"));
+}
+
+TEST_F(Labelled, ImagesAreFoundAsToolsNameThem) {
+  scratch.write("photos/001.png", png);
+  scratch.write("photos/b 2.png", png);
+  for (const char* text :
+       {"image,level\n001,cat\nb 2,dog\n", "Bild;Art\n1;cat\nb 2;dog\n",
+        "annotator,choice,id,image\n1,cat,1,/data/upload/1/001.png\n1,dog,2,/data/upload/1/b%202.png\n",
+        "file,label\n/data/local-files/?d=photos/001.png,cat\n/data/local-files/?d=photos/b%202.png,dog\n",
+        "s3://bucket/photos/001.png,cat\ns3://bucket/photos/b 2.png,dog\n",
+        "D:\\work\\photos\\001.PNG,cat\nD:\\work\\photos\\b 2.PNG,dog\n",
+        "filename, cat, dog\n001.png, 1, 0\nb 2.png, 0, 1\n"})
+    EXPECT_THAT(rows(*list(text)), ElementsAre("photos/001.png=cat", "photos/b 2.png=dog")) << text;
+  scratch.write("others/001.png", png);
+  EXPECT_THAT(refusal([&] { list("/srv/001.png,cat\n/srv/b 2.png,dog\n"); }),
+              HasSubstr("'/srv/001.png' could be"));
+}
+
+TEST_F(Labelled, AListsOwnSplitsAreKept) {
+  const std::string text = "file,label,set\na.jpg,x,TRAIN\nb.jpg,y,valid\nc.jpg,x,test\nd.jpg,y,train\n";
+  EXPECT_THAT(rows(*list(text)), ElementsAre("a.jpg=x", "d.jpg=y"));
+  EXPECT_THAT(rows(*list(text, ", split: val")), ElementsAre("b.jpg=y"));
+  EXPECT_THAT(rows(*list("name,label,is_valid\na.jpg,x,False\nb.jpg,y,True\n", ", split: val")),
+              ElementsAre("b.jpg=y"));
 }
 
 TEST_F(Labelled, WhatIsWrongOrAmbiguousIsNamed) {
@@ -145,6 +201,11 @@ TEST_F(Labelled, WhatIsWrongOrAmbiguousIsNamed) {
       {"a.jpg,cat\nb.jpg,\nc.jpg,dog\n", "line 2, 'b.jpg,', has no label"},
       {"a.jpg,cat\nb.jpg,dog\nc,d.jpg,cat\n", "line 3, 'c,d.jpg,cat', has 3 fields"},
       {"file,colour,kind\na.jpg,red,cat\n", "colour, kind could hold the labels; set 'label_column'"},
+      {"a.jpg\nb.jpg,cat\nc.jpg,dog\n", "line 1, 'a.jpg', has no label"},
+      {"a.jpg,1\nb.jpg,0.5\n", "line 2: the label '0.5' is a fraction"},
+      {"a.jpg,rust\nb.jpg,scab\nc.jpg,rust scab\n", "multi-label"},
+      {"a.jpg,rust\na.jpg,scab\nb.jpg,rust\n", "multi-label"},
+      {"a.jpg,n01 0 1 12 14\nb.jpg,n01 3 1 9 14\n", "a class followed by numbers"},
       {"a.jpg,1\nb.jpg,-1\n", "line 2: the label '-1'"},
       {"a.jpg,cat\nTotal,1\n", "line 2: there is no image 'Total'"},
       {"a.jpg\nb.jpg\n", "no line has an image and a label"},

@@ -167,7 +167,7 @@ TEST_F(Files, DecodingOnlyTheCropOrCachingChangesNoPixelAndReducingLittle) {
       const auto pixels = [&](const SampleSource& source) {
         return pixels_of(source.load(trial % 8, Rng(trial)).image);
       };
-      Sample whole{.image = exact->load_whole(trial % 8)};
+      Sample whole{.image = exact->inspect(trial % 8).image};
       Rng rng = Rng(trial).fork(0);
       transform->apply(whole, rng);
       ASSERT_TRUE(at::equal(pixels(*exact), pixels_of(whole.image))) << size << ", trial " << trial;

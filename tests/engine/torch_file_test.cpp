@@ -17,7 +17,7 @@ fs::path saved_by_pytorch(const char* name) {
 
 TEST(TorchFile, ReadsWhatPyTorchSavedInEitherFormat) {
   for (const char* name : {"archive.pt", "old_format.pt", "protocol_4.pt"}) {
-    const NamedTensors tensors = read_weights_file(saved_by_pytorch(name)).tensors;
+    const NamedTensors tensors = with_prefix(read_weights_file(saved_by_pytorch(name)).tensors, "module.");
     ASSERT_EQ(tensors.size(), 4) << name;
     const at::Tensor base = at::arange(12, at::kFloat).view({3, 4});
     EXPECT_TRUE(at::equal(tensors.at("fc.weight"), base)) << name;

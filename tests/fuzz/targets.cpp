@@ -5,11 +5,14 @@
 #include "engine/datasets/coco_file.h"
 #include "engine/datasets/idx_file.h"
 #include "engine/datasets/list_file.h"
+#include "engine/datasets/list_labels.h"
+#include "engine/images/file_kinds.h"
 #include "engine/images/formats.h"
 #include "engine/images/orientation.h"
 #include "engine/model/saved_weights.h"
 #include "engine/plugins/stamp.h"
 #include "engine/train/run_state.h"
+#include "engine/util/encoding.h"
 
 namespace dtengine::test {
 namespace {
@@ -21,8 +24,12 @@ void touch(const NamedTensors& tensors) {
 
 void list(Bytes bytes) {
   std::string all;
-  parse_list(std::string(as_text(bytes)), {},
-             [&](const ListRow& row) { all.assign(row.path).append(row.label); });
+  std::vector<SeenLabel> labels;
+  parse_list(decode_text(std::string(as_text(bytes))), {}, [&](const ListRow& row) {
+    all.assign(row.path).append(row.split.value_or(""));
+    labels.push_back({.text = std::string(row.label)});
+  });
+  classes_of(labels, {});
 }
 
 void cifar(Bytes bytes) {
@@ -42,7 +49,7 @@ void checkpoint(Bytes bytes) {
 }
 
 void image(Bytes bytes) {
-  exif_orientation(bytes);
+  stated_orientation(bytes, bytes);
   // A run-length file may rightly be tiny and stand for 800 MB, which is only slow.
   const bool is_old = number_at(bytes, 14, 4) == 12;
   const auto side = [&](int offset) {
@@ -53,8 +60,12 @@ void image(Bytes bytes) {
     decode_bmp(bytes);
 }
 
+void netpbm(Bytes bytes) {
+  if (image_format(bytes) == "Netpbm") decode_netpbm(bytes);
+}
+
 void coco(Bytes bytes) {
-  const CocoFile file = parse_coco(std::string(as_text(bytes)));
+  const CocoFile file = parse_coco(decode_text(std::string(as_text(bytes))));
   for (const Mask& mask : file.outlines.masks) {
     if (mask.size().width < 1000) Mask::from_text(mask.size(), mask.text()).bounds();
   }
@@ -74,6 +85,7 @@ const std::map<std::string, FuzzTarget>& fuzz_targets() {
       {"checkpoint", checkpoint},
       {"stamp", [](Bytes bytes) { read_stamp(bytes); }},
       {"bmp_and_exif", image},
+      {"netpbm", netpbm},
       {"coco", coco}};
   return kTargets;
 }

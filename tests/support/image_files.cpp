@@ -101,16 +101,15 @@ std::string bmp_file(const Image& image) {
   return file;
 }
 
+std::string tiff_with_tags(std::map<int, uint64_t> tags, const std::string& values) {
+  tags[279] = values.size();
+  tags[273] = 14 + (12 * (tags.size() + 1));
+  return tiff_directory({tags.begin(), tags.end()}) + values;
+}
+
 std::string tiff_file(const Image& image) {
-  constexpr int kDataOffset = 14 + (7 * 12);
-  return tiff_directory({{256, image.size().width},
-                         {257, image.size().height},
-                         {258, 8},
-                         {262, 2},
-                         {273, kDataOffset},
-                         {277, 3},
-                         {279, image.bytes().size()}}) +
-         std::string(as_text(image.bytes()));
+  return tiff_with_tags({{256, image.size().width}, {257, image.size().height}, {258, 8}, {262, 2}, {277, 3}},
+                        std::string(as_text(image.bytes())));
 }
 
 std::string idx_file(const std::vector<uint32_t>& shape, const std::string& values) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include <map>
 #include "dtengine/image.h"
 #include "engine/util/bytes.h"
 
@@ -21,6 +22,8 @@ std::string with_orientation(const std::string& jpeg, int orientation);
 std::string webp_file(const Image& image);
 std::string bmp_file(const Image& image);
 std::string tiff_file(const Image& image);
+/// One strip of `values`, with these tags and one value for each.
+std::string tiff_with_tags(std::map<int, uint64_t> tags, const std::string& values);
 std::string idx_file(const std::vector<uint32_t>& shape, const std::string& values);
 std::string gzipped(const std::string& content);
 

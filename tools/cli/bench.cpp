@@ -54,36 +54,42 @@ bool meets_baseline(double speed, double baseline, const std::string& mode) {
   return meets;
 }
 
+/// Before any time is spent, and before the results can overwrite a baseline in the same file. Gives the
+/// baselines.
+std::vector<double> prepare_files(const OutputGuard& guard, const BenchArguments& arguments,
+                                  const std::vector<BenchCell>& cells) {
+  for (const BenchCell cell : arguments.profile ? cells : std::vector<BenchCell>())
+    guard.require_free(trace_name(arguments, cell), OutputGuard::Kind::kTrace);
+  if (!arguments.results_file.empty()) {
+    guard.require_free(arguments.results_file, OutputGuard::Kind::kBenchResults);
+    BenchResults::read_or_start(arguments.results_file, arguments.mode);
+  }
+  if (arguments.baseline.empty()) return {};
+  const BenchResults baseline = BenchResults::read(arguments.baseline, arguments.mode);
+  std::vector<double> speeds(cells.size());
+  std::ranges::transform(cells, speeds.begin(), [&](BenchCell cell) { return baseline.speed(cell); });
+  return speeds;
+}
+
 int measure_all(const Job& job, const Target& target, const BenchArguments& arguments, const Config& config) {
   std::vector<BenchCell> cells;
   cells.reserve(arguments.batch_sizes.size());
   for (const int batch_size : arguments.batch_sizes) cells.push_back({job.size(), batch_size});
   if (cells.empty()) cells.push_back({job.size(), std::max(config.data.batch_size / job.size(), 1)});
 
-  // Before any time is spent, and before the results can overwrite a baseline in the same file.
   std::vector<double> baselines;
   job.together("reading of earlier results", [&] {
-    if (!job.is_root()) return;
-    const OutputGuard guard = guard_inputs(target, config);
-    for (const BenchCell cell : arguments.profile ? cells : std::vector<BenchCell>())
-      guard.require_free(trace_name(arguments, cell), OutputGuard::Kind::kTrace);
-    if (!arguments.results_file.empty()) {
-      guard.require_free(arguments.results_file, OutputGuard::Kind::kBenchResults);
-      BenchResults::read_or_start(arguments.results_file);
-    }
-    if (arguments.baseline.empty()) return;
-    const BenchResults baseline = BenchResults::read(arguments.baseline);
-    for (const BenchCell cell : cells) baselines.push_back(baseline.speed(cell));
+    if (job.is_root()) baselines = prepare_files(guard_inputs(target, config), arguments, cells);
   });
 
-  BenchResults results;
+  BenchResults results(arguments.mode);
   bool has_passed = true;
   for (size_t i = 0; i < cells.size(); ++i) {
     std::vector<std::string> overrides = arguments.target.overrides;
     if (!arguments.batch_sizes.empty())
       overrides.push_back(concat("data.batch_size=", int64_t{cells[i].batch_size} * job.size()));
-    const Experiment experiment(job, load_config(target.config, overrides, Purpose::kTraining),
-                                target.weights);
+    const Experiment experiment(job, load_config(target.config, overrides, Purpose::kTraining, Use::kCosts),
+                                target.start());
     const Json metrics =
         metrics_of(job, measure(experiment, arguments, cells[i]), cells[i], arguments.mode == "data");
     if (!job.is_root()) continue;
@@ -94,7 +100,8 @@ int measure_all(const Job& job, const Target& target, const BenchArguments& argu
         job.size(), cells[i].batch_size, speed, metrics["latency_p50_ms"].get<double>(),
         metrics["latency_p99_ms"].get<double>(), experiment.device().description());
     results.set(cells[i], metrics);
-    if (!arguments.results_file.empty()) BenchResults::merge_into(arguments.results_file, cells[i], metrics);
+    if (!arguments.results_file.empty())
+      BenchResults::merge_into(arguments.results_file, arguments.mode, cells[i], metrics);
     if (!baselines.empty() && !meets_baseline(speed, baselines[i], arguments.mode)) has_passed = false;
   }
   if (job.is_root()) print(concat(json_text(results.json(), 2), '\n'));

@@ -1,11 +1,14 @@
 #include <spdlog/spdlog.h>
 
+#include <map>
+
 #include "engine/data/preview.h"
 #include "engine/data/survey.h"
 #include "engine/images/drawing.h"
 #include "engine/report/console.h"
 #include "engine/train/experiment.h"
 #include "engine/train/output_guard.h"
+#include "engine/train/trial.h"
 #include "engine/util/exit_status.h"
 #include "engine/util/files.h"
 #include "engine/util/unicode.h"
@@ -107,20 +110,27 @@ void print_counts(const std::vector<CheckedSplit>& splits, const ModelCard& card
          [&](const CheckedSplit& split) { return split.survey.class_counts[label]; });
   print(rest);
   line("(images)", [](const CheckedSplit& split) { return split.source->info().size; });
+  if (splits.front().source->info().has_objects)
+    line("(crowds)", [](const CheckedSplit& split) { return split.survey.crowds; });
 }
 
-/// Returns whether any sample is bad.
-bool check_data(LoadedConfig loaded, const fs::path& preview, Findings& findings) {
+/// What the trial of the model needs to know of the data.
+struct DataVerdict {
+  bool has_bad_samples = false;
+  std::map<std::string, std::string> differing_sizes;  ///< By the split's key.
+};
+
+DataVerdict check_data(LoadedConfig loaded, const fs::path& preview, Findings& findings) {
   const int threads = open_device(loaded)->threads();
-  const Datasets data = open_datasets(loaded, {});
-  if (!data.card) return false;
+  const Datasets data = open_datasets(loaded, open_start(loaded, {}));
+  if (!data.card) return {};
   std::vector<CheckedSplit> splits;
   for (const CheckedSplit& split :
        {CheckedSplit{"data.train", data.train.get()}, CheckedSplit{"data.val", data.val.get()}}) {
     if (split.source == nullptr || loaded.problems.affect(split.key + ".dataset")) continue;
     examine(splits.emplace_back(split), *data.card, loaded.config, threads, findings);
   }
-  if (splits.empty()) return false;
+  if (splits.empty()) return {};
   print_counts(splits, *data.card, findings);
   if (splits.size() == 2) {
     findings.count(false, "data.val", "images are identical to one in data.train",
@@ -137,8 +147,25 @@ bool check_data(LoadedConfig loaded, const fs::path& preview, Findings& findings
   } catch (const InputError& error) {
     findings.error(concat("--preview: ", error.what()));
   }
-  return std::ranges::any_of(splits,
-                             [](const CheckedSplit& split) { return !split.survey.unreadable.empty(); });
+  DataVerdict verdict;
+  for (const CheckedSplit& split : splits) {
+    verdict.has_bad_samples = verdict.has_bad_samples || !split.survey.unreadable.empty();
+    if (const auto sizes = differing_sizes(*split.source, split.survey))
+      verdict.differing_sizes[split.key] = *sizes;
+  }
+  return verdict;
+}
+
+void check_model(const Experiment& experiment, const DataVerdict& verdict, Findings& findings) {
+  const Config& config = experiment.config();
+  for (const auto& [key, sizes] : verdict.differing_sizes) {
+    const int64_t together =
+        key == "data.val" ? experiment.eval_batch_size() : config.data.batch_size / config.train.accumulate;
+    if (together > 1 && !experiment.network().traits.size_divisor)
+      findings.error(concat(key, ": images in a batch must have one size, but ", sizes,
+                            "; end the transforms with a resize or a crop"));
+  }
+  try_first_step(experiment);
 }
 
 }  // namespace
@@ -149,12 +176,13 @@ int check(const CheckArguments& arguments) {
                                     arguments.config.overrides, Purpose::kTraining);
   spdlog::set_level(spdlog::level::err);  // The findings say it all, and in full.
   Findings findings(arguments.all);
-  // So that the trial below does not report the same samples again.
-  if (check_data(loaded, arguments.preview, findings)) loaded.config.data.skip_bad = 1;
+  const DataVerdict verdict = check_data(loaded, arguments.preview, findings);
+  if (verdict.has_bad_samples) loaded.config.data.skip_bad = 1;  // Or the trial would report them again.
   try {
     const Job alone;
     const Experiment experiment(alone, std::move(loaded));
-  } catch (const InputError& error) {
+    check_model(experiment, verdict, findings);
+  } catch (const Error& error) {
     findings.error(error.what());
   }
   return findings.finish();

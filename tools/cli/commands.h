@@ -6,12 +6,17 @@
 #include <string>
 #include <vector>
 
+#include "engine/train/use.h"
+
 namespace dtengine::cli {
 
 struct TargetArguments {
   std::filesystem::path path;
   std::vector<std::string> overrides;
   bool best = false;
+  bool allow_untrained = false;
+
+  Use use() const { return allow_untrained ? Use::kUntrainedResults : Use::kResults; }
 };
 
 struct RunArguments {

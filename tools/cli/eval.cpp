@@ -54,15 +54,8 @@ void print_scores(const Experiment& experiment, const Evaluation& evaluation, bo
 
 int evaluate(const Job& job, const LoadedConfig& config, const Target& target,
              const EvalArguments& arguments) {
-  const std::optional<SavedWeights>& weights = target.weights;
-  const Experiment experiment(job, config, weights);
-  if (weights) {
-    spdlog::info("evaluating the weights of step {}", weights->step);
-  } else if (experiment.network().loaded.empty()) {
-    spdlog::warn(
-        "the config has no 'weights', so the model is untrained; to score a run, give its folder, such as {}",
-        display_path(experiment.config().output_dir));
-  }
+  const Experiment experiment(job, config, target.start());
+  if (target.weights) spdlog::info("evaluating the weights of step {}", target.weights->step);
 
   const bool saves = !arguments.predictions.empty();
   job.together("folder for the predictions", [&] {
@@ -89,7 +82,8 @@ int evaluate(const Job& job, const LoadedConfig& config, const Target& target,
 
 int eval(const EvalArguments& arguments) {
   const Target target = open_target(arguments.target.path, arguments.target.best);
-  const LoadedConfig config = load_config(target.config, arguments.target.overrides, Purpose::kEvaluation);
+  const LoadedConfig config =
+      load_config(target.config, arguments.target.overrides, Purpose::kEvaluation, arguments.target.use());
   return Job::run(config.distribution(),
                   [&](const Job& job) { return evaluate(job, config, target, arguments); });
 }

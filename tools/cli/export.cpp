@@ -18,7 +18,7 @@ void fuse(Predictor& predictor) {
     if (layer->shape().bias) gained.push_back(name);
   }
   if (gained.empty()) return;
-  spdlog::warn(
+  spdlog::info(
       "{} convolutions had neither a norm nor a bias, and now have a bias, which the model in another "
       "framework will need too: {}",
       gained.size(), join(gained, 3));
@@ -30,10 +30,8 @@ int export_weights(const ExportArguments& arguments) {
   const fs::path& out = arguments.out;
   check_weights_name(out);
   const Target target = open_target(arguments.target.path, arguments.target.best);
-  Predictor predictor(target, arguments.target.overrides);
+  Predictor predictor(target, arguments.target.overrides, arguments.target.use());
   guard_inputs(target, predictor.config()).require_free(out, OutputGuard::Kind::kWeights);
-  if (!predictor.has_weights())
-    spdlog::warn("the config has no 'weights', so the model is untrained; to export a run, give its folder");
   if (!arguments.no_fuse) fuse(predictor);
   write_weights_file(out, predictor.weights());
   spdlog::info("wrote {}", display_path(out));

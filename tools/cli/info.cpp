@@ -40,7 +40,8 @@ void print_costs(const ModelCost& cost, const ModelCost& fused, const std::strin
 }  // namespace
 
 int info(const InfoArguments& arguments) {
-  Predictor predictor(open_target(arguments.target.path, arguments.target.best), arguments.target.overrides);
+  Predictor predictor(open_target(arguments.target.path, arguments.target.best), arguments.target.overrides,
+                      Use::kCosts);
   const ModelCard& card = predictor.card();
   const Network& network = predictor.network();
   const Size size =

@@ -127,6 +127,11 @@ class CommandLine {
     command.add_flag("--best", target.best, "Take a run's best weights, not its last");
   }
 
+  static void add_allow_untrained(CLI::App& command, TargetArguments& target) {
+    command.add_flag("--allow-untrained", target.allow_untrained,
+                     "Go on although some tensors were not loaded");
+  }
+
   void add_run() {
     CLI::App& command = add_command("run", "Train, or resume from the output folder's checkpoint", run, run_);
     command.footer(examples({"run my.yaml", "run my.yaml optimizer.lr=0.01 output_dir=runs/slower",
@@ -145,6 +150,7 @@ class CommandLine {
     command.footer(examples(
         {"eval runs/my --best", "eval my.safetensors 'data.val.dataset={name: image_folder, root: test}'"}));
     add_target(command, eval_.target);
+    add_allow_untrained(command, eval_.target);
     command.add_flag("--json", eval_.json, "Print JSON");
     command
         .add_option("--save-predictions", eval_.predictions,
@@ -167,6 +173,7 @@ class CommandLine {
         add_command("predict", "Classify images, or detect the objects in them", predict_images, predict_);
     command.footer(examples({"predict runs/my a.jpg b.jpg", "predict runs/my photos --json --draw marked"}));
     add_target(command, predict_.target, /*takes_images=*/true);
+    add_allow_untrained(command, predict_.target);
     command.add_flag("--json", predict_.json, "Print a line of JSON for each image");
     command.add_flag("--logits", predict_.logits,
                      "Give a classifier's raw outputs too, in the order of its classes");
@@ -186,6 +193,7 @@ class CommandLine {
         "export", "Write weights with their blocks fused, for dtengine or PyTorch", export_weights, export_);
     command.footer(examples({"export runs/my --best --out my.pt"}));
     add_target(command, export_.target);
+    add_allow_untrained(command, export_.target);
     command.add_option("--out", export_.out, "Ending in .safetensors or .pt")->required()->type_name("FILE");
     command.add_flag("--no-fuse", export_.no_fuse, "Keep the blocks' branches");
   }

@@ -92,7 +92,7 @@ class Report {
 int predict_images(const PredictArguments& arguments) {
   const auto inputs = PredictionInputs::from(arguments.target.overrides, arguments.drawings);
   const Target target = open_target(arguments.target.path, arguments.target.best);
-  Predictor predictor(target, inputs.overrides);
+  Predictor predictor(target, inputs.overrides, arguments.target.use(), arguments.min_score);
   std::vector<fs::path> drawings(inputs.images.size());
   if (!arguments.drawings.empty()) {
     drawings = inputs.mirrored_in(arguments.drawings);
@@ -100,8 +100,6 @@ int predict_images(const PredictArguments& arguments) {
     guard.protect(inputs.images);
     for (const fs::path& drawing : drawings) guard.require_free(drawing, OutputGuard::Kind::kDrawing);
   }
-  if (!predictor.has_weights())
-    spdlog::warn("the config has no 'weights', so the model is untrained; to use a run, give its folder");
   predictor.fuse();
   const FixedWeights fixed;
 

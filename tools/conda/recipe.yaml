@@ -34,6 +34,10 @@ requirements:
     - libpng
     - libwebp-base
     - libtiff
+    - giflib
+    - openjpeg
+    - libavif
+    - libiconv
     - libcurl
     - libutf8proc
     - simdjson

@@ -26,6 +26,10 @@ dependencies:
   - libpng=1.6
   - libwebp-base=1.6
   - libtiff=4.7
+  - giflib=6.1
+  - openjpeg=2.5
+  - libavif=1.4
+  - libiconv=1.18
   - libcurl=8
   - libutf8proc=2.11
   - simdjson=4.6

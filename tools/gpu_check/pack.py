@@ -13,7 +13,7 @@ from gpu_check import PACK, ROOT
 PACKAGES = {
     "cli11", "fmt", "gmock", "gtest", "libcrc32c", "libgcc", "libhwy", "libjpeg-turbo", "libpng", "libstdcxx",
     "lerc", "libdeflate", "liblzma", "libtiff", "libutf8proc", "libwebp-base", "pugixml", "simdjson", "zstd",
-    "libzlib", "ninja", "nlohmann_json", "spdlog", "yaml-cpp", "zlib",
+    "libzlib", "ninja", "nlohmann_json", "spdlog", "yaml-cpp", "zlib", "giflib", "openjpeg", "libiconv",
 }  # fmt: skip
 WANTED = ("include/", "lib/", "share/cmake/", "bin/ninja")
 UNWANTED = ("lib/libatomic", "lib/libitm", "lib/libquadmath", "lib/libgomp", "lib/pkgconfig/")

@@ -1,5 +1,6 @@
 """SSD beside an implementation of its own, and Mask R-CNN beside torchvision's."""
 
+import copy
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -142,7 +143,9 @@ def check_mask_rcnn(folder: Path) -> Iterator[Finding]:
     }
     config: Config = {"model": options, "weights": folder / "new.pth"}
     yield Finding("Mask R-CNN: 44,401,393 parameters", abs(parameter_count(folder, config) - 44_401_393), 0)
-    yield from compare_pictures(folder, model, config | {"weights": folder / "old.pth"})
+    first_release = copy.deepcopy(model)
+    detection._utils.overwrite_eps(first_release, 0.0)
+    yield from compare_pictures(folder, first_release, config | {"weights": folder / "old.pth"})
 
     sizes = [(160, 192), (130, 170)]
     batch = random_batch(sizes, [5, 3], 90)

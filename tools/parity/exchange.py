@@ -3,6 +3,7 @@
 import argparse
 import json
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -19,6 +20,46 @@ PIXELS = 64
 
 def prefixed(state: Tensors, prefix: str) -> Tensors:
     return {prefix + name: tensor for name, tensor in state.items()}
+
+
+class AttributeDict(dict[str, object]):
+    """Trainers save their settings in classes of their own."""
+
+
+def trainers_checkpoints(state: Tensors) -> dict[str, object]:
+    """Each holds `state` as the weights to use."""
+    other = {name: tensor * 2 for name, tensor in state.items()}
+    body = {name: tensor for name, tensor in state.items() if not name.startswith("fc.")}
+    head = {name: state[f"fc.{name}"] for name in ("weight", "bias")}
+    children = {"conv1": "0", "bn1": "1"} | {f"layer{stage}": str(stage + 3) for stage in range(1, 5)}
+    numbered = {
+        children[name.split(".")[0]] + name[name.index(".") :]: tensor for name, tensor in body.items()
+    }
+    optimizer = {"state": {0: {"momentum_buffer": state["conv1.weight"]}}}
+    in_mm = prefixed(body, "backbone.") | prefixed(head, "head.fc.")
+    return {
+        "Lightning's": {
+            "state_dict": prefixed(state, "net.") | {"criterion.weight": torch.ones(CLASSES)},
+            "hyper_parameters": AttributeDict(lr=0.1),
+            "optimizer_states": [optimizer],
+        },
+        "timm's, with EMA": {"arch": "resnet18", "state_dict": other, "state_dict_ema": state},
+        "torchvision's, with EMA": {
+            "model": other,
+            "model_ema": prefixed(state, "module.") | {"n_averaged": torch.tensor(3)},
+            "optimizer": optimizer,
+        },
+        "MMEngine's, with EMA": {"meta": {}, "state_dict": in_mm, "ema_state_dict": prefixed(other, "module.")},
+        "MMCV's, with EMA": {
+            "meta": {},
+            "state_dict": in_mm
+            | {"ema_backbone_" + name.replace(".", "_"): tensor for name, tensor in other.items()},
+        },
+        "dropout before the head": body | prefixed(head, "fc.1."),
+        "a Sequential of children": prefixed(numbered, "features.") | prefixed(head, "classifier."),
+        "fastai's, around timm": {"model": prefixed(body, "0.model.") | prefixed(head, "1.2."), "opt": optimizer},
+        "with a profiler's counts": state | {"total_ops": torch.zeros(1), "layer1.total_ops": torch.zeros(1)},
+    }
 
 
 def check_saved_forms(folder: Path) -> Iterator[Finding]:
@@ -45,6 +86,9 @@ def check_saved_forms(folder: Path) -> Iterator[Finding]:
             path,
         ),
     }
+    forms |= {
+        name: partial(torch.save, checkpoint) for name, checkpoint in trainers_checkpoints(state).items()
+    }
     for name, write in forms.items():
         write(folder / "weights.pth")
         config = {"model": {"name": "resnet", "num_classes": CLASSES}, "weights": folder / "weights.pth"}
@@ -62,7 +106,7 @@ def check_round_trip(folder: Path) -> Iterator[Finding]:
         "model": "resnet",
         "weights": folder / "start.pt",
         "blocks": ["repvgg", "acblock"],
-        "data": {"batch_size": 8, "train": {"dataset": data}},
+        "data": {"batch_size": 8, "train": {"dataset": data}, "normalize": {"mean": 0, "std": 1}},
         "optimizer": {"name": "sgd", "lr": 0.01, "momentum": 0.9},
         "train": {"length": "12 steps"},
     }

@@ -28,14 +28,22 @@ def write_samples(folder: Path) -> None:
     translucent = small.copy()
     translucent.putalpha(small.getchannel(0))
     modes = {"png": "RGB RGBA L LA P 1", "tif": "RGB RGBA L P 1 CMYK", "bmp": "RGB L P 1", "webp": "RGB RGBA"}
+    modes |= {"gif": "RGB RGBA L", "ppm": "RGB L 1", "jp2": "RGB RGBA L", "j2k": "RGB"}
     for extension, names in modes.items():
         for mode in names.split():
             translucent.convert(mode).save(folder / f"{mode}.{extension}")
     for compression in ("tiff_lzw", "tiff_adobe_deflate", "packbits", "jpeg"):
         small.save(folder / f"{compression}.tif", compression=compression)
     deep = Image.fromarray(numpy.asarray(small.convert("L")).astype(numpy.uint16) * 257)
-    for extension in ("png", "tif"):
+    for extension in ("png", "tif", "pgm", "jp2"):
         deep.save(folder / f"16-bit.{extension}")
+    frames = [small.rotate(90), small.rotate(180)]
+    for extension in ("gif", "png", "webp", "mpo"):
+        small.save(folder / f"frames-{extension}.jpg", extension, save_all=True, append_images=frames)
+    small.convert("P").save(folder / "palette-alpha.png", transparency=bytes(range(256)))
+    small.convert("L").save(folder / "keyed.png", transparency=128)
+    small.save(folder / "xmp.jpg", xmp=b'<rdf:Description tiff:Orientation="6"/>')
+    (folder / "trailer.jpg").write_bytes((folder / "RGB-False.jpg").read_bytes() + bytes(range(256)))
     for orientation in range(1, 9):
         exif = Image.Exif()
         exif[0x0112] = orientation
@@ -47,7 +55,8 @@ def as_pillow_gives_it(path: Path) -> Image.Image:
     image = ImageOps.exif_transpose(Image.open(path))
     if image.mode.startswith("I"):  # Pillow would clip these at 255.
         image = Image.fromarray((numpy.asarray(image) / 257).round().astype(numpy.uint8))
-    return image.convert("RGB")
+    ground = Image.new("RGBA", image.size, (128, 128, 128))
+    return Image.alpha_composite(ground, image.convert("RGBA")).convert("RGB")
 
 
 def as_tensor(function: Callable[[torch.Tensor], torch.Tensor]) -> Reference:

@@ -23,7 +23,7 @@ namespace dtengine {
 namespace {
 
 LoadedConfig load(const fs::path& config, Purpose purpose) {
-  LoadedConfig loaded = load_config(ConfigSource::from_file(config), {}, purpose);
+  LoadedConfig loaded = load_config(ConfigSource::from_file(config), {}, purpose, Use::kCosts);
   loaded.problems.throw_if_any();
   return loaded;
 }
@@ -72,14 +72,14 @@ NamedTensors take_steps(const fs::path& path, const fs::path& input) {
 }
 
 NamedTensors compute_logits(const fs::path& path, const fs::path& input) {
-  const Predictor predictor(open_target(path, /*best=*/false), {});
+  const Predictor predictor(open_target(path, /*best=*/false), {}, Use::kCosts);
   const at::NoGradGuard no_grad;
   const at::Tensor images = placed(read_safetensors(input).tensors.at("images"), predictor.device());
   return {{"logits", predictor.network().model.object()->predict({.pixels = images}).logits}};
 }
 
 NamedTensors detect(const fs::path& path, const fs::path& input) {
-  const Predictor predictor(open_target(path, /*best=*/false), {});
+  const Predictor predictor(open_target(path, /*best=*/false), {}, Use::kCosts);
   Model& model = *predictor.network().model.object();
   NamedTensors given = read_safetensors(input).tensors;
   Batch batch{.images = {.pixels = placed(given.at("images"), predictor.device())}};

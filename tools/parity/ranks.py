@@ -58,11 +58,14 @@ def check_ranks(folder: Path) -> Iterator[Finding]:
     gradients = {
         name: parameter.grad for name, parameter in model.named_parameters() if parameter.grad is not None
     }
-    alone = run(folder)["losses"]
+    alone, exact_alone = run(folder)["losses"], run(folder, *exact)["losses"]
     for count in (2, 3):
-        ranks = (f"distributed.processes={count}", "train.sync_bn=true")
+        ranks = (f"distributed.processes={count}",)
         worst = float((run(folder, *ranks)["losses"] / alone - 1).abs().max())
         yield Finding(f"SyncBN, {count} ranks against 1: worst of {STEPS} losses, tuned float32", worst, 1e-3)
+
+        worst = float((run(folder, *ranks, *exact)["losses"] / exact_alone - 1).abs().max())
+        yield Finding(f"SyncBN, {count} ranks against 1: worst of {STEPS} losses, float64", worst, 1e-8)
 
         # One step at a rate of 1 moves each weight by its gradient.
         after = run(folder, *ranks, *exact, "train.length=1 step", "optimizer.lr=1")
@@ -81,6 +84,6 @@ def check_ranks(folder: Path) -> Iterator[Finding]:
 
     torch.multiprocessing.spawn(train_ddp, (folder, images, labels), nprocs=2)  # type: ignore[attr-defined]
     error = worst_error(
-        run(folder, "distributed.processes=2", *exact), load_file(folder / "ddp.safetensors"), ""
+        run(folder, "distributed.processes=2", "train.sync_bn=false", *exact), load_file(folder / "ddp.safetensors"), ""
     )
     yield Finding(f"2 ranks against DDP: worst loss, weight or buffer after {STEPS} steps", error, 1e-8)

@@ -38,7 +38,7 @@ def run_config(folder: Path, model: nn.Module, depth: int, batch_size: int) -> C
         "data": {
             "batch_size": batch_size,
             "train": {"dataset": dataset, "sampler": "sequential"},
-            "val": {"dataset": dataset},
+            "val": {"dataset": dataset, "allow_overlap": True},
             "normalize": {"mean": MEAN, "std": STD},
         },
         "optimizer": {"name": "sgd", "lr": 1e-4},

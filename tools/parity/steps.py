@@ -118,7 +118,7 @@ def check_models(folder: Path) -> Iterator[Finding]:
 
 
 def grouped_sgd(model: nn.Module) -> optim.Optimizer:
-    model.get_submodule("layer1").requires_grad_(False)
+    model.get_submodule("layer1").requires_grad_(False).eval()
     trained = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
     head = trained.pop("fc.weight")
     groups: list[Config] = [

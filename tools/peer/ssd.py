@@ -72,7 +72,7 @@ class Ssd300(nn.Module):
 
 def image_loss(offsets: Tensor, logits: Tensor, boxes: Tensor, labels: Tensor) -> Tensor:
     if len(boxes) == 0:
-        return logits.sum() * 0
+        return (-logits.log_softmax(1)[:, 0]).topk(3).values.sum()
     defaults = default_boxes()
     overlaps = ops.box_iou(boxes / 300, ops.box_convert(defaults, "cxcywh", "xyxy"))
     best, nearest = overlaps.max(0)

@@ -26,6 +26,7 @@ double area_of(const Object& object, Kind kind) {
 
 /// Against a crowd, it is the share of the detection that lies within it.
 double overlap(const Object& detection, const Object& truth, Kind kind) {
+  if (!truth.mask.is_defined()) kind = Kind::kBoxes;
   const double shared = kind == Kind::kMasks ? static_cast<double>(detection.mask.overlap(truth.mask))
                                              : detection.box.within(truth.box).area();
   if (shared == 0) return 0;
@@ -36,7 +37,7 @@ double overlap(const Object& detection, const Object& truth, Kind kind) {
 /// One class in one image.
 class Matcher {
  public:
-  Matcher(const Objects& detections, const Objects& truths, Kind kind) : truths_(truths) {
+  Matcher(const Objects& detections, const Objects& truths, Kind kind) : truths_(truths), kind_(kind) {
     for (const Object* detection : detections) {
       for (const Object* truth : truths) overlaps_.push_back(overlap(*detection, *truth, kind));
     }
@@ -44,7 +45,9 @@ class Matcher {
 
   bool counts(size_t truth, int size) const {
     const Object& object = *truths_[truth];
-    return object.role == Object::Role::kOrdinary && has_size(object.area.value_or(object.box.area()), size);
+    // An object without an outline can be neither found nor missed by a mask.
+    return object.is_scored() && (kind_ == Kind::kBoxes || object.mask.is_defined()) &&
+           has_size(object.area.value_or(object.box.area()), size);
   }
 
   void start_again() { is_taken_.assign(truths_.size(), false); }
@@ -70,6 +73,7 @@ class Matcher {
 
  private:
   const Objects& truths_;
+  Kind kind_;
   std::vector<double> overlaps_;
   std::vector<bool> is_taken_;
 };

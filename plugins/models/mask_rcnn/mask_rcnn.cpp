@@ -16,6 +16,7 @@ class MaskRcnn : public dtengine::Model {
     dtengine::Component<Model> backbone;
     std::optional<bool> freeze_norms;
     std::optional<int> freeze_levels;
+    std::optional<double> weights_norm_eps;
     int fpn_width = 256;
     ProposalOptions rpn;
     RoiOptions heads;
@@ -28,6 +29,11 @@ class MaskRcnn : public dtengine::Model {
           .add("freeze_levels", freeze_levels,
                "how many of the backbone's are not trained; by default 1 if weights are loaded, else 0")
           .at_least(0);
+      schema
+          .add("weights_norm_eps", weights_norm_eps,
+               "the eps of the norms in weights of torchvision before 0.13")
+          .at_least(0)
+          .below(1);
       schema.add("fpn_width", fpn_width, "channels of the feature pyramid").at_least(1).at_most(4096);
       schema.add("rpn", rpn, "the proposal network");
       heads.declare(schema);
@@ -78,6 +84,11 @@ class MaskRcnn : public dtengine::Model {
                                         proposals_->forward(maps, images, nullptr, no_losses), images.sizes)};
   }
 
+  NamedTensors adapt_from(NamedTensors weights, const dtengine::WeightsOrigin& origin) const override {
+    if (weights.contains("rpn.head.conv.weight") || options_.weights_norm_eps) convert_eps(weights, origin);
+    return adapt(std::move(weights));
+  }
+
   /// Takes the spellings of torchvision before 0.13 too. Without masks, a mask head is dropped.
   NamedTensors adapt(NamedTensors weights) const override {
     std::map<std::string, std::string> modules = {{"rpn.head.conv", "rpn.head.conv.0.0"}};
@@ -99,6 +110,31 @@ class MaskRcnn : public dtengine::Model {
   }
 
  private:
+  /// torchvision's first COCO weights, and all that was tuned from them, ran their norms with an eps of 0.
+  /// Other files of that time have 1e-5. The difference goes into each norm's scale.
+  void convert_eps(NamedTensors& weights, const dtengine::WeightsOrigin& origin) const {
+    const bool is_first_release =
+        origin.is_old_format || origin.name.find("rcnn_resnet50_fpn_coco") != std::string::npos;
+    for (const auto& item : named_modules("", /*include_self=*/false)) {
+      const auto* norm = item.value()->as<dtengine::BatchNorm>();
+      const auto scale = weights.find(item.key() + ".weight");
+      const auto given = weights.find(item.key() + ".running_var");
+      if (norm == nullptr || norm->settings().eps == 0 || scale == weights.end() || given == weights.end() ||
+          scale->second.sizes() != given->second.sizes())
+        continue;
+      const at::Tensor variance = given->second.to(at::kDouble);
+      if (!options_.weights_norm_eps && !is_first_release) {
+        if (variance.gt(0.1).all().item<bool>()) continue;
+        throw dtengine::InputError(
+            "they are from torchvision before 0.13, and do not say which eps their norms had; add "
+            "model.weights_norm_eps=0 if they come from its COCO weights, and otherwise "
+            "model.weights_norm_eps=1e-5");
+      }
+      const at::Tensor theirs = (variance + options_.weights_norm_eps.value_or(0)).clamp_min(1e-30);
+      scale->second = scale->second * ((variance + norm->settings().eps) / theirs).sqrt();
+    }
+  }
+
   RoiSource source_of(const std::vector<at::Tensor>& maps) const {
     return {.maps = {maps.begin(), maps.end() - 1},
             .first_stride = pyramid_->body().levels().front().stride,

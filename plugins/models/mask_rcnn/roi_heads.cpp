@@ -115,6 +115,7 @@ void RoiHeads::add_losses(const RoiSource& source, const std::vector<at::Tensor>
   std::vector<at::Tensor> positive_boxes;
   std::vector<at::Tensor> box_targets;
   std::vector<at::Tensor> mask_targets;
+  std::vector<at::Tensor> has_target;
   for (const Instances& truth : truths) {
     const at::Tensor true_boxes = truth.boxes.to(proposals.front().dtype());
     const at::Tensor candidates = at::cat({proposals[boxes.size()], true_boxes});
@@ -131,6 +132,8 @@ void RoiHeads::add_losses(const RoiSource& source, const std::vector<at::Tensor>
     mask_targets.push_back(dtengine::roi_align(truth.masks.unsqueeze(1).to(own.dtype()), own, objects,
                                                {.size = 2 * kMaskCells, .samples = 0})
                                .squeeze(1));
+    has_target.push_back(truth.has_mask.defined() ? truth.has_mask.index_select(0, objects)
+                                                  : at::ones_like(objects, at::kBool));
   }
 
   const auto [logits, offsets] = judge_boxes(source, boxes);
@@ -144,9 +147,10 @@ void RoiHeads::add_losses(const RoiSource& source, const std::vector<at::Tensor>
       count;
   if (!options_.masks) return;
   const at::Tensor masks = mask_logits(source, positive_boxes, positive_classes - 1);
+  const at::Tensor counts = at::cat(has_target).to(masks.scalar_type()).view({-1, 1, 1});
   losses["mask"] =
-      at::binary_cross_entropy_with_logits(masks, at::cat(mask_targets), {}, {}, at::Reduction::Sum) /
-      std::max<int64_t>(masks.numel(), 1);
+      at::binary_cross_entropy_with_logits(masks, at::cat(mask_targets), counts, {}, at::Reduction::Sum) /
+      (counts.sum() * (4 * kMaskCells * kMaskCells)).clamp_min(1);
 }
 
 std::vector<Instances> RoiHeads::detect(const RoiSource& source, const std::vector<at::Tensor>& proposals,

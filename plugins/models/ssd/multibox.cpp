@@ -37,7 +37,7 @@ Targets targets_for(const Instances& truth, const at::Tensor& defaults) {
 }  // namespace
 
 dtengine::NamedTensors multibox_losses(const Outputs& outputs, const at::Tensor& defaults,
-                                       const std::vector<Instances>& truths) {
+                                       const std::vector<Instances>& truths, int64_t empty_negatives) {
   std::vector<at::Tensor> all_classes;
   std::vector<at::Tensor> all_offsets;
   for (const Instances& truth : truths) {
@@ -54,12 +54,11 @@ dtengine::NamedTensors multibox_losses(const Outputs& outputs, const at::Tensor&
   const at::Tensor class_errors = -outputs.logits.log_softmax(2).gather(2, classes.unsqueeze(2)).squeeze(2);
   const at::Tensor hardest_first =
       class_errors.detach().masked_fill(is_positive, -1).argsort(/*stable=*/true, 1, /*descending=*/true);
+  const at::Tensor negatives = at::where(positives.gt(0), kNegativesPerPositive * positives, empty_negatives);
   const at::Tensor is_hard =
       at::zeros_like(is_positive)
-          .scatter(1, hardest_first,
-                   at::arange(classes.size(1), classes.options()).lt(kNegativesPerPositive * positives));
+          .scatter(1, hardest_first, at::arange(classes.size(1), classes.options()).lt(negatives));
 
-  // An image without objects has neither positives nor hard negatives, and gives 0.
   const auto mean_over = [&](const at::Tensor& errors, const at::Tensor& counts) {
     return ((errors * counts).sum(1, /*keepdim=*/true) / positives.clamp_min(1)).mean();
   };

@@ -25,9 +25,10 @@ struct DecodingOptions {
   }
 };
 
-/// `defaults` are corners, in pixels.
+/// `defaults` are corners, in pixels. An image without objects gets `empty_negatives` hard negatives.
 dtengine::NamedTensors multibox_losses(const Outputs& outputs, const at::Tensor& defaults,
-                                       const std::vector<dtengine::Instances>& truths);
+                                       const std::vector<dtengine::Instances>& truths,
+                                       int64_t empty_negatives);
 std::vector<dtengine::Instances> decode(const Outputs& outputs, const at::Tensor& defaults,
                                         const DecodingOptions& options);
 

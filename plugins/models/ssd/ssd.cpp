@@ -22,6 +22,7 @@ class Ssd : public dtengine::Model {
     int size = 300;
     bool keep_stride = false;
     int extra_width = 256;
+    int empty_negatives = 3;
     DecodingOptions decoding;
 
     void declare(dtengine::Schema& schema) {
@@ -35,6 +36,8 @@ class Ssd : public dtengine::Model {
                "channels of the later extra maps; the first two have twice as many")
           .at_least(2)
           .at_most(4096);
+      schema.add("empty_negatives", empty_negatives, "hard negatives of an image without objects")
+          .at_least(0);
       decoding.declare(schema);
     }
   };
@@ -88,7 +91,8 @@ class Ssd : public dtengine::Model {
 
   dtengine::TrainOutput losses(const dtengine::Batch& batch) override {
     const Outputs outputs = forward(batch.images.pixels);
-    return {.losses = multibox_losses(outputs, defaults_like(outputs.offsets), batch.instances)};
+    return {.losses = multibox_losses(outputs, defaults_like(outputs.offsets), batch.instances,
+                                      options_.empty_negatives)};
   }
 
   dtengine::Predictions predict(const dtengine::Images& images) override {

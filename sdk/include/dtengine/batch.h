@@ -25,6 +25,7 @@ struct Instances {
   /// True: [K, H, W] uint8 of 0 and 1, in the image's own size, if the model needs masks.
   /// Predicted: [K, M, M] probabilities, each stretched over its box.
   at::Tensor masks;
+  at::Tensor has_mask;  ///< [K] bool, with true masks: false for an object that has only a box.
 };
 
 /// A sample as it is stored, before any transform.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -20,10 +21,13 @@ struct Object {
   Box box;
   int64_t label = 0;
   Mask mask;  ///< If defined, it has the image's size.
-  /// A region that is neither trained on nor held against a detector: a crowd, or a hard case.
-  enum class Role : uint8_t { kOrdinary, kCrowd, kDifficult } role = Role::kOrdinary;
+  /// A crowd or a difficult object is neither trained on nor held against a detector. An untrained one is
+  /// scored like any other, as COCO's tools do with `ignore`.
+  enum class Role : uint8_t { kOrdinary, kCrowd, kDifficult, kUntrained } role = Role::kOrdinary;
   std::optional<double> area;  ///< Decides between small, medium and large. By default, the box's.
   double score = 1;            ///< Of a detection.
+
+  bool is_scored() const { return role == Role::kOrdinary || role == Role::kUntrained; }
 };
 
 struct Annotations {
@@ -57,6 +61,9 @@ struct SampleOrigin {
   std::filesystem::path file;  ///< The image, if it has a file of its own.
   std::string name;            ///< Within the data set, so the same after a move.
   uint64_t digest = 0;         ///< Of what the file and the labels leave out, such as boxes.
+  /// Where a sample without a file of its own lies. It is equal in two data sets that both have the sample.
+  std::string place;
+  bool is_guess = false;  ///< Whether `file` may be no file's name at all.
 };
 
 /// How an annotation file refers to an image or a class.
@@ -77,9 +84,17 @@ struct DatasetInfo {
   bool has_objects = false;
   bool has_masks = false;
   std::vector<Repair> repairs;
+  /// The user has listed the classes, so they stand as they are.
+  bool classes_are_given = false;
+  /// Options that were left open, as the data settled them. They are stored, and hold for validation too.
+  std::map<std::string, std::string> settled_options;
 };
 
-struct DatasetContext {};
+struct DatasetContext {
+  /// Whether it is `data.val`. A data set that can give either split should follow this by default.
+  bool is_validation = false;
+  std::optional<int> num_classes;  ///< The model's, if the config or the weights say.
+};
 
 /// Samples by index. Every member may be called from several threads at once.
 class Dataset {
@@ -98,7 +113,7 @@ class Dataset {
   /// How the user can find the sample: as a rule, its file's path.
   virtual std::string name_of(int64_t index) const = 0;
   /// Lets a resume notice changed data without reading all of it.
-  virtual SampleOrigin origin(int64_t index) const { return {.file = name_of(index)}; }
+  virtual SampleOrigin origin(int64_t index) const { return {.file = name_of(index), .is_guess = true}; }
   /// For saved detections.
   virtual SourceId id_of(int64_t index) const { return index; }
 };

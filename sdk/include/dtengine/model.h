@@ -3,6 +3,7 @@
 #include <torch/nn/module.h>
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -38,12 +39,14 @@ struct ModelContext {
 struct ModelSharedOptions {
   std::optional<int> num_classes;
   Location weights;
+  std::optional<std::string> weights_prefix;
 
   void declare(Schema& schema) {
     schema.add("num_classes", num_classes, "classes to tell apart; by default, as many as the data has")
         .at_least(1)
         .at_most(1e7);
     schema.add("weights", weights, "to start from, for a model that is another's backbone");
+    schema.add("weights_prefix", weights_prefix, "which network to take, from weights that hold several");
   }
 };
 
@@ -89,6 +92,15 @@ struct FeatureLevel {
   std::vector<std::string> modules;
 };
 
+/// What is known of weights that another framework saved.
+struct WeightsOrigin {
+  std::string name;          ///< Of their file, or their repository.
+  std::string architecture;  ///< As the file or its config.json states it, such as "resnet50"; or empty.
+  /// Others that they state, such as "hidden_act" or "model_args.output_stride".
+  std::map<std::string, std::string> settings;
+  bool is_old_format = false;  ///< As PyTorch saved files before 1.6.
+};
+
 /// A network and its loss. All that changes in training must be a registered parameter or buffer, because
 /// that is what a checkpoint holds.
 class Model : public torch::nn::Module {
@@ -117,6 +129,11 @@ class Model : public torch::nn::Module {
 
   /// Renames, and if need be converts, tensors that another framework saved. Others stay as they are.
   virtual NamedTensors adapt(NamedTensors weights) const { return weights; }
+  /// The same, for a model that must know where they come from. It throws InputError for an architecture that
+  /// has its tensors' names and shapes, but other arithmetic.
+  virtual NamedTensors adapt_from(NamedTensors weights, const WeightsOrigin& /*origin*/) const {
+    return adapt(std::move(weights));
+  }
 };
 
 }  // namespace dtengine

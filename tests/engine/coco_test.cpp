@@ -1,3 +1,4 @@
+#include <regex>
 #include "engine/util/json.h"
 #include "tests/support/helpers.h"
 #include "tests/support/image_files.h"
@@ -9,9 +10,9 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-class Annotated : public testing::Test {
+class Coco : public testing::Test {
  protected:
-  Annotated() { scratch.write("pictures/a.jpg", jpeg); }
+  Coco() { scratch.write("pictures/a.jpg", jpeg); }
 
   /// `patch` is a list of JSON Patch operations on a clean file.
   std::unique_ptr<SampleSource> coco(const std::string& patch = "") const {
@@ -22,7 +23,8 @@ class Annotated : public testing::Test {
                          "segmentation": [[2, 4, 12, 4, 12, 10, 2, 10]]},
                         {"id": 2, "image_id": 7, "category_id": 0, "bbox": [0, 0, 1, 5], "iscrowd": 1,
                          "segmentation": {"size": [20, 30], "counts": [0, 5, 595]}}]})");
-    const fs::path path = scratch.write("a.json", clean.patch(Json::parse("[" + patch + "]")).dump());
+    const std::string text = clean.patch(Json::parse("[" + patch + "]")).dump();
+    const fs::path path = scratch.write("a.json", std::regex_replace(text, std::regex("\"(NaN)\""), "$1"));
     return open_source(concat("{dataset: {name: coco, annotations: '", path.string(), "'}}"),
                        Split::kValidation);
   }
@@ -30,26 +32,18 @@ class Annotated : public testing::Test {
   static std::string set(const std::string& path, const std::string& value) {
     return R"({"op": "replace", "path": ")" + path + R"(", "value": )" + value + "}";
   }
+  static std::string add(const std::string& path, const std::string& value) {
+    return R"({"op": "add", "path": ")" + path + R"(", "value": )" + value + "}";
+  }
   static std::string drop(const std::string& path) {
     return R"({"op": "remove", "path": ")" + path + R"("})";
-  }
-
-  std::unique_ptr<SampleSource> voc(const std::string& objects) const {
-    scratch.write("JPEGImages/one.JPG", jpeg);
-    scratch.write("ImageSets/Main/val.txt", "\xEF\xBB\xBFone\r\n\r\n");
-    scratch.write(
-        "Annotations/one.xml",
-        "<annotation><filename>stale.jpg</filename><size><width>30</width><height>20</height></size>" +
-            objects + "</annotation>");
-    return open_source(concat("{dataset: {name: voc, split: val, root: '", scratch.path().string(), "'}}"),
-                       Split::kValidation);
   }
 
   Scratch scratch;
   std::string jpeg = jpeg_file(plain_image({.height = 20, .width = 30}, 9));
 };
 
-TEST_F(Annotated, CocoAsToolsExportItGivesTheSameObjects) {
+TEST_F(Coco, AsToolsExportItGivesTheSameObjects) {
   const std::vector<std::string> patches = {
       "",
       set("/images/0/id", R"("7")"),
@@ -65,12 +59,30 @@ TEST_F(Annotated, CocoAsToolsExportItGivesTheSameObjects) {
       set("/annotations/0/bbox", "[12, 10, -10, -6]"),
       drop("/annotations/0/bbox"),
       drop("/annotations/0/area"),
+      set("/annotations/0/area", R"("NaN")"),
+      set("/annotations/0/bbox", R"(["NaN", "NaN", "NaN", "NaN"])"),
+      set("/annotations/0/iscrowd", "null"),
+      set("/annotations/0/bbox",
+          R"({"cx": 7, "w": 10, "cy": 7, "h": 6, "y": 4, "height": 6, "x": 2, "width": 10})"),
+      add("/annotations/-", R"({"image_id": 7, "category_id": "NaN", "bbox": ["NaN", "NaN", "NaN", "NaN"]})"),
       drop("/annotations/0/iscrowd"),
       set("/annotations/0/iscrowd", "false"),
       set("/annotations/1/iscrowd", R"("1")"),
-      drop("/annotations/0/segmentation"),
-      set("/annotations/0/segmentation", "null"),
-      set("/annotations/0/segmentation", "[[1, 1, 5, 5]]"),
+      set("/annotations/0/bbox", "[0, 0, 0, 0]"),
+      set("/annotations/0/bbox", "[[2, 4, 10, 6]]"),
+      set("/annotations/0/bbox", R"("[2, 4, 10, 6]")"),
+      set("/annotations/0/bbox", R"({"x": 2, "y": 4, "width": 10, "height": 6})"),
+      set("/annotations/0/bbox", "[2, 4, 12, 4, 12, 10, 2, 10]"),
+      set("/annotations/0/bbox", "[2, 4, 12, 10]") + "," + add("/annotations/0/bbox_mode", "0"),
+      add("/annotations/0/attributes", R"({"occluded": false, "rotation": 0.0})"),
+      set("/images/0/file_name", R"("/data/upload/3/a.jpg")"),
+      set("/images/0/file_name", R"("C:\\Users\\me\\pictures\\a.jpg")"),
+      drop("/images/0/file_name") + "," + add("/images/0/coco_url", R"("http://example.org/val2017/a.jpg")"),
+      add("/images/-", R"({"id": 8, "file_name": "pictures/a.jpg"})") + "," +
+          set("/annotations/1/image_id", "8"),
+      set("/annotations/0/segmentation",
+          R"([[{"x": 2, "y": 4}, {"x": 12, "y": 4}, {"x": 12, "y": 10}, {"x": 2, "y": 10}]])"),
+      set("/annotations/1/segmentation/counts", R"("b'05cb0'")"),
       set("/annotations/0/segmentation", "[2, 4, 12, 4, 12, 10, 2, 10]"),
       set("/annotations/0/segmentation", R"([[2.0, "4", 12, 4, 12, 10, 2, 10], [], [-1.5, 3]])"),
       set("/annotations/0/segmentation", "[[[2, 4], [12, 4], [12, 10], [2, 10]], []]"),
@@ -91,10 +103,62 @@ TEST_F(Annotated, CocoAsToolsExportItGivesTheSameObjects) {
   }
 }
 
-TEST_F(Annotated, RepairsAreCountedAndNameTheAnnotation) {
+TEST_F(Coco, AnObjectWithoutAnOutlineGetsNoMask) {
+  for (const std::string& patch :
+       {drop("/annotations/0/segmentation"), set("/annotations/0/segmentation", "null"),
+        set("/annotations/0/segmentation", "[[1, 1, 5, 5]]")}) {
+    const Object object = coco(patch)->load(0, Rng(0)).original.objects.at(0);
+    EXPECT_EQ(std::pair(object.box, object.mask.size()), std::pair(Box{2, 4, 12, 10}, Size())) << patch;
+  }
+}
+
+TEST_F(Coco, ARotatedBoxGivesItsBounds) {
+  const auto turned = [&](const char* degrees) {
+    return coco(drop("/annotations/0/segmentation") + "," +
+                add("/annotations/0/attributes", concat(R"({"rotation": )", degrees, "}")))
+        ->load(0, Rng(0))
+        .original.objects.at(0)
+        .box;
+  };
+  EXPECT_EQ(turned("90"), (Box{4, 2, 10, 12}));
+  EXPECT_NEAR(turned("30").width(), (10 * std::sqrt(0.75)) + (6 * 0.5), 1e-9);
+}
+
+TEST_F(Coco, WhatIsFlaggedOrOfZeroSizeIsScoredButNotTrainedOn) {
+  const std::string second =
+      add("/annotations/-", R"({"image_id": 7, "category_id": 18, "bbox": [1, 1, 4, 4]})") + ",";
+  for (const std::string& patch :
+       {add("/annotations/0/ignore", "1"),
+        drop("/annotations/0/segmentation") + "," + set("/annotations/0/bbox/2", "0")}) {
+    const auto source = coco(second + second + patch);
+    const LoadedSample sample = source->load(0, Rng(0));
+    EXPECT_EQ(sample.original.objects.size(), 4) << patch;
+    EXPECT_EQ(std::ranges::count(sample.annotations.objects, Object::Role::kOrdinary, &Object::role), 2)
+        << patch;
+  }
+}
+
+TEST_F(Coco, AFaultOfAWholeFileIsRefusedWithItsCause) {
+  const std::string boxes_only = drop("/annotations/1") + "," + drop("/annotations/0/segmentation") + "," +
+                                 drop("/annotations/0/area") + ",";
+  std::string corners = boxes_only + set("/annotations/0/bbox", "[16, 12, 28, 19]");
+  for (int left = 10; left < 20; ++left)
+    corners += "," + add("/annotations/-",
+                         concat(R"({"image_id": 7, "category_id": 0, "bbox": [)", left, ", 9, 29, 18]}"));
+  const std::map<std::string, std::string> causes = {
+      {boxes_only + set("/annotations/0/bbox", "[0.1, 0.2, 0.5, 0.5]"), "relative_boxes"},
+      {corners, "box_format"},
+      {set("/images/0/id", "9"), "an 'image_id' that no image has"},
+      {add("/annotations/-", R"({"image_id": 7, "category_id": 0, "bbox": [1, 1, 4, 4], "iscrowd": 1})"),
+       "crowds: objects"}};
+  for (const auto& entry : causes) EXPECT_THAT(refusal([&] { coco(entry.first); }), HasSubstr(entry.second));
+}
+
+TEST_F(Coco, RepairsAreCountedAndNameTheAnnotation) {
   EXPECT_THAT(coco()->repairs(), testing::IsEmpty());
   for (const auto& [patch, what, left] :
-       {std::tuple(set("/annotations/0/bbox/2", "0"), "zero size", 1),
+       {std::tuple(set("/annotations/0/bbox/2", "0") + "," + drop("/annotations/0/segmentation"), "zero size",
+                   1),
         {set("/annotations/0/bbox/2", "99"), "past the edge", 2},
         {set("/annotations/0/bbox/0", "99"), "outside", 1},
         {set("/annotations/0/iscrowd", "1"), "the flag is ignored", 2},
@@ -109,7 +173,7 @@ TEST_F(Annotated, RepairsAreCountedAndNameTheAnnotation) {
   }
 }
 
-TEST_F(Annotated, WhatCannotBeToldIsRefusedByName) {
+TEST_F(Coco, WhatCannotBeToldIsRefusedByName) {
   const std::map<std::string, std::string> causes = {
       {set("/annotations/1/category_id", "3"), "annotation 2 of pictures/a.jpg has category 3"},
       {set("/annotations/1/bbox/1", R"("abc")"), "entry 2 (id 2): 'bbox': 'abc' is not a number"},
@@ -124,7 +188,7 @@ TEST_F(Annotated, WhatCannotBeToldIsRefusedByName) {
                 testing::AllOf(HasSubstr("a.json"), HasSubstr(entry.second)));
 }
 
-TEST_F(Annotated, ASizeThatDisagreesWithTheImageIsReconciledOrRefused) {
+TEST_F(Coco, ASizeThatDisagreesWithTheImageIsReconciledOrRefused) {
   scratch.write("pictures/a.jpg", with_orientation(jpeg, 6));
   const auto unturned = coco();
   EXPECT_EQ(unturned->load(0, Rng(0)).image.size(), (Size{20, 30}));
@@ -141,31 +205,28 @@ TEST_F(Annotated, ASizeThatDisagreesWithTheImageIsReconciledOrRefused) {
   EXPECT_THAT(refusal([&] { coco()->load(0, Rng(0)); }), HasSubstr("a.jpg: the image is 30x20"));
 }
 
-TEST_F(Annotated, ValidationKeepsItsOwnIdsUnderTheModelsLabels) {
+TEST_F(Coco, AHalfTurnGoesTheWayOfTheQuarterTurns) {
+  const Image corner = [] {
+    Image image = plain_image({.height = 20, .width = 30}, 0);
+    image.fill({.size = {8, 8}}, {255, 255, 255});
+    return image;
+  }();
+  scratch.write("pictures/a.jpg", with_orientation(jpeg_file(corner), 3));
+  scratch.write("pictures/b.jpg", with_orientation(jpeg, 6));
+  for (const auto& [size, is_turned] :
+       {std::pair(R"("height": 20, "width": 30})", false), {R"("height": 30, "width": 20})", true}}) {
+    const auto source = coco(add("/images/-", concat(R"({"id": 8, "file_name": "pictures/b.jpg", )", size)));
+    EXPECT_EQ(source->load(0, Rng(0)).image.bytes()[0] < 128, is_turned);
+  }
+}
+
+TEST_F(Coco, ValidationKeepsItsOwnIdsUnderTheModelsLabels) {
   const auto source = coco();
   source->use_classes({"dog", "bird", "cat"});
   EXPECT_THAT(source->facts(0).object_labels, ElementsAre(0, 2));
   EXPECT_EQ(source->class_id(0), SourceId(18));
   EXPECT_EQ(source->class_id(1), std::nullopt);
   EXPECT_EQ(source->id_of(0), SourceId(7));
-}
-
-TEST_F(Annotated, VocHasPartsHardCasesAndFractions) {
-  const auto box = [](const char* right) {
-    return concat("<bndbox><xmin>1</xmin><ymin> 2 </ymin><xmax>", right, "</xmax><ymax>9</ymax></bndbox>");
-  };
-  const auto source = voc("<object><part><name>hand</name>" + box("3") + "</part><name>person</name>" +
-                          box("8.5") + "</object><object><name>cat</name><difficult>1</difficult>" +
-                          box("5") + "</object><object><name>cat</name>" + box("1") + "</object>");
-  EXPECT_THAT(source->info().class_names, ElementsAre("cat", "person"));
-  const std::vector<Object> objects = source->load(0, Rng(0)).original.objects;
-  ASSERT_EQ(objects.size(), 2);
-  EXPECT_EQ(std::pair(objects[0].box, objects[0].label), std::pair(Box{1, 2, 8.5, 9}, 1L));
-  EXPECT_EQ(objects[1].role, Object::Role::kDifficult);
-  EXPECT_THAT(source->repairs().at(0).cases, ElementsAre(HasSubstr("object 3 of")));
-  EXPECT_THAT(refusal([&] { voc("<object><name>cat</name>" + box("wide") + "</object>"); }),
-              HasSubstr("one.xml: object 1: <xmax> is 'wide'"));
-  EXPECT_THAT(refusal([&] { voc("<object>"); }), HasSubstr("not sound XML"));
 }
 
 }  // namespace

@@ -1,0 +1,51 @@
+// Which column of a list is which, by their titles and the first rows.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/datasets/list_file.h"
+
+namespace dtengine {
+
+struct SampleRow {
+  int64_t line = 0;
+  std::vector<std::string> fields;
+
+  size_t filled() const;
+  size_t image_column() const;
+  bool names_image() const { return filled() >= 2 && image_column() < fields.size(); }
+  std::string field(size_t column) const { return column < fields.size() ? fields[column] : ""; }
+};
+
+bool is_path_title(const std::string& title);
+bool is_label_title(const std::string& title);
+
+class Columns {
+ public:
+  /// `header` may be empty. Throws InputError if the choice is open.
+  Columns(std::vector<std::string> header, const std::vector<SampleRow>& rows, const ListColumns& named);
+
+  const std::vector<std::string>& header() const { return header_; }
+  size_t width() const { return width_; }
+
+  /// Throws InputError, with a reason that follows the row's text.
+  ListRow read(const std::vector<std::string_view>& fields) const;
+
+ private:
+  std::string title_of(size_t column) const;
+  size_t named_column(const std::string& name, const char* option) const;
+  size_t guess_path_column(const std::vector<SampleRow>& rows) const;
+  std::optional<size_t> guess_split_column(const std::vector<SampleRow>& rows) const;
+  std::vector<size_t> guess_label_columns(const std::vector<SampleRow>& rows) const;
+
+  std::vector<std::string> header_;
+  size_t width_ = 0;
+  size_t path_ = 0;
+  std::vector<size_t> labels_;  ///< One, or a column of 0 and 1 for each class.
+  std::optional<size_t> split_;
+  bool split_marks_validation_ = false;  ///< By true and false, as fastai's `is_valid` does.
+};
+
+}  // namespace dtengine

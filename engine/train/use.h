@@ -1,0 +1,11 @@
+#pragma once
+
+#include <cstdint>
+
+namespace dtengine {
+
+/// Outside training, results must come from weights that were all loaded, unless the user allows otherwise.
+/// Costs and speeds depend neither on those nor on the meaning of inputs and classes.
+enum class Use : uint8_t { kResults, kUntrainedResults, kCosts };
+
+}  // namespace dtengine
