@@ -146,17 +146,17 @@ class ForeignMatcher {
                             "'; choose one, as in model.weights_prefix=", prefixes.back()));
   }
 
-  /// What shares the candidate's wrapper, such as a head beside a backbone.
+  /// What shares the candidate's innermost wrapper that has anything else, such as a head beside a backbone.
   NamedTensors beside(const Candidate& chosen, const std::vector<Candidate>& candidates) const {
-    if (chosen.prefix.empty()) return {};
-    const std::string wrapper =
-        chosen.prefix.substr(0, chosen.prefix.rfind('.', chosen.prefix.size() - 2) + 1);
     NamedTensors others;
-    for (const auto& [name, tensor] : weights_.tensors) {
-      if (name.starts_with(wrapper) && std::ranges::none_of(candidates, [&](const Candidate& other) {
-            return !other.prefix.empty() && name.starts_with(other.prefix);
-          }))
-        others[name] = tensor;
+    for (std::string wrapper = chosen.prefix; others.empty() && !wrapper.empty();) {
+      wrapper.erase(wrapper.rfind('.', wrapper.size() - 2) + 1);
+      for (const auto& [name, tensor] : weights_.tensors) {
+        if (name.starts_with(wrapper) && std::ranges::none_of(candidates, [&](const Candidate& other) {
+              return !other.prefix.empty() && name.starts_with(other.prefix);
+            }))
+          others[name] = tensor;
+      }
     }
     return others;
   }

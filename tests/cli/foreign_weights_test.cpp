@@ -129,10 +129,10 @@ TEST_F(Pretrained, ValidationsTransformsFollowFromTrainingsAndAreStored) {
     return text.substr(text.find("  val:"));
   };
   ASSERT_THAT(
-      train("cropped", {"data.train.transforms=[{name: random_resized_crop, size: 14}, horizontal_flip]"}),
+      train("cropped", {"data.train.transforms=[{name: random_resized_crop, size: 28}, horizontal_flip]"}),
       ends_with(0));
   EXPECT_THAT(stored("cropped"),
-              testing::ContainsRegex("name: resize.*size: \\[16\\].*name: center_crop.*size: \\[14, 14\\]"));
+              testing::ContainsRegex("name: resize.*size: \\[32\\].*name: center_crop.*size: \\[28, 28\\]"));
   EXPECT_THAT(stored("cropped"), testing::Not(testing::HasSubstr("horizontal_flip")));
   EXPECT_THAT(stored("run"), testing::ContainsRegex("name: resize.*size: \\[8, 8\\]"));
 }

@@ -57,7 +57,7 @@ def trainers_checkpoints(state: Tensors) -> dict[str, object]:
         },
         "dropout before the head": body | prefixed(head, "fc.1."),
         "a Sequential of children": prefixed(numbered, "features.") | prefixed(head, "classifier."),
-        "fastai's, around timm": {"model": prefixed(body, "0.model.") | prefixed(head, "1.2."), "opt": optimizer},
+        "a body within two wrappers": {"model": prefixed(body, "0.model.") | prefixed(head, "1.2."), "opt": optimizer},
         "with a profiler's counts": state | {"total_ops": torch.zeros(1), "layer1.total_ops": torch.zeros(1)},
     }
 
