@@ -8,6 +8,7 @@
 #include "engine/config/compose.h"
 #include "engine/config/yaml.h"
 #include "engine/util/bytes.h"
+#include "engine/util/encoding.h"
 #include "engine/util/files.h"
 
 namespace dtengine {
@@ -19,6 +20,19 @@ void write_in(Value* map, const std::string& key, const char* yaml) {
   if (map == nullptr || !map->is_map() || (map->find(key) != nullptr && !map->find(key)->is_null())) return;
   Problems ignored;
   map->set(key, parse_yaml(yaml, map->place, ignored));
+}
+
+/// 0.1 read a list or an annotation file that was not Unicode as Windows-1252.
+void write_in_first_encoding(Value& dataset) {
+  for (const char* key : {"file", "annotations"}) {
+    const Value* path = dataset.find(key);
+    if (std::error_code ignored; path == nullptr || !fs::is_regular_file(path->text, ignored)) continue;
+    try {
+      decode_text(read_text(path->text));
+    } catch (const InputError&) {
+      write_in(&dataset, "encoding", "windows-1252");
+    }
+  }
 }
 
 /// What 0.1 did with no option for it.
@@ -40,6 +54,8 @@ void write_in_first_behaviour(Value& stored) {
       write_in(dataset, "split", "all");
     if (is_named(dataset, "image_list")) write_in(dataset, "first_label", "0");
     if (is_named(dataset, "voc")) write_in(dataset, "unannotated", "skip");
+    if (is_named(dataset, "coco")) write_in(dataset, "crowds", "ignore");
+    if (is_named(dataset, "image_list") || is_named(dataset, "coco")) write_in_first_encoding(*dataset);
   }
 }
 

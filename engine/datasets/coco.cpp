@@ -232,11 +232,10 @@ class Coco : public Dataset {
 
   /// Some tools flag each mask that was painted, since COCO stores only crowds as run lengths.
   bool heeds_flags(const std::deque<CocoAnnotation>& annotations) const {
-    if (options_.crowds) return options_.crowds == "ignore";
     const int64_t flagged = std::ranges::count_if(
         annotations, [](const CocoAnnotation& each) { return each.is_crowd || each.is_ignored; });
-    if (flagged == std::ssize(annotations)) return false;
-    if (2 * flagged <= std::ssize(annotations)) return true;
+    if (flagged == std::ssize(annotations) || options_.crowds == "objects") return false;
+    if (options_.crowds || 2 * flagged <= std::ssize(annotations)) return true;
     throw InputError(concat(flagged, " of its ", annotations.size(),
                             " objects are flagged as crowds or to be ignored, and would not be trained on; "
                             "add 'crowds: objects' to "

@@ -42,10 +42,30 @@ void drop_used(std::set<int64_t>& samples, const Experiment& experiment, Split s
   }
 }
 
+/// Why the same files may now give other samples than they gave 0.1.
+std::string former_misreading(const std::string& dataset) {
+  static const std::map<std::string, std::string> kCauses = {
+      {"image_list",
+       "ignored a column of splits, and took some headers, extra fields and missing values for labels"},
+      {"coco",
+       "took each entry of one file for another image, and left out objects with an outline but a box of "
+       "zero size"},
+      {"voc", "missed XML files in subfolders, and ignored the encoding that they declare"}};
+  return kCauses.contains(dataset)
+             ? "; if the files are the same, 0.1 misread them: it " + kCauses.at(dataset)
+             : "";
+}
+
 /// Empty if there is none.
 std::string data_change(const Experiment& experiment, Split split, const Fingerprint& before,
                         const Fingerprint& now, RunState& state) {
-  if (before.labels != now.labels) return concat(before.labels, " -> ", now.labels);
+  if (before.labels != now.labels) {
+    const bool is_of_first_release =
+        !before.images.defined() && experiment.config().data.of(split).dataset.is_valid();
+    return concat(
+        before.labels, " -> ", now.labels,
+        is_of_first_release ? former_misreading(experiment.config().data.of(split).dataset.name()) : "");
+  }
   if (!before.images.defined()) return "";
   if (before.annotations != now.annotations || before.images.sizes() != now.images.sizes())
     return "the samples have other names, boxes or outlines";
@@ -93,6 +113,15 @@ void keep_started_values(LoadedConfig& loaded, const SavedRun& saved) {
     // These follow other keys: validation's share of the data, and its transforms.
     if (is_stored_path(*find_key(now, key)) || (key == kValTransforms && !keeps_transforms)) continue;
     *find_key(now, key) = *find_key(started, key);
+    has_kept_any = true;
+  }
+  // It is free to change, but a run may have derived it.
+  for (const char* key : {"data.train.dataset.encoding", "data.val.dataset.encoding"}) {
+    const Value* derived = find_key(started, key);
+    if (derived == nullptr || derived->is_null() || find_key(now, key) == nullptr || given.contains(key) ||
+        saved.provenance.given_keys.contains(key))
+      continue;
+    *find_key(now, key) = *derived;
     has_kept_any = true;
   }
   if (has_kept_any) loaded.adopt(now);

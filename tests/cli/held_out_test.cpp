@@ -68,6 +68,25 @@ TEST_F(HeldOut, NumberedLabelsAreNotLaidOverNamedClasses) {
   EXPECT_EQ(result("run")["metrics"]["top1"], 1);
 }
 
+TEST_F(HeldOut, ValidationsLabelsAreReadAsTrainingsAlsoOnAResume) {
+  std::string rows;
+  for (int i = 0; i < 16; ++i)
+    rows += concat("data/train/", i < 8 ? "red/" : "green/", i, ".png,",
+                   i < 8 ? "r\xF8"
+                           "d"
+                         : "gr\xF8n",
+                   '\n');
+  scratch.write("train.csv", rows);
+  scratch.write("val.csv",
+                "data/val/red/24.png,r\xF8"
+                "d\n");
+  const Arguments listed = {"data.train.dataset={name: image_list, file: train.csv, encoding: latin1}",
+                            "data.val.dataset={name: image_list, file: val.csv}", "train.length=6 epochs"};
+  train_and_kill("run", listed);
+  ASSERT_THAT(train("run", listed), ends_with(0, {"resuming after step 4"}));
+  EXPECT_EQ(result("run")["metrics"]["top1"], 1);
+}
+
 TEST_F(HeldOut, NumberedFoldersAreInOrderOfNumber) {
   rename_class("red", "10");
   rename_class("green", "9");

@@ -106,5 +106,21 @@ TEST(Differences, LeaveOutWhatCannotChangeTraining) {
               testing::ElementsAre(testing::FieldsAre("optimizer.lr", "0.001", "0.5")));
 }
 
+TEST(StoredConfig, OfTheFirstReleaseGetsWhatThatImplied) {
+  const Scratch scratch;
+  const auto upgraded = [&](const std::string& list, const std::string& key) {
+    Problems problems;
+    const std::string text = concat("data: {train: {dataset: {name: image_list, file: '",
+                                    scratch.write("list.csv", list).string(), "'}}}");
+    const Value stored = parse_stored(text, {}, problems);
+    const Value* value = find_key(stored, key);
+    return value != nullptr ? value->text : "absent";
+  };
+  EXPECT_EQ(upgraded("a.jpg,caf\xE9\n", "data.train.dataset.encoding"), "windows-1252");
+  EXPECT_EQ(upgraded("a.jpg,café\n", "data.train.dataset.encoding"), "absent");
+  EXPECT_EQ(upgraded("a.jpg,1\n", "data.train.dataset.first_label"), "0");
+  EXPECT_EQ(upgraded("a.jpg,1\n", "data.background"), "none");
+}
+
 }  // namespace
 }  // namespace dtengine::test
