@@ -213,7 +213,7 @@ class Reader {
       if (key == "name") name = composed(spelling(value));
     });
     const SourceId id = required(id_, "id");
-    file_.categories.push_back({.id = id, .name = name.value_or(id_text(id))});
+    file_.categories.push_back({.id = id, .name = name && !name->empty() ? *name : id_text(id)});
   }
 
   void read_annotation(json::object entry) {

@@ -24,7 +24,9 @@ bool is_likely_label_title(const std::string& title) {
 }
 
 bool is_bookkeeping_title(const std::string& title) {
-  return is_one_of(title, {"id", "index", "idx", "unnamed0", "width", "height"}) || is_path_title(title);
+  return is_one_of(title, {"id", "index", "idx", "unnamed0", "width", "height", "note", "notes", "remarks",
+                           "comment", "comments"}) ||
+         is_path_title(title);
 }
 
 bool is_true(std::string_view text) {

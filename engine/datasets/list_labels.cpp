@@ -11,6 +11,7 @@
 
 #include "dtengine/dataset.h"
 #include "dtengine/error.h"
+#include "engine/datasets/split_names.h"
 #include "engine/util/class_matcher.h"
 
 namespace dtengine {
@@ -184,6 +185,9 @@ ListClasses classes_of(const std::vector<SeenLabel>& seen, const LabelRules& rul
                                  suggest(unknown.text, rules.classes)));
   }
   refuse_compound_labels(seen);
+  if (seen.size() > 1 &&
+      std::ranges::all_of(seen, [](const SeenLabel& label) { return usual_split(label.text).has_value(); }))
+    refuse_label(seen.front(), "is a split, as all are; add a column of labels, or list them as 'classes'");
   std::vector<std::string> names(seen.size());
   std::ranges::transform(seen, names.begin(), &SeenLabel::text);
   return by_name(names);

@@ -124,7 +124,8 @@ class DbbInserter : public dtengine::BlockInserter {
  public:
   std::shared_ptr<Block> make_block(const dtengine::ConvSite& site) const override {
     if (!BranchedBlock::suits(site)) return nullptr;
-    auto block = std::make_shared<BranchedBlock>(site, BranchedBlock::Start());
+    // With the authors' scale of 1 for each of the four branches, a short run loses two points.
+    auto block = std::make_shared<BranchedBlock>(site, BranchedBlock::Start{.scale = 0.25});
     const ConvShape& shape = block->shape();
     const bool is_depthwise = shape.groups == shape.out_channels && shape.groups == shape.in_channels;
     if (!is_depthwise) block->add_conv("1x1", 1);

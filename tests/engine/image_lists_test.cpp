@@ -202,6 +202,7 @@ TEST_F(Labelled, WhatIsWrongOrAmbiguousIsNamed) {
       {"a.jpg,cat\nb.jpg,dog\nc,d.jpg,cat\n", "line 3, 'c,d.jpg,cat', has 3 fields"},
       {"file,colour,kind\na.jpg,red,cat\n", "colour, kind could hold the labels; set 'label_column'"},
       {"a.jpg\nb.jpg,cat\nc.jpg,dog\n", "line 1, 'a.jpg', has no label"},
+      {"file,label,split\na.jpg,,train\nb.jpg,,val\n", "'train' is a split"},
       {"a.jpg,1\nb.jpg,0.5\n", "line 2: the label '0.5' is a fraction"},
       {"a.jpg,rust\nb.jpg,scab\nc.jpg,rust scab\n", "multi-label"},
       {"a.jpg,rust\na.jpg,scab\nb.jpg,rust\n", "multi-label"},

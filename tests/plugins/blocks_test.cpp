@@ -112,10 +112,10 @@ TEST(Blocks, EveryNewBranchLearns) {
   }
 }
 
-TEST(Blocks, FreshOnesStartAsPublished) {
+TEST(Blocks, FreshOnesStartAsTheManualSays) {
   for (const auto& [block, branch, scale, shift] : {std::tuple("repvgg", "identity", 1.0, 0.0),
                                                     {"acblock", "kx1", 1.0 / 3, 0.0},
-                                                    {"dbb", "average", 1.0, 0.0}}) {
+                                                    {"dbb", "average", 0.25, 0.0}}) {
     const auto site = std::make_shared<OneSite>(ConvShape{.in_channels = 4, .out_channels = 4}, "batch");
     insert(block, site, /*is_loaded=*/false);
     const NamedTensors weights = weights_of(*site);
