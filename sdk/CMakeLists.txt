@@ -30,7 +30,8 @@ if(TARGET torch_cuda)
   set_target_properties(dtengine_gpu_kernels PROPERTIES
     COMPILE_OPTIONS "--extended-lambda" CUDA_STANDARD 20 POSITION_INDEPENDENT_CODE ON)
   target_link_libraries(dtengine_sdk PRIVATE dtengine_gpu_kernels)
-  set_source_files_properties(src/detection/nms.cpp src/detection/roi_align.cpp PROPERTIES COMPILE_DEFINITIONS DTENGINE_HAS_CUDA)
+  set_source_files_properties(src/detection/nms.cpp src/detection/padded.cpp src/detection/roi_align.cpp
+    PROPERTIES COMPILE_DEFINITIONS DTENGINE_HAS_CUDA)
 endif()
 target_precompile_headers(dtengine_sdk REUSE_FROM dtengine_precompiled)
 set_source_files_properties(${sources_without_tensors} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)

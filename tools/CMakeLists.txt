@@ -1,8 +1,11 @@
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
-add_executable(dtengine ${cli_sources})
-target_link_libraries(dtengine PRIVATE engine_contracts CLI11::CLI11)
-target_precompile_headers(dtengine REUSE_FROM dtengine_precompiled)
+# Apart from the program, so that the tests can link it with their mock GPU too.
+add_library(dtengine_cli OBJECT ${cli_sources})
+target_link_libraries(dtengine_cli PUBLIC engine_contracts PRIVATE CLI11::CLI11)
+target_precompile_headers(dtengine_cli REUSE_FROM dtengine_precompiled)
 set_source_files_properties(cli/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+add_executable(dtengine)
+target_link_libraries(dtengine PRIVATE dtengine_cli)
 add_dependencies(dtengine dtengine_plugins)
 
 add_executable(parity_probe EXCLUDE_FROM_ALL parity/probe.cpp)

@@ -24,14 +24,6 @@ cuda::Gpu cuda::select(int /*index*/) {
   throw Error(why_unavailable());
 }
 
-void cuda::upload(const std::vector<at::Tensor*>& /*tensors*/, at::Device /*device*/) {
-  throw Error(why_unavailable());
-}
-
-std::function<void()> cuda::mark_queue() {
-  throw Error(why_unavailable());
-}
-
 c10::intrusive_ptr<c10d::Backend> make_nccl_backend(const c10::intrusive_ptr<c10d::Store>& /*store*/,
                                                     int /*rank*/, int /*size*/,
                                                     std::chrono::milliseconds /*timeout*/) {

@@ -3,6 +3,7 @@
 #include <ATen/Parallel.h>
 #include <omp.h>
 
+#include <c10/core/impl/VirtualGuardImpl.h>
 #include <algorithm>
 
 namespace dtengine {
@@ -45,7 +46,7 @@ void Loader::top_up() {
     auto job = std::make_shared<Job>();
     job->work = std::make_unique<BatchJob>(source_, std::move(*request),
                                            BatchLayout{.size_divisor = settings_.size_divisor,
-                                                       .pinned = settings_.pinned,
+                                                       .pinned = settings_.gpu.has_value(),
                                                        .has_objects = source_.info().has_objects,
                                                        .has_masks = source_.info().has_masks});
     job->size = job->work->size();
@@ -60,6 +61,8 @@ void Loader::work() {
   // LibTorch sets a thread's team size on first use; after that it can be overridden for this thread alone.
   at::get_num_threads();
   omp_set_num_threads(1);
+  // Pinning memory would otherwise make a context on the first GPU.
+  if (const auto& gpu = settings_.gpu) c10::impl::VirtualGuardImpl(gpu->type()).setDevice(*gpu);
   std::unique_lock lock(mutex_);
   while (!stopping_) {
     if (!load_some(lock)) work_waiting_.wait(lock);

@@ -21,7 +21,7 @@ struct LoaderSettings {
   int workers = 0;   ///< 0 loads within next().
   int prefetch = 2;  ///< Batches under way or waiting, at most.
   std::optional<int> size_divisor;
-  bool pinned = false;
+  std::optional<at::Device> gpu;  ///< The one that batches are pinned for.
 };
 
 /// Loads batches ahead on worker threads. They share each batch, oldest first, so memory is bounded by

@@ -16,6 +16,20 @@ at::Tensor per_channel(const std::vector<double>& numbers, const char* name, int
   return at::tensor(numbers).expand({channels});
 }
 
+/// Padding is zero after normalisation, as in torchvision.
+void zero_padding(const at::Tensor& pixels, const std::vector<Size>& sizes) {
+  const Size whole{static_cast<int>(pixels.size(1)), static_cast<int>(pixels.size(2))};
+  if (std::ranges::count(sizes, whole) == std::ssize(sizes)) return;
+  std::vector<int64_t> ends;
+  for (const Size size : sizes) ends.insert(ends.end(), {size.height, size.width * pixels.size(3)});
+  const at::Tensor limits = at::tensor(ends).to(pixels.device(), /*non_blocking=*/true).view({-1, 2, 1});
+  const at::Tensor rows = pixels.flatten(2);
+  const auto is_past = [&](int axis) {
+    return at::arange(rows.size(1 + axis), limits.options()).ge(limits.select(1, axis));
+  };
+  rows.masked_fill_(is_past(0).unsqueeze(2) | is_past(1).unsqueeze(1), 0);
+}
+
 }  // namespace
 
 Normalizer::Normalizer(const NormalizeOptions& options, int channels, const Device& device)
@@ -35,11 +49,7 @@ Batch Normalizer::operator()(Batch batch) const {
   at::Tensor rows = pixels.flatten(2);
   at::addcmul_out(rows, shift_.repeat(width), rows, scale_.repeat(width));
 
-  for (int64_t i = 0; i < batch.size(); ++i) {  // Padding is zero after normalisation, as in torchvision.
-    const Size size = batch.images.sizes[i];
-    if (size.height < pixels.size(1)) pixels[i].slice(0, size.height).zero_();
-    if (size.width < width) pixels[i].slice(1, size.width).zero_();
-  }
+  zero_padding(pixels, batch.images.sizes);
   pixels = pixels.permute({0, 3, 1, 2}).contiguous(device_.layout());
   return batch;
 }

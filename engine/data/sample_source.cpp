@@ -213,9 +213,9 @@ void SampleSource::reconcile_sizes(OpenedSample& sample, int64_t index) const {
 /// A half turn keeps the shape, so it goes the way of the quarter turns, which show in the stated sizes.
 bool SampleSource::was_annotated_unturned() const {
   std::call_once(turns_surveyed_, [this] {
-    constexpr int64_t kMostRead = 4096;
+    constexpr int64_t kMostSurveyed = 4096;
     constexpr int kClearMajority = 5;
-    const int64_t count = std::min(info_.size, kMostRead);
+    const int64_t count = std::min(info_.size, kMostSurveyed);
     int majority = 0;
     for (int64_t i = 0; i < count && std::abs(majority) < kClearMajority; ++i) {
       try {

@@ -147,7 +147,7 @@ bool VocLayout::take_split(const std::string& name, const TextOptions& options) 
 VocLayout::Key VocLayout::listed_key(std::string_view line) const {
   for (size_t end = line.size(); end != std::string_view::npos && end > 0;
        end = line.find_last_of(" \t,", end - 1)) {
-    const Key key = key_of(portable_path(trimmed(line.substr(0, end))));
+    Key key = key_of(portable_path(trimmed(line.substr(0, end))));
     if (keys_.contains(key)) return key;
     std::vector<Key> endings;
     std::vector<Key> namesakes;

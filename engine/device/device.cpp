@@ -8,11 +8,15 @@
 #include <cmath>
 #include <cstdlib>
 
+#include <c10/core/Event.h>
+#include <c10/core/StreamGuard.h>
+#include <thread>
 #include "dtengine/error.h"
 #include "dtengine/tuning.h"
 #include "engine/cuda/cuda.h"
 #include "engine/device/cpu_allocator.h"
 #include "engine/device/cpu_quota.h"
+#include "engine/util/files.h"
 
 namespace dtengine {
 namespace {
@@ -87,6 +91,8 @@ Device::Device(const DeviceOptions& options, const MachineShare& share)
   if (options.device == "cuda" || (options.device == "auto" && cuda::why_unavailable().empty())) {
     open_gpu(options, share);
   } else {
+    if (options.device == "auto" && file_exists("/proc/driver/nvidia/version"))
+      spdlog::info("this machine has an NVIDIA driver, but {}", cuda::why_unavailable());
     open_cpu(options);
   }
   description_ += ", " + options.precision;
@@ -108,9 +114,8 @@ void Device::open_gpu(const DeviceOptions& options, const MachineShare& share) {
   }
   // cuBLAS only repeats to the bit with a workspace of fixed size.
   if (options.deterministic.value_or(false)) setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8", /*replace=*/0);
-  const int index = gpu_index(share, cuda::device_count());
-  const cuda::Gpu gpu = cuda::select(index);
-  device_ = at::Device(at::kCUDA, static_cast<at::DeviceIndex>(index));
+  const cuda::Gpu gpu = cuda::select(gpu_index(share, cuda::device_count()));
+  device_ = gpu.device;
   if (compute_type_ == at::kBFloat16 && !gpu.has_bf16) warn_of_emulation(gpu.name, options.precision);
   description_ = gpu.name + (options.tf32 ? ", TF32" : "");
 }
@@ -140,20 +145,48 @@ void Device::place(torch::nn::Module& model) const {
   }
 }
 
+/// The copying runs on a stream of its own, beside the previous step's work. What is queued afterwards waits
+/// for it.
 void Device::upload(const std::vector<at::Tensor*>& tensors) const {
-  if (is_gpu()) cuda::upload(tensors, device_);
+  if (!is_gpu()) return;
+  const c10::impl::VirtualGuardImpl streams(device_.type());
+  // Always the same one: the allocator keeps a pool of memory for each stream.
+  static const c10::Stream kCopying = streams.getStreamFromGlobalPool(device_);
+  const c10::Stream computing = streams.getStream(device_);
+  const c10::StreamGuard guard(kCopying);
+  for (at::Tensor* tensor : tensors) {
+    *tensor = tensor->to(device_, /*non_blocking=*/true);
+    tensor->record_stream(computing);  // Or its memory could be reused while it is still being read.
+  }
+  c10::Event copied(device_.type());
+  copied.record(kCopying);
+  copied.block(computing);
+}
+
+std::function<void()> Device::mark_queue() const {
+  if (!is_gpu()) return [] {};
+  const auto event = std::make_shared<c10::Event>(device_.type());
+  event->record(c10::impl::VirtualGuardImpl(device_.type()).getStream(device_));
+  // It polls, since a collective with a dead rank never ends.
+  return [event, check = check_while_waiting_] {
+    for (; !event->query(); std::this_thread::yield()) check();
+  };
 }
 
 std::function<at::Tensor()> Device::download(const at::Tensor& tensor) const {
   at::Tensor started = tensor.to(at::kCPU, /*non_blocking=*/true);
-  return [copy = std::move(started), wait = is_gpu() ? cuda::mark_queue() : [] {}] {
+  return [copy = std::move(started), wait = mark_queue()] {
     wait();
     return copy;
   };
 }
 
 void Device::wait() const {
-  if (is_gpu()) cuda::mark_queue()();
+  mark_queue()();
+}
+
+void Device::expect_varying_shapes() {
+  at::globalContext().setBenchmarkCuDNN(false);
 }
 
 void seed_generators(Rng rng) {

@@ -41,7 +41,7 @@ class Device {
   explicit Device(const DeviceOptions& options, const MachineShare& share = {});
 
   at::Device torch_device() const { return device_; }
-  bool is_gpu() const { return device_.is_cuda(); }
+  bool is_gpu() const { return !device_.is_cpu(); }
   /// Of weights and of the model's input.
   at::ScalarType weight_type() const { return compute_type_ == at::kDouble ? at::kDouble : at::kFloat; }
   /// Of convolutions and matrix products.
@@ -60,16 +60,23 @@ class Device {
   std::function<at::Tensor()> download(const at::Tensor& tensor) const;
   /// Until all that is queued has been done.
   void wait() const;
+  /// `check` is called again and again during those two waits, and may throw to end them.
+  void interrupt_waits_with(std::function<void()> check) { check_while_waiting_ = std::move(check); }
+  /// cuDNN would otherwise autotune, and empty the allocator's cache, for each new shape.
+  static void expect_varying_shapes();
 
  private:
   void open_gpu(const DeviceOptions& options, const MachineShare& share);
   void open_cpu(const DeviceOptions& options);
+  /// Gives a function that blocks until the work queued so far is done, but not any queued later.
+  std::function<void()> mark_queue() const;
 
   at::Device device_ = at::kCPU;
   at::ScalarType compute_type_;
   at::MemoryFormat layout_;
   int threads_;
   std::string description_;
+  std::function<void()> check_while_waiting_ = [] {};
 };
 
 /// Seeds LibTorch's generators on every device. Initial weights and dropout draw from them.

@@ -1,6 +1,7 @@
 // c10d::Reducer's constructor changes between releases of LibTorch, so only this file knows it.
 #include "engine/distributed/gradient_reducer.h"
 
+#include <torch/csrc/autograd/autograd.h>
 #include <algorithm>
 #include <torch/csrc/distributed/c10d/logger.hpp>
 #include <torch/csrc/distributed/c10d/reducer.hpp>
@@ -29,8 +30,8 @@ std::vector<std::vector<size_t>> assign_buckets(const std::vector<at::Tensor>& p
 
 }  // namespace
 
-GradientReducer::GradientReducer(const Group& group, std::vector<at::Tensor> parameters)
-    : parameters_(std::move(parameters)) {
+GradientReducer::GradientReducer(const Group& group, std::vector<at::Tensor> parameters, bool is_late)
+    : parameters_(std::move(parameters)), is_late_(is_late) {
   if (!group.is_connected()) return;
   // Unused parameters are always looked for. It costs little, and a model that skips one would otherwise
   // hang.
@@ -51,11 +52,27 @@ GradientReducer::~GradientReducer() = default;
 void GradientReducer::backward(const at::Tensor& loss, bool is_last) const {
   // A rank with nothing to learn from still has to take part.
   const at::Tensor root = loss.requires_grad() ? loss : loss + (parameters_.front().sum() * 0);
-  if (reducer_ && is_last) {
-    reducer_->prepare_for_forward();
-    reducer_->prepare_for_backward({root});
-  }
+  if (reducer_ && is_last && !is_late_) return sum_during_backward({root}, {});
   root.backward();
+  if (!reducer_ || !is_last) return;
+
+  // The reducer is driven by autograd, so it gets a second pass that adds zero to each gradient.
+  std::vector<at::Tensor> used;
+  std::vector<at::Tensor> zeros;
+  const at::Tensor zero = parameters_.front().new_zeros({});
+  for (const at::Tensor& parameter : parameters_) {
+    if (!parameter.grad().defined()) continue;
+    used.push_back(parameter.alias());
+    zeros.push_back(zero.expand_as(parameter));
+  }
+  sum_during_backward(used, zeros);
+}
+
+void GradientReducer::sum_during_backward(const std::vector<at::Tensor>& roots,
+                                          const std::vector<at::Tensor>& gradients) const {
+  reducer_->prepare_for_forward();
+  reducer_->prepare_for_backward(roots);
+  torch::autograd::backward(roots, gradients);
 }
 
 }  // namespace dtengine

@@ -173,16 +173,20 @@ Group Job::new_group(at::Device device, Scope scope) const {
   }
   const auto store = peers_->new_store(members);
   const auto timeout = milliseconds(peers_->timeout.seconds);
-  const auto backend = device.is_cuda()
+  const auto backend = !device.is_cpu()
                            ? make_nccl_backend(store, own_rank, count, timeout)
                            : make_gloo_backend(store, own_rank, count, peers_->meeting.address, timeout);
   peers_->backends.push_back(backend);
 
-  const auto type = device.is_cuda() ? c10d::ProcessGroup::NCCL : c10d::ProcessGroup::GLOO;
+  const auto type = !device.is_cpu() ? c10d::ProcessGroup::NCCL : c10d::ProcessGroup::GLOO;
   const auto processes = c10::make_intrusive<c10d::ProcessGroup>(store, own_rank, count);
   processes->setBackend(device.type(), type, backend);
   processes->setDefaultBackend(type);
   return {processes, std::bind_front(&Peers::note_failure, peers_.get())};
+}
+
+void Job::require_alive() const {
+  if (const auto cause = peers_ ? peers_->watchdog->cause(0) : std::nullopt) throw Error(*cause);
 }
 
 void Job::together(const std::string& what, const std::function<void()>& action) const {

@@ -37,6 +37,8 @@ class Job {
   enum class Scope : uint8_t { kAllRanks, kThisMachine };
   /// Every rank must call this in the same order. Collectives of different groups need not be in one order.
   Group new_group(at::Device device, Scope scope) const;
+  /// Throws if another rank has died or failed. It does not wait.
+  void require_alive() const;
 
   /// Every rank must call this. If `action` throws on any of them, it throws on all of them, and the message
   /// is shown once, with the ranks that had it.

@@ -8,8 +8,8 @@
 
 namespace dtengine {
 
-void synchronize_batch_norms(const torch::nn::Module& model, const Group& group,
-                             const std::vector<std::string>& skippable) {
+int synchronize_batch_norms(const torch::nn::Module& model, const Group& group,
+                            const std::vector<std::string>& skippable) {
   int shared = 0;
   std::vector<std::string> local;
   for (const auto& item : model.named_modules("", /*include_self=*/false)) {
@@ -25,6 +25,7 @@ void synchronize_batch_norms(const torch::nn::Module& model, const Group& group,
   }
   if (shared > 0) spdlog::info("SyncBN: {} norms take their statistics over {} ranks", shared, group.size());
   if (!local.empty()) spdlog::info("SyncBN: these stay local, as a rank may skip them: {}", join(local, 8));
+  return shared;
 }
 
 }  // namespace dtengine

@@ -12,7 +12,8 @@ namespace dtengine {
 /// Makes the model's batch norms take their statistics over all ranks of `group`, and logs what it did.
 /// Those in modules that match `skippable` stay local: a rank that skipped one would leave the others
 /// waiting.
-void synchronize_batch_norms(const torch::nn::Module& model, const Group& group,
-                             const std::vector<std::string>& skippable);
+/// Returns how many it reaches.
+int synchronize_batch_norms(const torch::nn::Module& model, const Group& group,
+                            const std::vector<std::string>& skippable);
 
 }  // namespace dtengine

@@ -56,8 +56,8 @@ StoredImage interleaved(const opj_image_t& planes, Size size) {
       for (const opj_image_comp_t& plane : std::span(planes.comps, channels)) {
         if (plane.data == nullptr || plane.w == 0 || plane.h == 0)
           throw_damaged("JPEG 2000 file", "a band is empty");
-        image.values.push_back(static_cast<float>(
-            plane.data[(y * plane.h / size.height * plane.w) + (x * plane.w / size.width)]));
+        const auto place = (y * plane.h / size.height * plane.w) + (x * plane.w / size.width);
+        image.values.push_back(static_cast<float>(plane.data[place]));
       }
     }
   }

@@ -43,6 +43,12 @@ bool are_numbers(const std::vector<std::string>& names) {
   return names == numbered_classes(std::ssize(names));
 }
 
+bool keep_their_places(const ClassPairs& pairs, const std::vector<std::string>& saved_names,
+                       const ModelCard& card) {
+  if (pairs.own.empty()) return are_numbers(saved_names) || are_numbers(card.class_names);
+  return pairs.own == pairs.saved && (saved_names.empty() || pairs.own.size() == saved_names.size());
+}
+
 }  // namespace
 
 std::vector<std::string> head_modules(const Model& model, const ClassHeads& heads, int64_t classes) {
@@ -78,10 +84,7 @@ HeadFit fit_heads(NamedTensors& weights, const std::vector<std::string>& saved_n
 
     const int64_t saved_classes = (given.size(0) / rows_per_class) - first;
     ClassPairs pairs = pair_classes(card, saved_names, saved_classes, heads);
-    const bool by_position =
-        pairs.own.empty()
-            ? are_numbers(saved_names) || are_numbers(card.class_names)
-            : pairs.own == pairs.saved && (saved_names.empty() || pairs.own.size() == saved_names.size());
+    const bool by_position = keep_their_places(pairs, saved_names, card);
     fit.is_by_position = saved_classes == classes && by_position && pairs.own.empty();
     if (saved_classes == classes && by_position) continue;
 

@@ -35,6 +35,7 @@ Experiment::Experiment(const Job& job, LoadedConfig loaded, Start given)
   const bool for_training = config().purpose == Purpose::kTraining;
   job.together("set-up", [&] {
     device_ = open_device(loaded_, job.machine_share());
+    device_->interrupt_waits_with([&job] { job.require_alive(); });
     const Start start = open_start(loaded_, std::move(given));
     data_ = open_datasets(loaded_, start);
     if (job.is_root()) check_files(loaded_, data_);
@@ -210,14 +211,16 @@ void Experiment::connect_ranks() {
   job_.together("set-up", [&] {
     exchange_ = std::make_unique<StepExchange>(ranks_, model, network_.traits.averaged_buffers);
   });
-  if (config().train.sync_bn && ranks_.is_connected()) {
-    // A group of its own: when ranks use different parameters, their gradient buckets fill at different
-    // points.
-    const auto scope =
-        config().train.sync_bn_over == "machine" ? Job::Scope::kThisMachine : Job::Scope::kAllRanks;
-    synchronize_batch_norms(model, job_.new_group(device_->torch_device(), scope),
-                            network_.traits.skippable_modules);
-  }
+  if (!config().train.sync_bn || !ranks_.is_connected()) return;
+  // When ranks use different parameters, their gradient buckets fill at different points among the norms'
+  // sums. Gloo takes that with a group for each. NCCL needs one order on all ranks, even across groups.
+  const bool is_by_machine = config().train.sync_bn_over == "machine";
+  const Group group = device_->is_gpu() && !is_by_machine
+                          ? ranks_
+                          : job_.new_group(device_->torch_device(),
+                                           is_by_machine ? Job::Scope::kThisMachine : Job::Scope::kAllRanks);
+  const int shared = synchronize_batch_norms(model, group, network_.traits.skippable_modules);
+  sums_gradients_late_ = device_->is_gpu() && shared > 0;
 }
 
 Feed Experiment::feed(const SampleSource& source) const {
@@ -231,7 +234,7 @@ Feed Experiment::feed(const SampleSource& source) const {
           .loading = {.workers = data.workers.count.value_or(usual_workers),
                       .prefetch = data.prefetch * config().train.accumulate,
                       .size_divisor = network_.traits.size_divisor,
-                      .pinned = device_->is_gpu()}};
+                      .gpu = device_->is_gpu() ? std::optional(device_->torch_device()) : std::nullopt}};
 }
 
 int64_t Experiment::eval_batch_size() const {

@@ -47,6 +47,8 @@ class Experiment {
   BatchCut batch_cut() const {
     return {.pieces = config().train.accumulate, .rank = job_.rank(), .ranks = job_.size()};
   }
+  /// Whether gradients must wait for the end of the backward pass to be summed over ranks.
+  bool sums_gradients_late() const { return sums_gradients_late_; }
   Optimizer& optimizer() const { return *optimizer_; }
   /// Of all modules but the norms that are frozen.
   void enter_training_mode() const;
@@ -84,6 +86,7 @@ class Experiment {
   std::unique_ptr<LossScaler> loss_scaler_;
   std::unique_ptr<WeightAverage> weight_average_;
   Group ranks_;
+  bool sums_gradients_late_ = false;
   std::unique_ptr<StepExchange> exchange_;
 };
 

@@ -69,6 +69,7 @@ Network build_network(LoadedConfig& loaded, const ModelCard& card, const Start& 
     spdlog::info("the weights are loaded from {}", display_path(public_address(options.start().text)));
   for (const std::string& line : assembly->log()) spdlog::info("{}", line);
   if (loaded.config.purpose != Purpose::kTraining) require_trained(loaded, assembly->network());
+  if (assembly->network().traits.size_divisor) Device::expect_varying_shapes();
   return assembly->network();
 }
 

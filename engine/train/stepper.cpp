@@ -64,7 +64,8 @@ Stepper::Stepper(const Experiment& experiment, const Timeline& timeline, int64_t
       loader_(feed_.source,
               experiment.order().requests(timeline.position(steps_done), experiment.batch_cut()),
               feed_.loading),
-      reducer_(experiment.ranks(), tensors_of(experiment.optimizer().parameters())),
+      reducer_(experiment.ranks(), tensors_of(experiment.optimizer().parameters()),
+               experiment.sums_gradients_late()),
       first_step_(steps_done),
       step_(steps_done) {}
 

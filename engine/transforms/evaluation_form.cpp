@@ -8,6 +8,7 @@ namespace {
 
 std::vector<int> sizes_in(const Value& list) {
   std::vector<int> sizes;
+  sizes.reserve(list.children.size());
   for (const Value& item : list.children) sizes.push_back(std::stoi(item.text));
   return sizes;
 }

@@ -23,7 +23,7 @@ TEST_F(HeldOut, TheSplitFollowsTheRole) {
   EXPECT_THAT(train("divided", divided()), ends_with(0, {"18 training and 6 validation images"}));
   const std::string planes(3072, 1);
   for (const char* batch : {"1", "2", "3", "4", "5"})
-    scratch.write(concat("cifar/data_batch_", batch, ".bin"), "\x01" + planes + "\x02" + planes);
+    scratch.write(concat("cifar/data_batch_", batch, ".bin"), concat("\x01", planes, "\x02", planes));
   scratch.write("cifar/test_batch.bin", "\x07" + planes);
   EXPECT_THAT(train("cifar_run", {"data.train.dataset={name: cifar, root: cifar}",
                                   "data.val.dataset={name: cifar, root: cifar}"}),

@@ -3,6 +3,7 @@
 #include <torch/torch.h>
 
 #include "dtengine/detection/boxes.h"
+#include "dtengine/detection/padded.h"
 #include "dtengine/detection/roi_align.h"
 #include "tests/support/cli_fixture.h"
 #include "tests/support/helpers.h"
@@ -33,6 +34,39 @@ TEST(DetectionKernels, NmsAgreesWithAPlainGreedyLoop) {
     EXPECT_EQ(numbers_in(nms(boxes.to(device), scores.to(device), groups.to(device), 0.4)), kept);
     kept.resize(std::min<size_t>(kept.size(), 7));
     EXPECT_EQ(numbers_in(nms(boxes.to(device), scores.to(device), groups.to(device), 0.4, 7)), kept);
+  }
+}
+
+TEST(DetectionKernels, NmsOfRowsAgreesWithNmsOfEach) {
+  torch::manual_seed(0);
+  const at::Tensor boxes = random_boxes(3L * 130, 50).view({3, 130, 4});
+  const at::Tensor is_kept = nms_mask(boxes.to(at::Device(test_device())), 0.4).cpu();
+  for (int64_t row = 0; row < 3; ++row)
+    EXPECT_EQ(numbers_in(is_kept[row].nonzero().flatten()),
+              numbers_in(nms(boxes[row], -at::arange(130), {}, 0.4)));
+}
+
+TEST(DetectionKernels, CropsOfPaddedMasksAreRoiAlignOnEachImagesOwn) {
+  torch::manual_seed(0);
+  const at::Device device(test_device());
+  std::vector<Instances> instances;
+  for (const auto& [count, side] : {std::pair(2, 20), {0, 9}, {3, 31}}) {
+    instances.push_back({.boxes = random_boxes(count, side).to(device),
+                         .labels = at::arange(count, device),
+                         .masks = at::randint(2, {count, side, side + 4}, at::kByte).to(device)});
+  }
+  const PaddedInstances padded(instances, at::kFloat);
+  EXPECT_THAT(numbers_in(padded.is_real.flatten().to(at::kCPU, at::kLong)),
+              ElementsAre(1, 1, 0, 0, 0, 0, 1, 1, 1));
+  const at::Tensor regions = random_boxes(9, 30).to(device);
+  const at::Tensor crops = padded.crop_masks(regions, at::arange(9, device), 5).view({3, 3, 5, 5});
+  EXPECT_EQ(crops[1].sum().item<double>(), 0);
+  for (const int64_t image : {0, 2}) {
+    const Instances& own = instances[image];
+    const at::Tensor expected =
+        roi_align(own.masks.unsqueeze(1), regions.narrow(0, 3 * image, own.labels.numel()), own.labels,
+                  {.size = 5, .samples = 0});
+    EXPECT_LT(relative_error(crops[image].narrow(0, 0, own.labels.numel()), expected.squeeze(1)), 1e-6);
   }
 }
 

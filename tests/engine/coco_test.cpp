@@ -130,7 +130,7 @@ TEST_F(Coco, WhatIsFlaggedOrOfZeroSizeIsScoredButNotTrainedOn) {
   for (const std::string& patch :
        {add("/annotations/0/ignore", "1"),
         drop("/annotations/0/segmentation") + "," + set("/annotations/0/bbox/2", "0")}) {
-    const auto source = coco(second + second + patch);
+    const auto source = coco(concat(second, second, patch));
     const LoadedSample sample = source->load(0, Rng(0));
     EXPECT_EQ(sample.original.objects.size(), 4) << patch;
     EXPECT_EQ(std::ranges::count(sample.annotations.objects, Object::Role::kOrdinary, &Object::role), 2)

@@ -1,7 +1,9 @@
 #include <torch/torch.h>
 
+#include "detection/shared_arithmetic.h"
 #include "dtengine/detection/boxes.h"
 #include "dtengine/detection/masks.h"
+#include "dtengine/detection/roi_align.h"
 #include "tests/support/helpers.h"
 
 namespace dtengine::test {
@@ -70,6 +72,30 @@ TEST(Masks, PolygonsGetThePixelsAndTheTextThatPycocotoolsGives) {
   const std::vector<std::vector<double>> polygons = {{-2.3, 1.2, 17.6, 4.4, 9.1, 14.9, 6.5, 6.0},
                                                      {12.0, 8.0, 22.5, 9.5, 15.2, 13.7}};
   EXPECT_EQ(Mask::from_polygons({14, 20}, polygons).text(), "21=001O001O010O3M3M2NO1O2N1001OKL22MO27O100OH");
+}
+
+TEST(Detection, TheGpusOrderedRoiAlignBackwardEqualsTheCpus) {
+  torch::manual_seed(0);
+  for (const int64_t samples : {0, 2}) {
+    const at::Tensor features = at::zeros({2, 3, 9, 11}, at::kDouble).requires_grad_();
+    const at::Tensor corners = (at::rand({20, 2}, at::kDouble) * 24) - 4;
+    const at::Tensor boxes = at::cat({corners, corners + (at::rand({20, 2}) * 16)}, 1);
+    const at::Tensor images = at::randint(-1, 2, {20}, at::kLong);
+    const at::Tensor direction = at::randn({20, 4, 4, 3}, at::kDouble);
+    roi_align(features, boxes, images, {.size = 4, .scale = 0.5, .samples = samples})
+        .backward(direction.permute({0, 3, 1, 2}));
+
+    const at::Tensor gathered = at::zeros({2, 9, 11, 3}, at::kDouble);
+    const detection::RoiTensors<double> tensors{
+        .geometry = {.height = 9, .width = 11, .channels = 3, .size = 4, .samples = samples, .scale = 0.5},
+        .map = gathered.data_ptr<double>(),
+        .cells = direction.data_ptr<double>(),
+        .boxes = boxes.data_ptr<double>(),
+        .images = images.data_ptr<int64_t>(),
+        .count = 20};
+    for (int index = 0; index < 2 * 9 * 3; ++index) tensors.gather_gradient(index / 3, index % 3);
+    EXPECT_LT(relative_error(gathered.permute({0, 3, 1, 2}), features.grad()), 1e-12);
+  }
 }
 
 }  // namespace

@@ -37,7 +37,7 @@ Cli::Cli() {
 }
 
 Outcome Cli::dtengine(const Arguments& arguments, const Environment& environment) const {
-  return Process(scratch.path(), arguments, environment).wait();
+  return Process(scratch.path(), arguments, environment, {}, program).wait();
 }
 
 Arguments Cli::run_command(const std::string& name, const Arguments& more) {

@@ -32,6 +32,7 @@ class Cli : public testing::Test {
   void expect_same_run(const std::string& name, const std::string& reference) const;
 
   Scratch scratch;
+  fs::path program = program_path();
 };
 
 inline Arguments operator+(Arguments first, const Arguments& second) {

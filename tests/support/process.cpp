@@ -19,7 +19,7 @@ std::ostream& operator<<(std::ostream& stream, const Outcome& outcome) {
 }
 
 Process::Process(const fs::path& folder, const Arguments& arguments, const Environment& environment,
-                 const fs::path& terminal) {
+                 const fs::path& terminal, const fs::path& program) {
   // Little is inherited, which also shows that the program needs no environment to be activated.
   Environment all = environment;
   for (const char* name :
@@ -34,7 +34,7 @@ Process::Process(const fs::path& folder, const Arguments& arguments, const Envir
 
   std::vector<std::string> words = {"/usr/bin/env", "-C", folder};
   words.insert(words.end(), settings.begin(), settings.end());
-  words.push_back(program_path());
+  words.push_back(program);
   words.insert(words.end(), arguments.begin(), arguments.end());
 
   const fs::path out = captured_.write("out", "");

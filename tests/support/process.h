@@ -28,7 +28,7 @@ class Process {
  public:
   /// Standard output goes to `terminal` if that is given.
   Process(const fs::path& folder, const Arguments& arguments, const Environment& environment = {},
-          const fs::path& terminal = {});
+          const fs::path& terminal = {}, const fs::path& program = program_path());
   ~Process();
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;

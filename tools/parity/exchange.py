@@ -49,7 +49,11 @@ def trainers_checkpoints(state: Tensors) -> dict[str, object]:
             "model_ema": prefixed(state, "module.") | {"n_averaged": torch.tensor(3)},
             "optimizer": optimizer,
         },
-        "MMEngine's, with EMA": {"meta": {}, "state_dict": in_mm, "ema_state_dict": prefixed(other, "module.")},
+        "MMEngine's, with EMA": {
+            "meta": {},
+            "state_dict": in_mm,
+            "ema_state_dict": prefixed(other, "module."),
+        },
         "MMCV's, with EMA": {
             "meta": {},
             "state_dict": in_mm
@@ -57,7 +61,10 @@ def trainers_checkpoints(state: Tensors) -> dict[str, object]:
         },
         "dropout before the head": body | prefixed(head, "fc.1."),
         "a Sequential of children": prefixed(numbered, "features.") | prefixed(head, "classifier."),
-        "a body within two wrappers": {"model": prefixed(body, "0.model.") | prefixed(head, "1.2."), "opt": optimizer},
+        "a body within two wrappers": {
+            "model": prefixed(body, "0.model.") | prefixed(head, "1.2."),
+            "opt": optimizer,
+        },
         "with a profiler's counts": state | {"total_ops": torch.zeros(1), "layer1.total_ops": torch.zeros(1)},
     }
 

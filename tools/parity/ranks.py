@@ -84,6 +84,8 @@ def check_ranks(folder: Path) -> Iterator[Finding]:
 
     torch.multiprocessing.spawn(train_ddp, (folder, images, labels), nprocs=2)  # type: ignore[attr-defined]
     error = worst_error(
-        run(folder, "distributed.processes=2", "train.sync_bn=false", *exact), load_file(folder / "ddp.safetensors"), ""
+        run(folder, "distributed.processes=2", "train.sync_bn=false", *exact),
+        load_file(folder / "ddp.safetensors"),
+        "",
     )
     yield Finding(f"2 ranks against DDP: worst loss, weight or buffer after {STEPS} steps", error, 1e-8)

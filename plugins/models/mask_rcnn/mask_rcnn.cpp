@@ -71,9 +71,9 @@ class MaskRcnn : public dtengine::Model {
   dtengine::TrainOutput losses(const dtengine::Batch& batch) override {
     const std::vector<at::Tensor> maps = pyramid_->forward(batch.images.pixels);
     NamedTensors losses;
-    const std::vector<at::Tensor> proposals =
-        proposals_->forward(maps, batch.images, &batch.instances, losses);
-    heads_->add_losses(source_of(maps), proposals, batch.instances, losses);
+    const dtengine::PaddedInstances truth(batch.instances, batch.images.pixels.scalar_type());
+    const Proposals proposals = proposals_->forward(maps, batch.images, &truth, losses);
+    heads_->add_losses(source_of(maps), proposals, truth, losses);
     return {.losses = losses};
   }
 

@@ -41,10 +41,8 @@ ProposalNetwork::ProposalNetwork(ProposalOptions options, int64_t width) : optio
   offsets_ = layer("head.bbox_pred", 4 * shapes, 1);
 }
 
-std::vector<at::Tensor> ProposalNetwork::forward(const std::vector<at::Tensor>& maps,
-                                                 const dtengine::Images& images,
-                                                 const std::vector<dtengine::Instances>* truths,
-                                                 dtengine::NamedTensors& losses) {
+Proposals ProposalNetwork::forward(const std::vector<at::Tensor>& maps, const dtengine::Images& images,
+                                   const dtengine::PaddedInstances* truth, dtengine::NamedTensors& losses) {
   Outputs outputs;
   std::vector<at::Tensor> anchors;
   std::vector<at::Tensor> logits;
@@ -59,14 +57,10 @@ std::vector<at::Tensor> ProposalNetwork::forward(const std::vector<at::Tensor>& 
   outputs.anchors = at::cat(anchors);
   outputs.logits = dtengine::at_least_float(at::cat(logits, 1));
   outputs.offsets = dtengine::at_least_float(at::cat(offsets, 1));
-  if (truths != nullptr) add_losses(outputs, *truths, losses);
+  if (truth != nullptr) add_losses(outputs, *truth, losses);
 
   const at::NoGradGuard no_grad;
-  std::vector<at::Tensor> proposals;
-  proposals.reserve(images.sizes.size());
-  for (const dtengine::Size size : images.sizes)
-    proposals.push_back(propose(outputs, std::ssize(proposals), size));
-  return proposals;
+  return propose(outputs, images.sizes);
 }
 
 at::Tensor ProposalNetwork::anchors_of(size_t level, const at::Tensor& map, const at::Tensor& pixels) const {
@@ -75,7 +69,7 @@ at::Tensor ProposalNetwork::anchors_of(size_t level, const at::Tensor& map, cons
   const at::Tensor halves = (at::stack({root.reciprocal(), root}, 1) *
                              std::ldexp(options_.anchor_size / 2, static_cast<int>(level)))
                                 .round()
-                                .to(type);
+                                .to(type, /*non_blocking=*/true);
   const auto positions = [&](int axis) {
     return at::arange(map.size(axis), type) * (pixels.size(axis) / map.size(axis));
   };
@@ -83,52 +77,46 @@ at::Tensor ProposalNetwork::anchors_of(size_t level, const at::Tensor& map, cons
   return at::cat({centres - halves, centres + halves}, 2).view({-1, 4});
 }
 
-at::Tensor ProposalNetwork::propose(const Outputs& outputs, int64_t image, dtengine::Size size) const {
+Proposals ProposalNetwork::propose(const Outputs& outputs, const std::vector<dtengine::Size>& sizes) const {
   const int64_t most = is_training() ? options_.train_proposals : options_.test_proposals;
-  std::vector<at::Tensor> chosen;
-  std::vector<at::Tensor> levels;
+  std::vector<int64_t> corners;
+  for (const auto [height, width] : sizes) corners.insert(corners.end(), {width, height, width, height});
+  const at::Tensor limits =
+      at::tensor(corners).to(outputs.anchors.options(), /*non_blocking=*/true).view({-1, 1, 4});
+
+  std::vector<at::Tensor> boxes;
+  std::vector<at::Tensor> scores;
   int64_t start = 0;
   for (const int64_t count : outputs.anchors_by_level) {
-    chosen.push_back(std::get<1>(outputs.logits[image].narrow(0, start, count).topk(std::min(most, count))) +
-                     start);
-    levels.push_back(at::full_like(chosen.back(), std::ssize(levels)));
+    const auto [best, places] = outputs.logits.narrow(1, start, count).topk(std::min(most, count), 1);
+    const at::Tensor rows = places + start;
+    const at::Tensor clipped = at::minimum(
+        kCoder.decode(take_boxes(outputs.offsets, rows), outputs.anchors.index({rows})).clamp_min(0), limits);
+    const at::Tensor is_sound = dtengine::has_sides_of(clipped, 1e-3);
+    boxes.push_back(at::where(is_sound.unsqueeze(2), clipped, 0));  // A box of no size suppresses none.
+    scores.push_back(
+        at::where(is_sound & dtengine::nms_mask(boxes.back(), options_.nms_overlap), best, -INFINITY));
     start += count;
   }
-  const at::Tensor rows = at::cat(chosen);
-  const at::Tensor all = dtengine::clip_boxes(
-      kCoder.decode(outputs.offsets[image].index_select(0, rows), outputs.anchors.index_select(0, rows)),
-      size);
-  const at::Tensor sound = dtengine::has_sides_of(all, 1e-3).nonzero().flatten();
-  const at::Tensor boxes = all.index_select(0, sound);
-  const at::Tensor scores = outputs.logits[image].index_select(0, rows.index_select(0, sound));
-  return boxes.index_select(
-      0, dtengine::nms(boxes, scores, at::cat(levels).index_select(0, sound), options_.nms_overlap, most));
+  const auto [sorted, order] = at::cat(scores, 1).sort(/*stable=*/true, 1, /*descending=*/true);
+  return {.boxes = take_boxes(at::cat(boxes, 1), order.slice(1, 0, most)),
+          .is_real = sorted.slice(1, 0, most).ne(-INFINITY)};
 }
 
-void ProposalNetwork::add_losses(const Outputs& outputs, const std::vector<dtengine::Instances>& truths,
+void ProposalNetwork::add_losses(const Outputs& outputs, const dtengine::PaddedInstances& truth,
                                  dtengine::NamedTensors& losses) const {
-  std::vector<at::Tensor> positives;
-  std::vector<at::Tensor> negatives;
-  std::vector<at::Tensor> targets;
-  for (const dtengine::Instances& truth : truths) {
-    const at::Tensor boxes = truth.boxes.to(outputs.anchors.dtype());
-    const at::Tensor matches = kMatcher.match(dtengine::box_iou(boxes, outputs.anchors));
-    const Sampled sampled = sample_candidates(matches - BoxMatcher::kBackground, options_.samples, 0.5);
-    const int64_t start = std::ssize(targets) * outputs.anchors.size(0);
-    positives.push_back(sampled.positives + start);
-    negatives.push_back(sampled.negatives + start);
-    targets.push_back(kCoder.encode(boxes.index_select(0, matches.index_select(0, sampled.positives)),
-                                    outputs.anchors.index_select(0, sampled.positives)));
-  }
-  const at::Tensor positive = at::cat(positives);
-  const at::Tensor logits = outputs.logits.flatten().index_select(0, at::cat({positive, at::cat(negatives)}));
-  const at::Tensor is_object =
-      at::arange(logits.numel(), positive.options()).lt(positive.numel()).to(logits.dtype());
-  const int64_t count = std::max<int64_t>(logits.numel(), 1);
+  const at::Tensor matches = kMatcher.match(truth.iou(outputs.anchors));
+  const auto [anchors, is_positive, is_used] =
+      sample_candidates(matches - BoxMatcher::kBackground, options_.samples, options_.samples / 2);
+  const at::Tensor logits = outputs.logits.gather(1, anchors);
+  const at::Tensor targets = kCoder.encode(truth.boxes_of(matches.gather(1, anchors).clamp_min(0)),
+                                           outputs.anchors.index({anchors}));
+  const at::Tensor count = is_used.sum().clamp_min(1);
   losses["objectness"] =
-      at::binary_cross_entropy_with_logits(logits, is_object, {}, {}, at::Reduction::Sum) / count;
-  losses["rpn_box"] =
-      box_error(outputs.offsets.flatten(0, 1).index_select(0, positive), at::cat(targets)) / count;
+      at::binary_cross_entropy_with_logits(logits, is_positive.to(logits.dtype()), is_used.to(logits.dtype()),
+                                           {}, at::Reduction::Sum) /
+      count;
+  losses["rpn_box"] = box_error(take_boxes(outputs.offsets, anchors), targets, is_positive) / count;
 }
 
 }  // namespace rcnn

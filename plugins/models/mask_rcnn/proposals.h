@@ -1,7 +1,7 @@
 // The region proposal network (Ren et al., 2015).
 #pragma once
 
-#include "dtengine/batch.h"
+#include "dtengine/detection/padded.h"
 #include "dtengine/layers/conv_layer.h"
 
 namespace rcnn {
@@ -17,14 +17,19 @@ struct ProposalOptions {
   void declare(dtengine::Schema& schema);
 };
 
+/// Each image's boxes, best first, and then padding.
+struct Proposals {
+  at::Tensor boxes;    ///< [N, M, 4]
+  at::Tensor is_real;  ///< [N, M] bool
+};
+
 class ProposalNetwork : public torch::nn::Module {
  public:
   ProposalNetwork(ProposalOptions options, int64_t width);
 
-  /// Boxes for each image. With `truths`, it also adds its two losses to `losses`.
-  std::vector<at::Tensor> forward(const std::vector<at::Tensor>& maps, const dtengine::Images& images,
-                                  const std::vector<dtengine::Instances>* truths,
-                                  dtengine::NamedTensors& losses);
+  /// With `truth`, it also adds its two losses to `losses`.
+  Proposals forward(const std::vector<at::Tensor>& maps, const dtengine::Images& images,
+                    const dtengine::PaddedInstances* truth, dtengine::NamedTensors& losses);
 
  private:
   /// Everything runs over levels, then rows, then columns, then shapes.
@@ -36,8 +41,8 @@ class ProposalNetwork : public torch::nn::Module {
   };
 
   at::Tensor anchors_of(size_t level, const at::Tensor& map, const at::Tensor& pixels) const;
-  at::Tensor propose(const Outputs& outputs, int64_t image, dtengine::Size size) const;
-  void add_losses(const Outputs& outputs, const std::vector<dtengine::Instances>& truths,
+  Proposals propose(const Outputs& outputs, const std::vector<dtengine::Size>& sizes) const;
+  void add_losses(const Outputs& outputs, const dtengine::PaddedInstances& truth,
                   dtengine::NamedTensors& losses) const;
 
   ProposalOptions options_;

@@ -32,8 +32,7 @@ class Pyramid : public torch::nn::Module {
     std::vector<at::Tensor> maps = body_.forward(pixels);
     at::Tensor above;
     for (size_t i = maps.size(); i-- > 0;) {
-      above = laterals_[i]->forward(
-          maps[i], above.defined() ? at::upsample_nearest2d(above, maps[i].sizes().slice(2)) : above);
+      above = laterals_[i]->forward(maps[i], above.defined() ? enlarged(above, maps[i]) : above);
       maps[i] = outputs_[i]->forward(above);
     }
     maps.push_back(at::avg_pool2d(maps.back(), 1, 2));
@@ -41,6 +40,12 @@ class Pyramid : public torch::nn::Module {
   }
 
  private:
+  static at::Tensor enlarged(const at::Tensor& map, const at::Tensor& like) {
+    // It only copies values, but CUDA's autocast would widen them.
+    const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
+    return at::upsample_nearest2d(map, like.sizes().slice(2));
+  }
+
   dtengine::Backbone body_;
   std::vector<std::shared_ptr<dtengine::ConvLayer>> laterals_;
   std::vector<std::shared_ptr<dtengine::ConvLayer>> outputs_;

@@ -5,7 +5,6 @@
 #include "dtengine/detection/boxes.h"
 #include "dtengine/detection/roi_align.h"
 #include "dtengine/layers/functional.h"
-#include "sampling.h"
 
 namespace rcnn {
 namespace {
@@ -23,6 +22,28 @@ std::vector<int64_t> lengths_of(const std::vector<at::Tensor>& tensors) {
   std::ranges::transform(tensors, lengths.begin(), [](const at::Tensor& tensor) { return tensor.size(0); });
   return lengths;
 }
+
+Regions regions_of(const std::vector<at::Tensor>& boxes) {
+  return {.boxes = at::cat(boxes),
+          .images = at::repeat_interleave(at::tensor(lengths_of(boxes))).to(boxes.front().device())};
+}
+
+/// The slots of [N, S] that go through a head. On a GPU that is all, as the host would have to wait to learn
+/// which are needed.
+class Slots {
+ public:
+  explicit Slots(const at::Tensor& is_needed)
+      : rows_(is_needed.is_cpu() ? is_needed.flatten().nonzero().flatten()
+                                 : at::arange(is_needed.numel(), is_needed.options().dtype(at::kLong))),
+        images_(rows_.floor_divide(is_needed.size(1))) {}
+
+  const at::Tensor& images() const { return images_; }
+  at::Tensor of(const at::Tensor& by_slot) const { return by_slot.flatten(0, 1).index_select(0, rows_); }
+
+ private:
+  at::Tensor rows_;
+  at::Tensor images_;
+};
 
 /// From [R, classes, ...], each row's own class.
 at::Tensor of_classes(const at::Tensor& values, const at::Tensor& classes) {
@@ -43,25 +64,36 @@ void RoiOptions::declare(dtengine::Schema& schema) {
   schema.add("max_detections", max_detections, "in an image").at_least(1);
 }
 
-at::Tensor RoiSource::pool(const std::vector<at::Tensor>& boxes, int64_t size) const {
-  const at::Tensor all = at::cat(boxes);
-  const at::Tensor images = at::repeat_interleave(at::tensor(lengths_of(boxes))).to(all.device());
-  const at::Tensor levels = ((dtengine::box_areas(all).sqrt() / (7 * anchor_size)).log2() + 4 + 1e-6)
-                                .floor()
-                                .nan_to_num()
-                                .clamp(2, std::ssize(maps) + 1)
-                                .to(at::kLong) -
-                            2;
+at::Tensor RoiSource::pool(const Regions& regions, int64_t size) const {
+  const at::Tensor levels =
+      ((dtengine::box_areas(regions.boxes).sqrt() / (7 * anchor_size)).log2() + 4 + 1e-6)
+          .floor()
+          .nan_to_num()
+          .clamp(2, std::ssize(maps) + 1)
+          .to(at::kLong) -
+      2;
+
+  const auto pooled = [&](int64_t level, const at::Tensor& boxes, const at::Tensor& images) {
+    return dtengine::roi_align(maps[level], boxes, images,
+                               {.size = size, .scale = 1.0 / static_cast<double>(first_stride << level)});
+  };
+  if (!levels.is_cpu()) {
+    // Each map gives zeros for the others' boxes, so the host need not learn how many are its own.
+    at::Tensor sum;
+    for (int64_t level = 0; level < std::ssize(maps); ++level) {
+      const at::Tensor part = pooled(level, regions.boxes, at::where(levels.eq(level), regions.images, -1));
+      sum = sum.defined() ? sum + part : part;
+    }
+    return sum;
+  }
 
   // Every map is used, even for no box, so that each has a gradient on every rank.
   std::vector<at::Tensor> parts;
   std::vector<at::Tensor> rows;
   for (int64_t level = 0; level < std::ssize(maps); ++level) {
     const at::Tensor& own = rows.emplace_back(levels.eq(level).nonzero().flatten());
-    parts.push_back(
-        dtengine::roi_align(maps[level], all.index_select(0, own), images.index_select(0, own),
-                            {.size = size, .scale = 1.0 / static_cast<double>(first_stride << level)})
-            .permute({0, 2, 3, 1}));
+    parts.push_back(pooled(level, regions.boxes.index_select(0, own), regions.images.index_select(0, own))
+                        .permute({0, 2, 3, 1}));
   }
   return at::cat(parts).index_select(0, at::cat(rows).argsort()).permute({0, 3, 1, 2});
 }
@@ -91,71 +123,71 @@ RoiHeads::RoiHeads(const RoiOptions& options, int64_t width, int64_t classes) : 
                              {.in_channels = inner, .out_channels = 1 + classes, .kernel = 1, .bias = true});
 }
 
-std::pair<at::Tensor, at::Tensor> RoiHeads::judge_boxes(const RoiSource& source,
-                                                        const std::vector<at::Tensor>& boxes) {
-  at::Tensor hidden = source.pool(boxes, kBoxCells).flatten(1);
+std::pair<at::Tensor, at::Tensor> RoiHeads::judge_boxes(const RoiSource& source, const Regions& regions) {
+  at::Tensor hidden = source.pool(regions, kBoxCells).flatten(1);
   for (const auto& layer : {first_, second_})
     hidden = dtengine::fully_connected(hidden, layer->weight, layer->bias, dtengine::Activation::kRelu);
   return {dtengine::at_least_float(logits_->forward(hidden)),
           dtengine::at_least_float(offsets_->forward(hidden)).unflatten(1, {-1, 4})};
 }
 
-at::Tensor RoiHeads::mask_logits(const RoiSource& source, const std::vector<at::Tensor>& boxes,
-                                 const at::Tensor& labels) {
-  at::Tensor x = source.pool(boxes, kMaskCells);
+at::Tensor RoiHeads::mask_logits(const RoiSource& source, const Regions& regions, const at::Tensor& labels) {
+  at::Tensor x = source.pool(regions, kMaskCells);
   if (x.size(0) == 0) return x.new_zeros({0, 2 * kMaskCells, 2 * kMaskCells}) + x.sum();
   for (const auto& layer : mask_layers_) x = layer->forward(x);
   return dtengine::at_least_float(of_classes(masks_->forward(at::relu(enlarge_->forward(x))), labels + 1));
 }
 
-void RoiHeads::add_losses(const RoiSource& source, const std::vector<at::Tensor>& proposals,
-                          const std::vector<Instances>& truths, dtengine::NamedTensors& losses) {
-  std::vector<at::Tensor> boxes;  // Of each image: its positives, then its negatives.
-  std::vector<at::Tensor> classes;
-  std::vector<at::Tensor> positive_boxes;
-  std::vector<at::Tensor> box_targets;
-  std::vector<at::Tensor> mask_targets;
-  std::vector<at::Tensor> has_target;
-  for (const Instances& truth : truths) {
-    const at::Tensor true_boxes = truth.boxes.to(proposals.front().dtype());
-    const at::Tensor candidates = at::cat({proposals[boxes.size()], true_boxes});
-    const at::Tensor matches = dtengine::BoxMatcher().match(dtengine::box_iou(true_boxes, candidates));
-    const auto [positives, negatives] =
-        sample_candidates(matches - dtengine::BoxMatcher::kBackground, options_.samples, 0.25);
-    const at::Tensor objects = matches.index_select(0, positives);
+void RoiHeads::add_losses(const RoiSource& source, const Proposals& proposals,
+                          const dtengine::PaddedInstances& truth, dtengine::NamedTensors& losses) {
+  const at::Tensor candidates = at::cat({proposals.boxes, truth.boxes}, 1);
+  const at::Tensor matches = dtengine::BoxMatcher().match(truth.iou(candidates));
+  const at::Tensor labels = at::where(at::cat({proposals.is_real, truth.is_real}, 1),
+                                      matches - dtengine::BoxMatcher::kBackground, -1);
+  const int64_t most_positives = options_.samples / 4;
+  const Sampled sampled = sample_candidates(labels, options_.samples, most_positives);
+  const at::Tensor boxes = take_boxes(candidates, sampled.candidates);
+  const at::Tensor objects = matches.gather(1, sampled.candidates).clamp_min(0);
 
-    boxes.push_back(candidates.index_select(0, at::cat({positives, negatives})));
-    classes.push_back(at::cat({truth.labels.index_select(0, objects) + 1, at::zeros_like(negatives)}));
-    const at::Tensor& own = positive_boxes.emplace_back(candidates.index_select(0, positives));
-    box_targets.push_back(kHeadCoder.encode(true_boxes.index_select(0, objects), own));
-    if (!options_.masks) continue;
-    mask_targets.push_back(dtengine::roi_align(truth.masks.unsqueeze(1).to(own.dtype()), own, objects,
-                                               {.size = 2 * kMaskCells, .samples = 0})
-                               .squeeze(1));
-    has_target.push_back(truth.has_mask.defined() ? truth.has_mask.index_select(0, objects)
-                                                  : at::ones_like(objects, at::kBool));
-  }
-
-  const auto [logits, offsets] = judge_boxes(source, boxes);
-  const at::Tensor all_classes = at::cat(classes);
-  const at::Tensor positive = all_classes.nonzero().flatten();
-  const at::Tensor positive_classes = all_classes.index_select(0, positive);
-  const int64_t count = std::max<int64_t>(all_classes.numel(), 1);
-  losses["class"] = at::cross_entropy_loss(logits, all_classes, {}, at::Reduction::Sum) / count;
-  losses["box"] =
-      box_error(of_classes(offsets.index_select(0, positive), positive_classes), at::cat(box_targets)) /
-      count;
-  if (!options_.masks) return;
-  const at::Tensor masks = mask_logits(source, positive_boxes, positive_classes - 1);
-  const at::Tensor counts = at::cat(has_target).to(masks.scalar_type()).view({-1, 1, 1});
-  losses["mask"] =
-      at::binary_cross_entropy_with_logits(masks, at::cat(mask_targets), counts, {}, at::Reduction::Sum) /
-      (counts.sum() * (4 * kMaskCells * kMaskCells)).clamp_min(1);
+  const Slots slots(sampled.is_used);
+  const at::Tensor classes = slots.of(at::where(sampled.is_positive, truth.labels.gather(1, objects) + 1, 0));
+  const at::Tensor is_used = slots.of(sampled.is_used);
+  const auto [logits, offsets] = judge_boxes(source, {slots.of(boxes), slots.images()});
+  const at::Tensor count = is_used.sum().clamp_min(1);
+  losses["class"] = at::cross_entropy_loss(logits, at::where(is_used, classes, -1), {}, at::Reduction::Sum,
+                                           /*ignore_index=*/-1) /
+                    count;
+  losses["box"] = box_error(of_classes(offsets, classes),
+                            slots.of(kHeadCoder.encode(truth.boxes_of(objects), boxes)), classes.gt(0)) /
+                  count;
+  if (options_.masks)
+    losses["mask"] =
+        mask_loss(source, truth, boxes, objects, sampled.is_positive.slice(1, 0, most_positives));
 }
 
-std::vector<Instances> RoiHeads::detect(const RoiSource& source, const std::vector<at::Tensor>& proposals,
+at::Tensor RoiHeads::mask_loss(const RoiSource& source, const dtengine::PaddedInstances& truth,
+                               const at::Tensor& boxes, const at::Tensor& objects,
+                               const at::Tensor& is_positive) {
+  // Spare slots repeat the positives, so that the norms of any blocks in the head see the like of those.
+  const at::Tensor repeated = at::arange(is_positive.size(1), objects.options())
+                                  .remainder(is_positive.sum(1, /*keepdim=*/true).clamp_min(1));
+  const Slots slots(is_positive);
+  const Regions regions{slots.of(take_boxes(boxes, repeated)), slots.images()};
+  const at::Tensor own = slots.of(objects.gather(1, repeated)) + (slots.images() * truth.labels.size(1));
+  const at::Tensor logits = mask_logits(source, regions, truth.labels.flatten().index_select(0, own));
+  const at::Tensor counts = (slots.of(is_positive) & truth.has_mask.flatten().index_select(0, own))
+                                .to(logits.scalar_type())
+                                .view({-1, 1, 1});
+  return at::binary_cross_entropy_with_logits(logits, truth.crop_masks(regions.boxes, own, 2 * kMaskCells),
+                                              counts, {}, at::Reduction::Sum) /
+         (counts.sum() * (4 * kMaskCells * kMaskCells)).clamp_min(1);
+}
+
+std::vector<Instances> RoiHeads::detect(const RoiSource& source, const Proposals& padded,
                                         const std::vector<dtengine::Size>& sizes) {
-  const auto [logits, offsets] = judge_boxes(source, proposals);
+  std::vector<at::Tensor> proposals(sizes.size());
+  for (int64_t i = 0; i < std::ssize(sizes); ++i) proposals[i] = padded.boxes[i].index({padded.is_real[i]});
+  const auto [logits, offsets] = judge_boxes(source, regions_of(proposals));
   const std::vector<at::Tensor> logits_by_image = logits.split_with_sizes(lengths_of(proposals));
   const std::vector<at::Tensor> offsets_by_image = offsets.split_with_sizes(lengths_of(proposals));
   std::vector<Instances> found;
@@ -168,7 +200,7 @@ std::vector<Instances> RoiHeads::detect(const RoiSource& source, const std::vect
   }
   if (!options_.masks) return found;
   const std::vector<at::Tensor> masks =
-      mask_logits(source, boxes, at::cat(labels)).sigmoid().split_with_sizes(lengths_of(boxes));
+      mask_logits(source, regions_of(boxes), at::cat(labels)).sigmoid().split_with_sizes(lengths_of(boxes));
   for (size_t i = 0; i < found.size(); ++i) found[i].masks = masks[i];
   return found;
 }

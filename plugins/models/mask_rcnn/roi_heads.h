@@ -4,8 +4,8 @@
 #include <torch/nn/modules/conv.h>
 #include <torch/nn/modules/linear.h>
 
-#include "dtengine/batch.h"
-#include "dtengine/layers/conv_layer.h"
+#include "proposals.h"
+#include "sampling.h"
 
 namespace rcnn {
 
@@ -21,32 +21,38 @@ struct RoiOptions {
   void declare(dtengine::Schema& schema);
 };
 
+struct Regions {
+  at::Tensor boxes;   ///< [R, 4]
+  at::Tensor images;  ///< [R]
+};
+
 /// The maps that regions are pooled from.
 struct RoiSource {
   std::vector<at::Tensor> maps;
   int64_t first_stride = 4;  ///< It doubles with each map.
   double anchor_size = 32;   ///< A box of seven times this belongs to the third map.
 
-  /// [all boxes, C, size, size], each from the map that suits its area.
-  at::Tensor pool(const std::vector<at::Tensor>& boxes, int64_t size) const;
+  /// [R, C, size, size], each from the map that suits its area.
+  at::Tensor pool(const Regions& regions, int64_t size) const;
 };
 
 class RoiHeads : public torch::nn::Module {
  public:
   RoiHeads(const RoiOptions& options, int64_t width, int64_t classes);
 
-  void add_losses(const RoiSource& source, const std::vector<at::Tensor>& proposals,
-                  const std::vector<dtengine::Instances>& truths, dtengine::NamedTensors& losses);
-  std::vector<dtengine::Instances> detect(const RoiSource& source, const std::vector<at::Tensor>& proposals,
+  void add_losses(const RoiSource& source, const Proposals& proposals, const dtengine::PaddedInstances& truth,
+                  dtengine::NamedTensors& losses);
+  std::vector<dtengine::Instances> detect(const RoiSource& source, const Proposals& padded,
                                           const std::vector<dtengine::Size>& sizes);
 
  private:
   /// Logits [R, 1 + classes], with the background first, and offsets [R, 1 + classes, 4].
-  std::pair<at::Tensor, at::Tensor> judge_boxes(const RoiSource& source,
-                                                const std::vector<at::Tensor>& boxes);
+  std::pair<at::Tensor, at::Tensor> judge_boxes(const RoiSource& source, const Regions& regions);
   /// [R, M, M], for each box's own label.
-  at::Tensor mask_logits(const RoiSource& source, const std::vector<at::Tensor>& boxes,
-                         const at::Tensor& labels);
+  at::Tensor mask_logits(const RoiSource& source, const Regions& regions, const at::Tensor& labels);
+  /// `boxes`, `objects` and `is_positive` are by image and slot.
+  at::Tensor mask_loss(const RoiSource& source, const dtengine::PaddedInstances& truth,
+                       const at::Tensor& boxes, const at::Tensor& objects, const at::Tensor& is_positive);
   dtengine::Instances best_detections(const at::Tensor& logits, const at::Tensor& offsets,
                                       const at::Tensor& proposals, dtengine::Size size) const;
 

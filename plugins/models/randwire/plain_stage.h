@@ -51,7 +51,7 @@ class PlainStage : public torch::nn::Module {
       // Times zero, not left out: every rank must go back through the same norms.
       const at::Tensor weight = k == dropped ? weights[k] * 0 : weights[k];
       const at::Tensor& from = outputs[graph_.edges()[edges[k]].from];
-      sum = sum.defined() ? at::addcmul(sum, from, weight) : from * weight;
+      sum = sum.defined() ? at::addcmul(sum, from, weight.to(from.scalar_type())) : from * weight;
     }
     return sum;
   }

@@ -9,7 +9,7 @@ namespace {
 constexpr double kMomentum = 0.1;
 
 at::Tensor indices_on(const std::vector<int64_t>& indices, at::Device device) {
-  return at::tensor(indices).to(device);
+  return at::tensor(indices).to(device, /*non_blocking=*/true);
 }
 
 }  // namespace
@@ -77,7 +77,7 @@ at::Tensor RoutedStage::forward(const at::Tensor& input) {
     flow.rows.back() = everyone;
     std::vector<double> counts(flow.rows.size());
     std::ranges::transform(flow.rows, counts.begin(), [](const auto& rows) { return rows.size(); });
-    usage_.lerp_((at::tensor(counts) / samples).to(usage_.options()), kMomentum);
+    usage_.lerp_((at::tensor(counts) / samples).to(usage_.options(), /*non_blocking=*/true), kMomentum);
   }
   return gather_inputs(graph_.output(), everyone, flow) / std::ssize(graph_.edges_into(graph_.output()));
 }
@@ -172,7 +172,8 @@ void RoutedStage::pass_on(int node, const std::vector<int64_t>& rows, const at::
     }
   }
   const at::Tensor factors = survives / (survives * amounts).sum(1, /*keepdim=*/true);
-  flow.pending = flow.pending.index_copy(0, samples, pending * factors.to(pending.options()));
+  flow.pending =
+      flow.pending.index_copy(0, samples, pending * factors.to(pending.options(), /*non_blocking=*/true));
 }
 
 }  // namespace zoo

@@ -1,6 +1,7 @@
 #include "multibox.h"
 
 #include "dtengine/detection/boxes.h"
+#include "dtengine/detection/padded.h"
 
 namespace ssd {
 namespace {
@@ -17,40 +18,26 @@ struct Targets {
 
 /// A default box takes the object that it overlaps most, if by more than a half. Each object also claims its
 /// best default box, and of two that claim the same one the later wins.
-Targets targets_for(const Instances& truth, const at::Tensor& defaults) {
-  const int64_t objects = truth.boxes.size(0);
-  if (objects == 0)
-    return {.classes = truth.labels.new_zeros(defaults.size(0)), .offsets = at::zeros_like(defaults)};
-  const at::Tensor boxes = truth.boxes.to(defaults.dtype());
-  const at::Tensor overlaps = dtengine::box_iou(boxes, defaults);
-  const auto [best, nearest] = overlaps.max(0);
-  const at::Tensor claims =
-      at::full_like(nearest, -1)
-          .scatter_reduce(0, overlaps.argmax(1), at::arange(objects, nearest.options()), "amax");
+Targets targets_for(const dtengine::PaddedInstances& truth, const at::Tensor& defaults) {
+  const at::Tensor overlaps = truth.iou(defaults);
+  const auto [best, nearest] = overlaps.max(1);
+  const at::Tensor objects = at::where(truth.is_real, at::arange(overlaps.size(1), nearest.options()), -1);
+  const at::Tensor claims = at::full_like(nearest, -1).scatter_reduce(1, overlaps.argmax(2), objects, "amax");
   const at::Tensor chosen = at::where(claims.ge(0), claims, nearest);
   const at::Tensor is_positive = claims.ge(0) | best.gt(0.5);
-  return {.classes = at::where(is_positive, truth.labels.index_select(0, chosen) + 1, 0),
-          .offsets =
-              at::where(is_positive.unsqueeze(1), kCoder.encode(boxes.index_select(0, chosen), defaults), 0)};
+  return {.classes = at::where(is_positive, truth.labels.gather(1, chosen) + 1, 0),
+          .offsets = at::where(is_positive.unsqueeze(2), kCoder.encode(truth.boxes_of(chosen), defaults), 0)};
 }
 
 }  // namespace
 
 dtengine::NamedTensors multibox_losses(const Outputs& outputs, const at::Tensor& defaults,
                                        const std::vector<Instances>& truths, int64_t empty_negatives) {
-  std::vector<at::Tensor> all_classes;
-  std::vector<at::Tensor> all_offsets;
-  for (const Instances& truth : truths) {
-    const Targets targets = targets_for(truth, defaults);
-    all_classes.push_back(targets.classes);
-    all_offsets.push_back(targets.offsets);
-  }
-  const at::Tensor classes = at::stack(all_classes);
+  const auto [classes, offsets] = targets_for({truths, defaults.scalar_type()}, defaults);
   const at::Tensor is_positive = classes.gt(0);
   const at::Tensor positives = is_positive.sum(1, /*keepdim=*/true);
 
-  const at::Tensor box_errors =
-      at::smooth_l1_loss(outputs.offsets, at::stack(all_offsets), at::Reduction::None).sum(2);
+  const at::Tensor box_errors = at::smooth_l1_loss(outputs.offsets, offsets, at::Reduction::None).sum(2);
   const at::Tensor class_errors = -outputs.logits.log_softmax(2).gather(2, classes.unsqueeze(2)).squeeze(2);
   const at::Tensor hardest_first =
       class_errors.detach().masked_fill(is_positive, -1).argsort(/*stable=*/true, 1, /*descending=*/true);

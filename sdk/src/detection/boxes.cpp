@@ -24,7 +24,7 @@ at::Tensor centres(const at::Tensor& boxes) {
 }
 
 at::Tensor constants(at::ArrayRef<double> numbers, const at::Tensor& like) {
-  return at::tensor(numbers).to(like.options().requires_grad(false));
+  return at::tensor(numbers).to(like.scalar_type()).to(like.device(), /*non_blocking=*/true);
 }
 
 }  // namespace
@@ -40,14 +40,14 @@ at::Tensor box_areas(const at::Tensor& boxes) {
 
 at::Tensor box_iou(const at::Tensor& a, const at::Tensor& b) {
   // Side by side, not as pairs: ATen is slow where the innermost dimension is two.
-  const at::Tensor first = at_least_float(a).t().contiguous().unsqueeze(2);
-  const at::Tensor second = at_least_float(b).t().contiguous().unsqueeze(1);
+  const at::Tensor first = at_least_float(a).movedim(-1, 0).contiguous().unsqueeze(-1);
+  const at::Tensor second = at_least_float(b).movedim(-1, 0).contiguous().unsqueeze(-2);
   const auto shared_side = [&](int axis) {
     return (at::minimum(first[2 + axis], second[2 + axis]) - at::maximum(first[axis], second[axis]))
         .clamp_min(0);
   };
   const at::Tensor shared = shared_side(0) * shared_side(1);
-  return shared / (box_areas(a).unsqueeze(1) + box_areas(b) - shared).clamp_min(1e-30);
+  return shared / (box_areas(a).unsqueeze(-1) + box_areas(b).unsqueeze(-2) - shared).clamp_min(1e-30);
 }
 
 at::Tensor clip_boxes(const at::Tensor& boxes, Size image) {
@@ -79,13 +79,12 @@ at::Tensor BoxCoder::decode(const at::Tensor& offsets, const at::Tensor& referen
 }
 
 at::Tensor BoxMatcher::match(const at::Tensor& overlaps) const {
-  if (overlaps.size(0) == 0 || overlaps.size(1) == 0)
-    return at::full({overlaps.size(1)}, kBackground, overlaps.options().dtype(at::kLong));
-  const auto [best, nearest] = overlaps.max(0);
-  const at::Tensor matches =
+  if (overlaps.numel() == 0) return at::full_like(overlaps.sum(-2), kBackground, at::kLong);
+  const auto [best, nearest] = overlaps.max(-2);
+  at::Tensor matches =
       nearest.masked_fill(best.lt(positive), kIgnored).masked_fill(best.lt(negative), kBackground);
-  return keeps_best ? at::where(overlaps.eq(overlaps.amax(1, /*keepdim=*/true)).any(0), nearest, matches)
-                    : matches;
+  if (!keeps_best) return matches;
+  return at::where(overlaps.eq(overlaps.amax(-1, /*keepdim=*/true).clamp_min(0)).any(-2), nearest, matches);
 }
 
 }  // namespace dtengine

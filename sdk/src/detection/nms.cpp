@@ -6,6 +6,7 @@
 
 #include "detection/gpu_kernels.h"
 #include "detection/gpu_stream.h"
+#include "detection/operators.h"
 #include "dtengine/detection/boxes.h"
 
 namespace dtengine {
@@ -38,25 +39,49 @@ void suppress_on_cpu(const T* boxes, const int64_t* groups, int64_t count, doubl
   });
 }
 
-template <class T>
-void suppress_on_gpu(const at::Tensor& boxes, const at::Tensor& groups, double threshold, bool* is_kept) {
-  const int64_t count = boxes.size(0);
-  at::Tensor bits = at::empty({count, at::divup(count, kBoxesInWord)}, groups.options());
-  detection::on_gpu_of(boxes, [&](auto stream) {
-    detection::find_overlaps_on_gpu(boxes.const_data_ptr<T>(), groups.const_data_ptr<int64_t>(), count,
-                                    threshold, static_cast<uint64_t*>(bits.data_ptr()), stream);
+/// [R, M] from `boxes` [R, M, 4], whose rows share `groups` [M]. Past `most` of a group, it need keep no
+/// more.
+at::Tensor suppress_kernel(const at::Tensor& boxes, const at::Tensor& groups, double threshold,
+                           int64_t most) {
+  const int64_t rows = boxes.size(0);
+  const int64_t count = boxes.size(1);
+  at::Tensor is_kept = at::zeros({rows, count}, boxes.options().dtype(at::kBool));
+  AT_DISPATCH_FLOATING_TYPES(boxes.scalar_type(), "nms", [&] {
+    const auto* corners = boxes.const_data_ptr<scalar_t>();
+    if (boxes.is_cpu()) {
+      return at::parallel_for(0, rows, 1, [&](int64_t first, int64_t last) {
+        for (int64_t row = first; row < last; ++row)
+          suppress_on_cpu(corners + (4 * row * count), groups.const_data_ptr<int64_t>(), count, threshold,
+                          most, is_kept.data_ptr<bool>() + (row * count));
+      });
+    }
+    const at::Tensor bits = at::empty({rows, count, at::divup(count, kBoxesInWord)}, groups.options());
+    detection::on_gpu_of(boxes, [&](auto stream) {
+      detection::suppress_on_gpu(corners, groups.const_data_ptr<int64_t>(), rows, count, threshold,
+                                 static_cast<uint64_t*>(bits.data_ptr()), is_kept.data_ptr<bool>(), stream);
+    });
   });
-  bits = bits.cpu();
-  std::vector<uint64_t> removed(bits.size(1));
-  const auto* row = static_cast<const uint64_t*>(bits.const_data_ptr());
-  for (int64_t i = 0; i < count; ++i, row += removed.size()) {
-    is_kept[i] = ((removed[i / kBoxesInWord] >> (i % kBoxesInWord)) & 1U) == 0;
-    for (size_t word = i / kBoxesInWord; is_kept[i] && word < removed.size(); ++word)
-      removed[word] |= row[word];
-  }
+  return is_kept;
+}
+
+at::Tensor suppress(const at::Tensor& boxes, const at::Tensor& groups, double threshold, int64_t most) {
+  static const auto kOperator = detection::find_operator<decltype(suppress_kernel)>("dtengine::suppress");
+  return kOperator.call(at_least_float(boxes.detach()).contiguous(), groups.to(at::kLong).contiguous(),
+                        threshold, most);
 }
 
 }  // namespace
+
+TORCH_LIBRARY_FRAGMENT(dtengine, library) {
+  detection::define_operator(library, "suppress", &suppress_kernel);
+}
+
+at::Tensor nms_mask(const at::Tensor& sorted_boxes, double threshold) {
+  TORCH_CHECK(sorted_boxes.dim() == 3 && sorted_boxes.size(2) == 4, "nms_mask needs boxes of [R, M, 4], not ",
+              sorted_boxes.sizes());
+  return suppress(sorted_boxes, at::zeros(sorted_boxes.size(1), sorted_boxes.options().dtype(at::kLong)),
+                  threshold, INT64_MAX);
+}
 
 at::Tensor nms(const at::Tensor& boxes, const at::Tensor& scores, const at::Tensor& groups, double threshold,
                int64_t most) {
@@ -66,19 +91,9 @@ at::Tensor nms(const at::Tensor& boxes, const at::Tensor& scores, const at::Tens
   const auto [sorted_groups, places] =
       (groups.defined() ? groups.index_select(0, by_score) : at::zeros_like(by_score))
           .sort(/*stable=*/true, 0, /*descending=*/false);
-  const at::Tensor sorted =
-      at_least_float(boxes.detach()).index_select(0, by_score.index_select(0, places)).contiguous();
-  const at::Tensor group_of = sorted_groups.to(at::kLong).contiguous();
-
-  const at::Tensor is_kept = at::zeros(boxes.size(0), at::kBool);
-  AT_DISPATCH_FLOATING_TYPES(sorted.scalar_type(), "nms", [&] {
-    if (!sorted.is_cpu())
-      return suppress_on_gpu<scalar_t>(sorted, group_of, threshold, is_kept.data_ptr<bool>());
-    suppress_on_cpu(sorted.const_data_ptr<scalar_t>(), group_of.const_data_ptr<int64_t>(), sorted.size(0),
-                    threshold, most, is_kept.data_ptr<bool>());
-  });
-  return by_score.index_select(
-      0, std::get<0>(places.masked_select(is_kept.to(places.device())).sort()).slice(0, 0, most));
+  const at::Tensor sorted = boxes.detach().index_select(0, by_score.index_select(0, places));
+  const at::Tensor is_kept = suppress(sorted.unsqueeze(0), sorted_groups, threshold, most)[0];
+  return by_score.index_select(0, std::get<0>(places.masked_select(is_kept).sort()).slice(0, 0, most));
 }
 
 }  // namespace dtengine

@@ -7,6 +7,7 @@
 
 #include "detection/gpu_kernels.h"
 #include "detection/gpu_stream.h"
+#include "detection/operators.h"
 #include "dtengine/detection/boxes.h"
 #include "layers/tensor_traits.h"
 
@@ -40,7 +41,8 @@ template <class T>
 void backward_pass(const RoiTensors<T>& tensors, const at::Tensor& map) {
   if (!map.is_cpu()) {
     return detection::on_gpu_of(map, [&](auto stream) {
-      detection::roi_align_backward_on_gpu(tensors, at::globalContext().deterministicAlgorithms(), stream);
+      detection::roi_align_backward_on_gpu(tensors, map.size(0),
+                                           at::globalContext().deterministicAlgorithms(), stream);
     });
   }
   constexpr int64_t kChannelsInTask = 16;  // A cache line.
@@ -78,36 +80,54 @@ at::Tensor zeros_with_channels_last(at::IntArrayRef shape, const at::Tensor& lik
   return at::empty(shape, like.options().requires_grad(false), at::MemoryFormat::ChannelsLast).zero_();
 }
 
+at::Tensor roi_align_kernel(const at::Tensor& features, const at::Tensor& boxes, const at::Tensor& images,
+                            int64_t size, double scale, int64_t samples, bool aligned) {
+  at::Tensor output = zeros_with_channels_last({boxes.size(0), features.size(1), size, size}, features);
+  run(/*is_forward=*/true, channels_last(features), output, boxes, images, {size, scale, samples, aligned});
+  return output;
+}
+
+at::Tensor roi_align_backward_kernel(const at::Tensor& cells, const at::Tensor& boxes,
+                                     const at::Tensor& images, at::IntArrayRef shape, double scale,
+                                     int64_t samples, bool aligned) {
+  at::Tensor gradient = zeros_with_channels_last(shape, cells);
+  run(/*is_forward=*/false, gradient, channels_last(cells), boxes, images,
+      {cells.size(2), scale, samples, aligned});
+  return gradient;
+}
+
 struct RoiAlign : torch::autograd::Function<RoiAlign> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& features, const at::Tensor& boxes,
                             const at::Tensor& images, const RoiAlignSettings& settings) {
-    at::Tensor output =
-        zeros_with_channels_last({boxes.size(0), features.size(1), settings.size, settings.size}, features);
-    run(/*is_forward=*/true, channels_last(features), output, boxes, images, settings);
+    static const auto kOperator = detection::find_operator<decltype(roi_align_kernel)>("dtengine::roi_align");
     context->save_for_backward({boxes, images});
     auto& saved = context->saved_data;
     saved["shape"] = features.sizes();
     saved["scale"] = settings.scale;
     saved["samples"] = settings.samples;
     saved["aligned"] = settings.aligned;
-    return output;
+    return kOperator.call(features, boxes, images, settings.size, settings.scale, settings.samples,
+                          settings.aligned);
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& output_gradients) {
     auto& saved = context->saved_data;
     const variable_list tensors = context->get_saved_variables();
-    const at::Tensor cells = channels_last(output_gradients[0]);
-    const at::Tensor gradient = zeros_with_channels_last(saved["shape"].toIntVector(), cells);
-    run(/*is_forward=*/false, gradient, cells, tensors[0], tensors[1],
-        {.size = cells.size(2),
-         .scale = saved["scale"].toDouble(),
-         .samples = saved["samples"].toInt(),
-         .aligned = saved["aligned"].toBool()});
+    static const auto kOperator =
+        detection::find_operator<decltype(roi_align_backward_kernel)>("dtengine::roi_align_backward");
+    const at::Tensor gradient =
+        kOperator.call(output_gradients[0], tensors[0], tensors[1], saved["shape"].toIntVector(),
+                       saved["scale"].toDouble(), saved["samples"].toInt(), saved["aligned"].toBool());
     return {gradient, {}, {}, {}};
   }
 };
 
 }  // namespace
+
+TORCH_LIBRARY_FRAGMENT(dtengine, library) {
+  detection::define_operator(library, "roi_align", &roi_align_kernel);
+  detection::define_operator(library, "roi_align_backward", &roi_align_backward_kernel);
+}
 
 at::Tensor roi_align(const at::Tensor& features, const at::Tensor& boxes, const at::Tensor& images,
                      const RoiAlignSettings& settings) {
@@ -116,7 +136,7 @@ at::Tensor roi_align(const at::Tensor& features, const at::Tensor& boxes, const 
               "roi_align needs features of [N, C, H, W], boxes of [K, 4] and K images, not ",
               features.sizes(), ", ", boxes.sizes(), " and ", images.numel());
   // On a GPU this would make the host wait.
-  TORCH_CHECK(!images.is_cpu() || (images.ge(0) & images.lt(features.size(0))).all().item<bool>(),
+  TORCH_CHECK(!images.is_cpu() || (images.ge(-1) & images.lt(features.size(0))).all().item<bool>(),
               "roi_align was given a box in none of the ", features.size(0), " images");
   const at::Tensor wide = at_least_float(features);
   RECORD_USER_SCOPE("roi_align");

@@ -136,10 +136,69 @@ struct RoiTensors {
   template <class Visit>
   DTENGINE_HOST_DEVICE void for_terms_of(int64_t index, const Visit& visit) const {
     const int64_t box = index / cells_per_box();
+    if (images[box] < 0) return;
     T* image = map + (images[box] * geometry.height * geometry.width * geometry.channels);
     T* cell = cells + (index * geometry.channels);
     for_each_term(boxes + (4 * box), index % cells_per_box(), geometry,
                   [&](int64_t pixel, T weight) { visit(image + (pixel * geometry.channels), cell, weight); });
+  }
+
+  /// The backward pass for one channel of one of the N x H rows of the map. It writes nowhere else, so on a
+  /// GPU its sums have a fixed order.
+  DTENGINE_HOST_DEVICE void gather_gradient(int64_t row, int64_t channel) const {
+    const int64_t own_y = row % geometry.height;
+    for (int64_t box = 0; box < count; ++box) {
+      if (images[box] != row / geometry.height) continue;
+      const RoiAxis<T> down(boxes[(4 * box) + 1], boxes[(4 * box) + 3], geometry.height, geometry);
+      for (int64_t i = 0; i < geometry.size * down.samples(); ++i) {
+        const auto y = down.sample(i / down.samples(), i % down.samples());
+        const T share = (y.low == own_y ? 1 - y.share : 0) + (y.high == own_y ? y.share : 0);
+        if (y.is_inside && share > 0)
+          spread_across(box, i / down.samples(), share / static_cast<T>(down.samples()), row, channel);
+      }
+    }
+  }
+
+  DTENGINE_HOST_DEVICE void spread_across(int64_t box, int64_t cell_row, T weight, int64_t row,
+                                          int64_t channel) const {
+    const RoiAxis<T> across(boxes[4 * box], boxes[(4 * box) + 2], geometry.width, geometry);
+    const T* from =
+        cells + (((box * geometry.size) + cell_row) * geometry.size * geometry.channels) + channel;
+    T* to = map + (row * geometry.width * geometry.channels) + channel;
+    for (int64_t j = 0; j < geometry.size * across.samples(); ++j) {
+      const int64_t column = j / across.samples();
+      const auto x = across.sample(column, j % across.samples());
+      if (!x.is_inside) continue;
+      const T term = weight * from[column * geometry.channels] / static_cast<T>(across.samples());
+      to[x.low * geometry.channels] += term * (1 - x.share);
+      to[x.high * geometry.channels] += term * x.share;
+    }
+  }
+};
+
+/// RoIAlign on masks of different sizes, which lie one after the other.
+template <class T>
+struct MaskCrops {
+  const uint8_t* pixels;
+  const int64_t* places;  ///< [R, 3]: where each box's mask starts, its height and its width.
+  const T* boxes;
+  T* cells;  ///< [R, size, size]
+  int64_t size;
+
+  DTENGINE_HOST_DEVICE void compute(int64_t index) const {
+    const int64_t box = index / (size * size);
+    const int64_t* place = places + (3 * box);
+    RoiGeometry geometry;
+    geometry.height = place[1];
+    geometry.width = place[2];
+    geometry.size = size;
+    T sum = 0;
+    if (geometry.height > 0) {
+      for_each_term(boxes + (4 * box), index % (size * size), geometry, [&](int64_t pixel, T weight) {
+        sum += weight * static_cast<T>(pixels[place[0] + pixel]);
+      });
+    }
+    cells[index] = sum;
   }
 };
 

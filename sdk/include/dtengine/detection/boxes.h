@@ -14,7 +14,7 @@ namespace dtengine {
 at::Tensor at_least_float(const at::Tensor& tensor);
 
 at::Tensor box_areas(const at::Tensor& boxes);
-/// [A, B]: intersection over union.
+/// IoU: [..., A, B] from [..., A, 4] and [..., B, 4].
 at::Tensor box_iou(const at::Tensor& a, const at::Tensor& b);
 /// The last dimension may hold several boxes.
 at::Tensor clip_boxes(const at::Tensor& boxes, Size image);
@@ -41,7 +41,8 @@ struct BoxMatcher {
   /// Candidates that are the best for some true box keep their match, however small it is.
   bool keeps_best = false;
 
-  /// From [true, candidates] overlaps, [candidates] indices of true boxes. There may be no true box.
+  /// From [..., true, candidates] IoU, [..., candidates] indices of true boxes. There may be no true box, and
+  /// one whose IoU is negative is padding.
   at::Tensor match(const at::Tensor& overlaps) const;
 };
 
@@ -50,5 +51,9 @@ struct BoxMatcher {
 /// group.
 at::Tensor nms(const at::Tensor& boxes, const at::Tensor& scores, const at::Tensor& groups, double threshold,
                int64_t most = INT64_MAX);
+
+/// NMS on each row of [R, M, 4] boxes, which are sorted best first: [R, M] bool, true for those that are
+/// kept. Unlike `nms`, it does not make the host wait for a GPU.
+at::Tensor nms_mask(const at::Tensor& sorted_boxes, double threshold);
 
 }  // namespace dtengine

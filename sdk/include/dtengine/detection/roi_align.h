@@ -12,8 +12,8 @@ struct RoiAlignSettings {
 };
 
 /// torchvision's roi_align, with a gradient for `features`. From [N, C, H, W], `boxes` [K, 4] and the
-/// `images` [K] that they lie in, it gives [K, C, size, size], channels last and at least float32. On the CPU
-/// the result does not depend on the number of threads.
+/// `images` [K] that they lie in, it gives [K, C, size, size], channels last and at least float32. A box of
+/// image -1 gives zeros. On the CPU the result does not depend on the number of threads.
 at::Tensor roi_align(const at::Tensor& features, const at::Tensor& boxes, const at::Tensor& images,
                      const RoiAlignSettings& settings);
 

@@ -1,0 +1,98 @@
+#include "dtengine/detection/padded.h"
+
+#include <ATen/ATen.h>
+#include <ATen/Dispatch.h>
+#include <ATen/Parallel.h>
+
+#include "detection/gpu_kernels.h"
+#include "detection/gpu_stream.h"
+#include "detection/operators.h"
+#include "dtengine/detection/boxes.h"
+
+namespace dtengine {
+namespace {
+
+at::Tensor crop_masks_kernel(const at::Tensor& pixels, const at::Tensor& places, const at::Tensor& regions,
+                             int64_t size) {
+  at::Tensor cells = regions.new_empty({regions.size(0), size, size});
+  AT_DISPATCH_FLOATING_TYPES(regions.scalar_type(), "crop_masks", [&] {
+    const detection::MaskCrops<scalar_t> crops{.pixels = pixels.const_data_ptr<uint8_t>(),
+                                               .places = places.const_data_ptr<int64_t>(),
+                                               .boxes = regions.const_data_ptr<scalar_t>(),
+                                               .cells = cells.data_ptr<scalar_t>(),
+                                               .size = size};
+    if (!cells.is_cpu())
+      return detection::on_gpu_of(
+          cells, [&](auto stream) { detection::crop_masks_on_gpu(crops, cells.numel(), stream); });
+    at::parallel_for(0, cells.numel(), 256, [&](int64_t first, int64_t last) {
+      for (int64_t index = first; index < last; ++index) crops.compute(index);
+    });
+  });
+  return cells;
+}
+
+at::Tensor uploaded(const std::vector<int64_t>& numbers, const at::Tensor& like) {
+  return at::tensor(numbers).to(like.device(), /*non_blocking=*/true);
+}
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(dtengine, library) {
+  detection::define_operator(library, "crop_masks", &crop_masks_kernel);
+}
+
+PaddedInstances::PaddedInstances(const std::vector<Instances>& instances, at::ScalarType box_type) {
+  int64_t most = 1;
+  int64_t total = 0;
+  for (const Instances& each : instances) {
+    most = std::max(most, each.boxes.size(0));
+    total += each.boxes.size(0);
+    masks_.push_back(each.masks);
+  }
+  std::vector<int64_t> rows;
+  int64_t next = 0;
+  for (const Instances& each : instances) {
+    for (int64_t i = 0; i < most; ++i) rows.push_back(i < each.boxes.size(0) ? next++ : total);
+  }
+  const at::Tensor index = uploaded(rows, instances.at(0).boxes).view({-1, most});
+  // A row of zeros after all the objects stands for the padding.
+  const auto padded = [&](at::Tensor Instances::* field) {
+    std::vector<at::Tensor> parts(instances.size());
+    std::ranges::transform(instances, parts.begin(), field);
+    std::vector<int64_t> shape = parts.front().sizes().vec();
+    shape.front() = 1;
+    parts.push_back(parts.front().new_zeros(shape));
+    return at::cat(parts).index({index});
+  };
+  boxes = padded(&Instances::boxes).to(box_type);
+  labels = padded(&Instances::labels);
+  is_real = index.lt(total);
+  has_mask = instances.front().has_mask.defined() ? padded(&Instances::has_mask) : is_real;
+}
+
+at::Tensor PaddedInstances::iou(const at::Tensor& candidates) const {
+  return box_iou(boxes, candidates).masked_fill_(~is_real.unsqueeze(2), -1);
+}
+
+at::Tensor PaddedInstances::boxes_of(const at::Tensor& objects) const {
+  return boxes.gather(1, objects.unsqueeze(2).expand({-1, -1, 4}));
+}
+
+at::Tensor PaddedInstances::crop_masks(const at::Tensor& regions, const at::Tensor& objects,
+                                       int64_t size) const {
+  static const auto kOperator = detection::find_operator<decltype(crop_masks_kernel)>("dtengine::crop_masks");
+  std::vector<at::Tensor> pixels;
+  std::vector<int64_t> places;
+  int64_t start = 0;
+  for (const at::Tensor& masks : masks_) {
+    const auto [height, width] = std::pair(masks.size(1), masks.size(2));
+    for (int64_t i = 0; i < boxes.size(1); ++i)
+      places.insert(places.end(), {start + (i * height * width), i < masks.size(0) ? height : 0, width});
+    pixels.push_back(masks.to(at::kByte).flatten());
+    start += masks.numel();
+  }
+  return kOperator.call(at::cat(pixels), uploaded(places, regions).view({-1, 3}).index_select(0, objects),
+                        at_least_float(regions.detach()).contiguous(), size);
+}
+
+}  // namespace dtengine
