@@ -26,8 +26,11 @@ endfunction()
 test_program(unit_tests sdk/*.cpp engine/*.cpp plugins/*.cpp fuzz/replay_test.cpp)
 test_program(cli_tests cli/*.cpp compatibility/*.cpp device/*.cpp)
 target_link_libraries(cli_tests PRIVATE Crc32c::crc32c)
-# It asks which algorithm a shape gets.
-set_source_files_properties(sdk/conv_test.cpp PROPERTIES INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/sdk/src")
+if(NOT TARGET torch_cuda)
+  add_subdirectory(mock_gpu)
+endif()
+# They ask which algorithm a shape gets, and run what only a GPU would.
+set_source_files_properties(sdk/conv_test.cpp sdk/detection_test.cpp PROPERTIES INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/sdk/src")
 if(TARGET CURL::libcurl)
   set_source_files_properties(cli/download_test.cpp PROPERTIES COMPILE_DEFINITIONS DTENGINE_HAS_LIBCURL)
 endif()

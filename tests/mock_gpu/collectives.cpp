@@ -1,0 +1,61 @@
+#include <torch/csrc/distributed/c10d/Work.hpp>
+
+#include "engine/cuda/nccl.h"
+#include "engine/distributed/gloo_backend.h"
+#include "tests/mock_gpu/memory.h"
+
+namespace dtengine {
+namespace {
+
+/// Gloo on the same memory. Each collective ends before the next starts, so ranks that launch them in
+/// different orders fail, as with NCCL. And as there, the caller hears of no failure: the queue just never
+/// moves on.
+class MockNccl final : public c10d::Backend {
+ public:
+  explicit MockNccl(c10::intrusive_ptr<c10d::Backend> gloo)
+      : Backend(gloo->getRank(), gloo->getSize()), gloo_(std::move(gloo)) {}
+
+  const std::string getBackendName() const override {
+    return "mock";
+  }  // NOLINT(readability-const-return-type)
+
+  c10::intrusive_ptr<c10d::Work> allreduce(std::vector<at::Tensor>& tensors,
+                                           const c10d::AllreduceOptions& options) override {
+    return queue(tensors,
+                 [&](std::vector<at::Tensor>& aliases) { return gloo_->allreduce(aliases, options); });
+  }
+
+  c10::intrusive_ptr<c10d::Work> broadcast(std::vector<at::Tensor>& tensors,
+                                           const c10d::BroadcastOptions& options) override {
+    return queue(tensors,
+                 [&](std::vector<at::Tensor>& aliases) { return gloo_->broadcast(aliases, options); });
+  }
+
+ private:
+  template <class Start>
+  static c10::intrusive_ptr<c10d::Work> queue(const std::vector<at::Tensor>& tensors, const Start& start) {
+    const at::Tensor& tensor = tensors.at(0);
+    mock::require_done(mock::last_write(tensor), "a collective");
+    mock::last_write(tensor) = mock::launch_kernel();
+    std::vector<at::Tensor> aliases = {mock::as_cpu(tensor)};
+    try {
+      start(aliases)->wait();
+    } catch (const std::exception&) {
+      mock::hang();
+    }
+    const auto queued = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors());
+    queued->markCompleted(tensors);
+    return c10d::Work::create_from_future(queued);
+  }
+
+  c10::intrusive_ptr<c10d::Backend> gloo_;
+};
+
+}  // namespace
+
+c10::intrusive_ptr<c10d::Backend> make_nccl_backend(const c10::intrusive_ptr<c10d::Store>& store, int rank,
+                                                    int size, std::chrono::milliseconds timeout) {
+  return c10::make_intrusive<MockNccl>(make_gloo_backend(store, rank, size, "127.0.0.1", timeout));
+}
+
+}  // namespace dtengine

@@ -1,0 +1,100 @@
+#include "tests/mock_gpu/queue.h"
+
+#include <fstream>
+#include <mutex>
+
+#include "dtengine/text.h"
+#include "engine/util/environment.h"
+#include "engine/util/json.h"
+
+namespace dtengine::mock {
+namespace {
+
+struct Books {
+  std::mutex mutex;
+  std::array<Progress, kStreams> known_to = {};  ///< By stream.
+  int64_t kernels = 0;
+  std::vector<std::string> synchronisations;
+  bool hangs = false;
+};
+
+Books& books() {
+  static Books instance;
+  return instance;
+}
+
+void learn(Progress& known, const Progress& event) {
+  for (size_t stream = 0; stream < known.size(); ++stream)
+    known[stream] = std::max(known[stream], event[stream]);
+}
+
+}  // namespace
+
+c10::DeviceIndex& current_gpu() {
+  thread_local c10::DeviceIndex index = 0;
+  return index;
+}
+
+c10::StreamId& current_stream() {
+  thread_local c10::StreamId stream = 0;
+  return stream;
+}
+
+Ticket launch_copy() {
+  const std::scoped_lock lock(books().mutex);
+  return {.stream = current_stream(), .number = ++books().known_to.at(current_stream()).at(current_stream())};
+}
+
+Ticket launch_kernel() {
+  const Ticket ticket = launch_copy();
+  const std::scoped_lock lock(books().mutex);
+  ++books().kernels;
+  return ticket;
+}
+
+void require_done(const Ticket& writing, const std::string& operation) {
+  const std::scoped_lock lock(books().mutex);
+  TORCH_CHECK(books().known_to.at(current_stream()).at(writing.stream) >= writing.number, operation,
+              " reads a tensor that another stream may still be writing");
+}
+
+Progress record_event(c10::StreamId stream) {
+  const std::scoped_lock lock(books().mutex);
+  return books().known_to.at(stream);
+}
+
+void wait_on_stream(c10::StreamId stream, const Progress& event) {
+  const std::scoped_lock lock(books().mutex);
+  learn(books().known_to.at(stream), event);
+}
+
+bool wait_on_host(const Progress& event) {
+  const std::scoped_lock lock(books().mutex);
+  if (books().hangs) return false;
+  if (event.front() == books().known_to.front().front())
+    books().synchronisations.emplace_back("a wait for an event");
+  for (Progress& known : books().known_to) learn(known, event);
+  return true;
+}
+
+void synchronize(const std::string& cause) {
+  const Progress all = record_event(current_stream());
+  const std::scoped_lock lock(books().mutex);
+  books().synchronisations.push_back(cause);
+  for (Progress& known : books().known_to) learn(known, all);
+}
+
+void hang() {
+  const std::scoped_lock lock(books().mutex);
+  books().hangs = true;
+}
+
+void end_step() {
+  const std::scoped_lock lock(books().mutex);
+  const Json line = {{"kernels", std::exchange(books().kernels, 0)},
+                     {"synchronisations", std::exchange(books().synchronisations, {})}};
+  if (const std::string log = variable("MOCK_GPU_LOG"); !log.empty())
+    std::ofstream(concat(log, '.', int{current_gpu()}), std::ios::app) << line << '\n';
+}
+
+}  // namespace dtengine::mock
