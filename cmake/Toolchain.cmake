@@ -43,6 +43,10 @@ if(DTENGINE_SANITIZE)
   add_compile_definitions(DTENGINE_SANITIZE)
 endif()
 
+# The kernels keep vectors in arrays, which SVE's sizeless types cannot be; Arm processors use NEON. The other sets
+# that are left out add nothing that they use.
+set(DTENGINE_HIGHWAY_TARGETS "HWY_DISABLED_TARGETS=(HWY_ALL_SVE|HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX10_2)")
+
 # LibTorch's headers take half a minute to parse, so every target that needs tensors shares one parse.
 file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/precompiled.cpp" CONTENT "")
 add_library(dtengine_precompiled OBJECT "${PROJECT_BINARY_DIR}/precompiled.cpp")

@@ -27,6 +27,7 @@ target_link_libraries(dtengine_sdk PUBLIC torch OpenMP::OpenMP_CXX PRIVATE hwy::
 if(TARGET torch_cuda)
   add_library(dtengine_gpu_kernels OBJECT src/detection/gpu_kernels.cu)
   target_include_directories(dtengine_gpu_kernels PRIVATE src)
+  target_include_directories(dtengine_gpu_kernels SYSTEM PRIVATE ${TORCH_INCLUDE_DIRS})
   set_target_properties(dtengine_gpu_kernels PROPERTIES
     COMPILE_OPTIONS "--extended-lambda" CUDA_STANDARD 20 POSITION_INDEPENDENT_CODE ON)
   target_link_libraries(dtengine_sdk PRIVATE dtengine_gpu_kernels)
@@ -37,8 +38,5 @@ target_precompile_headers(dtengine_sdk REUSE_FROM dtengine_precompiled)
 set_source_files_properties(${sources_without_tensors} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 # Highway compiles each of these once for every instruction set, by including it again.
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/kernels/*.cpp)
-# They keep vectors in arrays, which SVE's sizeless types cannot be; Arm processors use NEON. The other sets
-# that are left out add nothing that the kernels use.
 set_source_files_properties(${kernel_sources} PROPERTIES
-  SKIP_UNITY_BUILD_INCLUSION ON
-  COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(HWY_ALL_SVE|HWY_SSSE3|HWY_SSE4|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2)")
+  SKIP_UNITY_BUILD_INCLUSION ON COMPILE_DEFINITIONS "${DTENGINE_HIGHWAY_TARGETS}")

@@ -11,7 +11,7 @@ target_precompile_headers(test_support REUSE_FROM dtengine_precompiled)
 set_source_files_properties(support/image_files.cpp support/paths.cpp support/process.cpp PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON)
 set_source_files_properties(support/paths.cpp PROPERTIES COMPILE_DEFINITIONS
-  "SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";BINARY_DIR=\"${PROJECT_BINARY_DIR}\"")
+  "SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
 
 # Few programs: linking and loading LibTorch cost more than most tests do.
 function(test_program name)
@@ -26,7 +26,9 @@ endfunction()
 test_program(unit_tests sdk/*.cpp engine/*.cpp plugins/*.cpp fuzz/replay_test.cpp)
 test_program(cli_tests cli/*.cpp compatibility/*.cpp device/*.cpp)
 target_link_libraries(cli_tests PRIVATE Crc32c::crc32c)
-if(NOT TARGET torch_cuda)
+if(TARGET torch_cuda)
+  test_program(gpu_tests gpu/*_test.cpp)
+else()
   add_subdirectory(mock_gpu)
 endif()
 # They ask which algorithm a shape gets, and run what only a GPU would.

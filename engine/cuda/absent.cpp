@@ -13,7 +13,7 @@ std::string cuda::nccl_version() {
 }
 
 std::string cuda::why_unavailable() {
-  return "this dtengine was built without CUDA; `tools/dev cuda` builds one with it";
+  return "this dtengine was built without CUDA; `tools/dev install --cuda PREFIX` installs one with it";
 }
 
 int cuda::device_count() {
@@ -21,6 +21,14 @@ int cuda::device_count() {
 }
 
 cuda::Gpu cuda::select(int /*index*/) {
+  throw Error(why_unavailable());
+}
+
+int64_t cuda::peak_bytes() {
+  throw Error(why_unavailable());
+}
+
+std::function<void()> cuda::capture_graph(const std::function<void()>& /*work*/) {
   throw Error(why_unavailable());
 }
 

@@ -4,6 +4,7 @@
 
 #include <c10/core/Device.h>
 
+#include <functional>
 #include <string>
 
 namespace dtengine::cuda {
@@ -24,5 +25,13 @@ struct Gpu {
 
 /// Makes it this thread's current device.
 Gpu select(int index);
+
+/// The most memory that tensors have held on the current GPU.
+int64_t peak_bytes();
+
+/// Records what `work` queues on the current stream, which must not be the default one, and runs none of it.
+/// The result queues all of that again. Graphs share their memory, so a replay overwrites the others'
+/// results.
+std::function<void()> capture_graph(const std::function<void()>& work);
 
 }  // namespace dtengine::cuda

@@ -1,4 +1,5 @@
 #include <ATen/cuda/CUDAContext.h>
+#include <ATen/cuda/CUDAGraph.h>
 
 #include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
 
@@ -31,6 +32,37 @@ cuda::Gpu cuda::select(int index) {
   return {.device = at::Device(at::kCUDA, static_cast<at::DeviceIndex>(index)),
           .name = properties.name,
           .has_bf16 = properties.major >= 8};
+}
+
+int64_t cuda::peak_bytes() {
+  return c10::cuda::CUDACachingAllocator::getDeviceStats(c10::cuda::current_device())
+      .allocated_bytes.front()
+      .peak;
+}
+
+std::function<void()> cuda::capture_graph(const std::function<void()>& work) {
+  static std::weak_ptr<at::cuda::CUDAGraph> latest;  // A pool ends with its last graph.
+  const auto earlier = latest.lock();
+  const auto graph = std::make_shared<at::cuda::CUDAGraph>();
+  // The graph's pool cannot use what the allocator has cached for uncaptured steps.
+  c10::cuda::device_synchronize();
+  c10::cuda::CUDACachingAllocator::emptyCache();
+  // In the default mode, a loader thread that pins memory would break the capture.
+  graph->capture_begin(earlier ? earlier->pool() : at::cuda::graph_pool_handle(),
+                       cudaStreamCaptureModeThreadLocal);
+  try {
+    work();
+  } catch (...) {
+    const std::exception_ptr cause = std::current_exception();
+    try {
+      graph->capture_end();
+    } catch (const c10::Error&) {  // It only says that the capture was invalidated.
+    }
+    std::rethrow_exception(cause);
+  }
+  graph->capture_end();
+  latest = graph;
+  return [graph] { graph->replay(); };
 }
 
 c10::intrusive_ptr<c10d::Backend> make_nccl_backend(const c10::intrusive_ptr<c10d::Store>& store, int rank,

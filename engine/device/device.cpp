@@ -185,6 +185,16 @@ void Device::wait() const {
   mark_queue()();
 }
 
+void Device::leave_default_stream() const {
+  const c10::impl::VirtualGuardImpl streams(device_.type());
+  static const c10::Stream kComputing = streams.getStreamFromGlobalPool(device_);
+  streams.exchangeStream(kComputing);
+}
+
+std::optional<int64_t> Device::peak_bytes() const {
+  return is_gpu() ? std::optional(cuda::peak_bytes()) : std::nullopt;
+}
+
 void Device::expect_varying_shapes() {
   at::globalContext().setBenchmarkCuDNN(false);
 }

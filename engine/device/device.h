@@ -62,6 +62,10 @@ class Device {
   void wait() const;
   /// `check` is called again and again during those two waits, and may throw to end them.
   void interrupt_waits_with(std::function<void()> check) { check_while_waiting_ = std::move(check); }
+  /// For this thread. A CUDA graph cannot be captured on the default stream.
+  void leave_default_stream() const;
+  /// Of tensors, on a GPU.
+  std::optional<int64_t> peak_bytes() const;
   /// cuDNN would otherwise autotune, and empty the allocator's cache, for each new shape.
   static void expect_varying_shapes();
 

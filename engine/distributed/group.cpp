@@ -24,10 +24,6 @@ int Group::size() const {
   return connection_ ? connection_->processes->getSize() : 1;
 }
 
-const c10::intrusive_ptr<c10d::ProcessGroup>& Group::processes() const {
-  return connection_->processes;
-}
-
 void Group::maximum(const at::Tensor& tensor, const std::string& what) const {
   std::vector<at::Tensor> tensors = {tensor};
   c10d::AllreduceOptions options;
@@ -45,17 +41,11 @@ void Group::broadcast(const at::Tensor& tensor, const std::string& what) const {
   guarded(what, [&] { connection_->processes->broadcast(tensors)->wait(); });
 }
 
-c10::intrusive_ptr<c10::ivalue::Future> Group::start_sum(const at::Tensor& tensor,
-                                                         const std::string& what) const {
+std::function<void()> Group::start_sum(const at::Tensor& tensor, const std::string& what) const {
   std::vector<at::Tensor> tensors = {tensor};
-  const auto summing = connection_->processes->allreduce(tensors)->getFuture();
-  // A second future, so that the failure is noted before whoever waits for it wakes.
-  return summing->then(
-      [on_failure = connection_->on_failure, what](c10::ivalue::Future& done) {
-        if (done.hasError()) on_failure(what, done.tryRetrieveErrorMessage());
-        return done.value();
-      },
-      summing->elementType());
+  c10::intrusive_ptr<c10d::Work> summing;
+  guarded(what, [&] { summing = connection_->processes->allreduce(tensors); });
+  return [group = *this, summing, what] { group.guarded(what, [&] { summing->wait(); }); };
 }
 
 std::vector<std::string> Group::exchange(const std::string& text, const std::string& what) const {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
-#include <ATen/core/ivalue.h>
 
 #include <functional>
 #include <memory>
@@ -26,15 +25,15 @@ class Group {
 
   int rank() const;
   int size() const;
-  /// False for this process alone, which has no `processes`.
+  /// False for this process alone.
   bool is_connected() const { return connection_ != nullptr; }
-  const c10::intrusive_ptr<c10d::ProcessGroup>& processes() const;
 
   /// These four work in place. On a GPU they only queue the work.
   void maximum(const at::Tensor& tensor, const std::string& what) const;
   void sum(const at::Tensor& tensor, const std::string& what) const;
   void broadcast(const at::Tensor& tensor, const std::string& what) const;
-  c10::intrusive_ptr<c10::ivalue::Future> start_sum(const at::Tensor& tensor, const std::string& what) const;
+  /// Gives a function that waits for it.
+  std::function<void()> start_sum(const at::Tensor& tensor, const std::string& what) const;
 
   /// Every rank's text, in order of rank, on every rank. For a group on the CPU.
   std::vector<std::string> exchange(const std::string& text, const std::string& what) const;

@@ -44,6 +44,9 @@ Optimizer::Optimizer(const Component<UpdateRule>& rule, const torch::nn::Module&
     : name_(rule.name()),
       rule_(rule.build({})),
       parameters_(choose_parameters(model, rule_.object()->options())) {
+  const at::Device device = parameters_.front().tensor.device();
+  // CUDA's fused kernels read a float.
+  rate_ = at::full({}, base_rate(), at::device(device).dtype(device.is_cpu() ? at::kDouble : at::kFloat));
   for (const TrainedParameter& parameter : parameters_) {
     auto& tensors = state_.emplace_back();
     for (const UpdateRule::Slot& slot : rule_.object()->slots()) {
@@ -61,7 +64,7 @@ std::vector<at::Tensor> Optimizer::gradients() const {
   return found;
 }
 
-void Optimizer::step(double rate, const at::Tensor& skip) {
+void Optimizer::step(const at::Tensor& skip) {
   const at::NoGradGuard no_grad;
   if (const auto& limit = rule_.object()->options().clip_norm) clip(gradients(), *limit);
 
@@ -70,7 +73,7 @@ void Optimizer::step(double rate, const at::Tensor& skip) {
     const TrainedParameter& parameter = parameters_[i];
     if (!parameter.tensor.grad().defined()) continue;
     Update& update = updates[{parameter.rate_scale, parameter.weight_decay, parameter.tensor.scalar_type()}];
-    update.rate = rate * parameter.rate_scale;
+    if (!update.rate.defined()) update.rate = rate_ * parameter.rate_scale;
     update.weight_decay = parameter.weight_decay;
     if (skip.defined()) update.skip = skip;
     update.parameters.push_back(parameter.tensor);

@@ -20,8 +20,10 @@ class Optimizer {
   /// Of the parameters that have one.
   std::vector<at::Tensor> gradients() const;
 
+  /// The scheduled learning rate, for the steps that follow.
+  void set_rate(double rate) { rate_.fill_(rate); }
   /// Clips, then updates every parameter that has a gradient, unless `skip` is defined and holds 1.
-  void step(double rate, const at::Tensor& skip = {});
+  void step(const at::Tensor& skip = {});
   void clear_gradients();
 
   /// The live state, as "<parameter>/<optimizer>.<slot>". Copy into it to restore it.
@@ -31,6 +33,7 @@ class Optimizer {
   std::string name_;
   Plugin<UpdateRule> rule_;
   std::vector<TrainedParameter> parameters_;
+  at::Tensor rate_;
   std::vector<std::vector<at::Tensor>> state_;  ///< By parameter, then by slot.
 };
 

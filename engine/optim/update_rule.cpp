@@ -128,7 +128,7 @@ class RmsProp : public UpdateRule {
     at::_foreach_add_(divisors, options_.eps);
     at::_foreach_mul_(velocities, kept(options_.momentum));
     at::_foreach_addcdiv_(velocities, gradients, divisors);
-    at::_foreach_add_(update.parameters, at::_foreach_mul(velocities, go), -update.rate);
+    at::_foreach_sub_(update.parameters, at::_foreach_mul(velocities, (go * update.rate).to(go.dtype())));
   }
 
  private:

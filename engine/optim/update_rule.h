@@ -47,7 +47,7 @@ struct Update {
   std::vector<at::Tensor> parameters;
   std::vector<at::Tensor> gradients;
   std::vector<std::vector<at::Tensor>> state;  ///< By slot, then by parameter.
-  double rate = 0;
+  at::Tensor rate;  ///< One number, on the device, so that a CUDA graph can follow the schedule.
   double weight_decay = 0;
   /// If there is one and it is 1, nothing may change. It is not to be read on the host.
   std::optional<at::Tensor> skip;

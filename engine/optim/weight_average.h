@@ -22,8 +22,9 @@ class WeightAverage {
   /// It starts at the present values of the live `weights`.
   WeightAverage(const WeightAverageOptions& options, const NamedTensors& weights);
 
-  /// After `step`.
-  void update(int64_t step) const;
+  /// Sets the decay for the update that follows `step`.
+  void prepare(int64_t step) const;
+  void update() const;
   /// Starts again at the weights' present values.
   void reset() const;
 
@@ -32,6 +33,7 @@ class WeightAverage {
 
  private:
   WeightAverageOptions options_;
+  at::Tensor share_;  ///< Of the weights in an update. On their device, so that a CUDA graph can follow it.
   NamedTensors state_;
   std::vector<at::Tensor> averages_;
   std::vector<at::Tensor> weights_;

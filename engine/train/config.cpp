@@ -75,6 +75,8 @@ void TrainOptions::declare(Schema& schema) {
   schema.add("sync_bn_over", sync_bn_over, "all ranks, or those of each machine")
       .one_of({"ranks", "machine"});
   schema.add("ema", ema, "{decay, warmup}: evaluate and deliver a moving average of the weights");
+  schema.add("cuda_graphs", cuda_graphs, "on a GPU, capture whole steps as CUDA graphs and replay them")
+      .operational();
   schema.add("log_every", log_every, "how often losses are logged").above(0).operational();
   schema.add("time_limit", time_limit, "save and stop after this long; running again goes on")
       .above(0)

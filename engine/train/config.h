@@ -32,6 +32,7 @@ struct TrainOptions {
   int accumulate = 1;
   bool sync_bn = true;
   std::string sync_bn_over = "ranks";
+  bool cuda_graphs = false;
   Length log_every = Length::steps(20);
   std::optional<Duration> time_limit;
   std::optional<WeightAverageOptions> ema;

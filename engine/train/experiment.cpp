@@ -36,6 +36,7 @@ Experiment::Experiment(const Job& job, LoadedConfig loaded, Start given)
   job.together("set-up", [&] {
     device_ = open_device(loaded_, job.machine_share());
     device_->interrupt_waits_with([&job] { job.require_alive(); });
+    if (uses_cuda_graphs()) device_->leave_default_stream();
     const Start start = open_start(loaded_, std::move(given));
     data_ = open_datasets(loaded_, start);
     if (job.is_root()) check_files(loaded_, data_);

@@ -49,6 +49,7 @@ class Experiment {
   }
   /// Whether gradients must wait for the end of the backward pass to be summed over ranks.
   bool sums_gradients_late() const { return sums_gradients_late_; }
+  bool uses_cuda_graphs() const { return config().train.cuda_graphs && device_->is_gpu(); }
   Optimizer& optimizer() const { return *optimizer_; }
   /// Of all modules but the norms that are frozen.
   void enter_training_mode() const;

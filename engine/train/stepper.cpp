@@ -14,11 +14,6 @@ void check_scalars(const NamedTensors& tensors) {
   }
 }
 
-Batch normalized(const Feed& feed, Batch batch) {
-  const Phase phase("data");
-  return feed.normalize(std::move(batch));
-}
-
 /// The model's losses and statistics, and the total of the losses as `loss`.
 NamedTensors forward(Model& model, const Batch& batch, const Device& device) {
   const Phase phase(Phase::kForward);
@@ -64,10 +59,13 @@ Stepper::Stepper(const Experiment& experiment, const Timeline& timeline, int64_t
       loader_(feed_.source,
               experiment.order().requests(timeline.position(steps_done), experiment.batch_cut()),
               feed_.loading),
-      reducer_(experiment.ranks(), tensors_of(experiment.optimizer().parameters()),
+      reducer_(experiment.ranks(), experiment.job().host(), tensors_of(experiment.optimizer().parameters()),
                experiment.sums_gradients_late()),
       first_step_(steps_done),
-      step_(steps_done) {}
+      step_(steps_done) {
+  if (experiment.uses_cuda_graphs())
+    graphs_.emplace(experiment.network(), experiment.job().host(), std::bind_front(&Stepper::compute, this));
+}
 
 bool Stepper::load() {
   const Phase phase("data");
@@ -95,22 +93,38 @@ void Stepper::step() {
   // Dropout is thus a function of the step too, and a checkpoint needs no generator state.
   seed_generators(experiment_.rng().fork("step").fork(step_).fork(experiment_.job().rank()));
   experiment_.enter_training_mode();
-  experiment_.optimizer().clear_gradients();
-  if (LossScaler* scaler = experiment_.loss_scaler()) scaler->remember_buffers();
-
-  const int pieces = experiment_.config().train.accumulate;
-  NamedTensors totals;
-  double own_share = 0;
+  experiment_.optimizer().set_rate(rate(step_));
+  if (const WeightAverage* average = experiment_.weight_average()) average->prepare(step_);
+  bad_samples_.clear();
   try {
-    for (bad_samples_.clear(); !pieces_.empty(); pieces_.pop_front())
-      own_share += accumulate(normalized(feed_, std::move(pieces_.front())), pieces_.size() == 1, totals);
+    std::vector<Batch> pieces = std::exchange(pieces_, {});
+    if (graphs_) {
+      const Phase phase("data");
+      for (Batch& piece : pieces) piece = feed_.normalize(std::move(piece));
+    }
+    const at::Tensor numbers = graphs_ ? graphs_->run(std::move(pieces)) : compute(pieces);
+    pending_.push_back({.step = step_, .numbers = experiment_.device().download(numbers)});
   } catch (...) {
-    rethrow_with_memory_advice(pieces);
+    rethrow_with_memory_advice(experiment_.config().train.accumulate);
   }
-  update(totals, own_share);
 }
 
-double Stepper::accumulate(const Batch& piece, bool is_last, NamedTensors& totals) const {
+at::Tensor Stepper::compute(const std::vector<Batch>& pieces) {
+  experiment_.optimizer().clear_gradients();
+  if (LossScaler* scaler = experiment_.loss_scaler()) scaler->remember_buffers();
+  NamedTensors totals;
+  double own_share = 0;
+  // One at a time, unless a graph needs them all at the start.
+  const auto on_device = [&](const Batch& piece) {
+    const Phase phase("data");
+    return graphs_ ? piece : feed_.normalize(piece);
+  };
+  for (const Batch& piece : pieces)
+    own_share += accumulate(on_device(piece), &piece == &pieces.back(), totals);
+  return update(totals, own_share);
+}
+
+double Stepper::accumulate(const Batch& piece, bool is_last, NamedTensors& totals) {
   const double share = static_cast<double>(piece.size()) / experiment_.config().data.batch_size;
   const Plugin<Model>& model = experiment_.model();
   const NamedTensors values = model.call(forward, piece, experiment_.device());
@@ -131,12 +145,12 @@ double Stepper::accumulate(const Batch& piece, bool is_last, NamedTensors& total
   return share;
 }
 
-void Stepper::update(const NamedTensors& totals, double own_share) {
+at::Tensor Stepper::update(const NamedTensors& totals, double own_share) {
   const Phase phase("update");
-  PendingReport report{.step = step_};
+  reported_names_.clear();
   std::vector<at::Tensor> own;
   for (const auto& [name, total] : totals) {
-    report.names.push_back(name);
+    reported_names_.push_back(name);
     own.push_back(total);
   }
   at::Tensor numbers = experiment_.exchange()(at::cat(own), own_share);
@@ -147,10 +161,9 @@ void Stepper::update(const NamedTensors& totals, double own_share) {
     skip = scaler->judge(optimizer.gradients(), numbers[std::distance(totals.begin(), totals.find("loss"))]);
     numbers = at::cat({numbers, at::stack({skip, scaler->scale()}).to(at::kDouble)});
   }
-  optimizer.step(rate(step_), skip);
-  if (const WeightAverage* average = experiment_.weight_average()) average->update(step_);
-  report.numbers = experiment_.device().download(numbers);
-  pending_.push_back(std::move(report));
+  optimizer.step(skip);
+  if (const WeightAverage* average = experiment_.weight_average()) average->update();
+  return numbers;
 }
 
 std::vector<StepReport> Stepper::take_reports(bool including_latest) {
@@ -160,7 +173,7 @@ std::vector<StepReport> Stepper::take_reports(bool including_latest) {
     const at::Tensor numbers = pending.numbers();
     const auto* number = numbers.const_data_ptr<double>();
     StepReport& report = reports.emplace_back(StepReport{.step = pending.step});
-    for (const std::string& name : pending.names) report.values[name] = *number++;
+    for (const std::string& name : reported_names_) report.values[name] = *number++;
     if (experiment_.loss_scaler() != nullptr) {
       report.skipped = number[0] != 0;
       report.loss_scale = number[1];

@@ -5,6 +5,7 @@
 
 #include "engine/distributed/gradient_reducer.h"
 #include "engine/train/experiment.h"
+#include "engine/train/step_graphs.h"
 
 namespace dtengine {
 
@@ -43,23 +44,27 @@ class Stepper {
  private:
   struct PendingReport {
     int64_t step;
-    std::vector<std::string> names;
     std::function<at::Tensor()> numbers;
   };
 
   /// Adds the piece's share to the gradients and to `totals`, and returns that share.
-  double accumulate(const Batch& piece, bool is_last, NamedTensors& totals) const;
-  void update(const NamedTensors& totals, double own_share);
+  double accumulate(const Batch& piece, bool is_last, NamedTensors& totals);
+  /// Gives the numbers to report.
+  at::Tensor update(const NamedTensors& totals, double own_share);
+  /// All that a CUDA graph holds.
+  at::Tensor compute(const std::vector<Batch>& pieces);
 
   const Experiment& experiment_;
   Schedule schedule_;
   Feed feed_;
   Loader loader_;
-  std::deque<Batch> pieces_;
+  std::vector<Batch> pieces_;
   std::vector<BadSample> bad_samples_;
   std::exception_ptr load_failure_;
   double seconds_waited_ = 0;
   GradientReducer reducer_;
+  std::optional<StepGraphs> graphs_;
+  std::vector<std::string> reported_names_;
   int64_t first_step_;
   int64_t step_;
   std::deque<PendingReport> pending_;

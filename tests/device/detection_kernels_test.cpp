@@ -55,7 +55,7 @@ TEST(DetectionKernels, CropsOfPaddedMasksAreRoiAlignOnEachImagesOwn) {
                          .labels = at::arange(count, device),
                          .masks = at::randint(2, {count, side, side + 4}, at::kByte).to(device)});
   }
-  const PaddedInstances padded(instances, at::kFloat);
+  const PaddedInstances padded(Batch{.images = {.pixels = instances[0].boxes}, .instances = instances});
   EXPECT_THAT(numbers_in(padded.is_real.flatten().to(at::kCPU, at::kLong)),
               ElementsAre(1, 1, 0, 0, 0, 0, 1, 1, 1));
   const at::Tensor regions = random_boxes(9, 30).to(device);

@@ -32,7 +32,7 @@ void check_against(const std::string& yaml, const ReferenceOptions& options, dou
       exact[i].mutable_grad() = own[i].grad().to(at::kDouble);
     }
     torch::nn::utils::clip_grad_norm_(exact, clip_norm);
-    optimizer.step(optimizer.base_rate());
+    optimizer.step();
     reference.step();
   }
   for (int i = 0; i < 2; ++i) EXPECT_LT(relative_error(own[i], exact[i]), 1e-6);
@@ -61,7 +61,8 @@ TEST(Optimizer, ASkippedStepChangesNothing) {
         *model);
     const auto state_after = [&](double gradient, double skip) {
       weight.mutable_grad() = at::full({40}, gradient);
-      optimizer.step(0.1, at::full({}, skip));
+      optimizer.set_rate(0.1);
+      optimizer.step(at::full({}, skip));
       std::vector<at::Tensor> state = {weight.detach()};
       for (const auto& [name, tensor] : optimizer.state()) state.push_back(tensor.flatten());
       return at::cat(state);
@@ -80,7 +81,8 @@ std::map<std::string, double> after_decay(const std::string& options) {
                       *model);
   for (const at::Tensor& parameter : model->parameters())
     parameter.mutable_grad() = at::zeros_like(parameter.detach().fill_(1));
-  optimizer.step(1);
+  optimizer.set_rate(1);
+  optimizer.step();
   std::map<std::string, double> left;
   for (const auto& item : model->named_parameters()) left[item.key()] = item.value().mean().item<double>();
   return left;

@@ -1,9 +1,9 @@
 # dtengine with the mock in place of engine/cuda. Its definitions are linked first, so that library's are never taken.
-add_executable(dtengine_on_mock_gpu autocast.cpp collectives.cpp kernels.cpp memory.cpp queue.cpp runtime.cpp)
+add_executable(dtengine_on_mock_gpu autocast.cpp collectives.cpp graph.cpp kernels.cpp memory.cpp queue.cpp runtime.cpp)
 target_link_libraries(dtengine_on_mock_gpu PRIVATE dtengine_cli)
 target_precompile_headers(dtengine_on_mock_gpu REUSE_FROM dtengine_precompiled)
 set_source_files_properties(autocast.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_dependencies(dtengine_on_mock_gpu dtengine_plugins)
 
-test_program(mock_gpu *_test.cpp)
+test_program(mock_gpu *_test.cpp ../gpu/*_test.cpp)
 add_dependencies(mock_gpu dtengine_on_mock_gpu)

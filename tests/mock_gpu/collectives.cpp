@@ -2,6 +2,7 @@
 
 #include "engine/cuda/nccl.h"
 #include "engine/distributed/gloo_backend.h"
+#include "tests/mock_gpu/graph.h"
 #include "tests/mock_gpu/memory.h"
 
 namespace dtengine {
@@ -21,14 +22,16 @@ class MockNccl final : public c10d::Backend {
 
   c10::intrusive_ptr<c10d::Work> allreduce(std::vector<at::Tensor>& tensors,
                                            const c10d::AllreduceOptions& options) override {
-    return queue(tensors,
-                 [&](std::vector<at::Tensor>& aliases) { return gloo_->allreduce(aliases, options); });
+    return queue(tensors, [this, options](std::vector<at::Tensor>& aliases) {
+      return gloo_->allreduce(aliases, options);
+    });
   }
 
   c10::intrusive_ptr<c10d::Work> broadcast(std::vector<at::Tensor>& tensors,
                                            const c10d::BroadcastOptions& options) override {
-    return queue(tensors,
-                 [&](std::vector<at::Tensor>& aliases) { return gloo_->broadcast(aliases, options); });
+    return queue(tensors, [this, options](std::vector<at::Tensor>& aliases) {
+      return gloo_->broadcast(aliases, options);
+    });
   }
 
  private:
@@ -37,12 +40,15 @@ class MockNccl final : public c10d::Backend {
     const at::Tensor& tensor = tensors.at(0);
     mock::require_done(mock::last_write(tensor), "a collective");
     mock::last_write(tensor) = mock::launch_kernel();
-    std::vector<at::Tensor> aliases = {mock::as_cpu(tensor)};
-    try {
-      start(aliases)->wait();
-    } catch (const std::exception&) {
-      mock::hang();
-    }
+    const auto run = [start, alias = mock::as_cpu(tensor)] {
+      std::vector<at::Tensor> aliases = {alias};
+      try {
+        start(aliases)->wait();
+      } catch (const std::exception&) {
+        mock::hang();
+      }
+    };
+    mock::is_capturing() ? mock::add_to_graph(run) : run();
     const auto queued = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors());
     queued->markCompleted(tensors);
     return c10d::Work::create_from_future(queued);

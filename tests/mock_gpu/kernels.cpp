@@ -7,6 +7,8 @@
 
 #include <set>
 
+#include <ATen/record_function.h>
+#include "tests/mock_gpu/graph.h"
 #include "tests/mock_gpu/memory.h"
 
 namespace dtengine::mock {
@@ -37,6 +39,24 @@ c10::IValue with_each_tensor(const c10::IValue& value, const Change& change) {
   return changed;
 }
 
+std::vector<at::Tensor> tensors_among(const torch::jit::Stack& values) {
+  std::vector<at::Tensor> found;
+  for (const c10::IValue& value : values)
+    with_each_tensor(value, [&](const at::Tensor& tensor) { return found.emplace_back(tensor); });
+  return found;
+}
+
+torch::jit::Stack compute(const c10::OperatorHandle& operation, torch::jit::Stack stack) {
+  // oneDNN's backward pass crashes on some strided 1x1 convolutions with channels last.
+  if (operation.schema().name() == "aten::convolution_backward") {
+    for (c10::IValue& value : stack)
+      value = with_each_tensor(
+          value, [](const at::Tensor& tensor) { return tensor.clone(at::MemoryFormat::Contiguous); });
+  }
+  operation.redispatchBoxed(kCpuKernel, &stack);
+  return stack;
+}
+
 class Call {
  public:
   explicit Call(const c10::OperatorHandle& operation)
@@ -59,7 +79,17 @@ class Call {
     const Ticket ticket = name_.starts_with("aten::empty") ? Ticket() : launch_kernel();
     if (always_synchronizes(name_)) synchronize(name_);
 
-    operation_.redispatchBoxed(kCpuKernel, &stack);
+    const torch::jit::Stack arguments(stack.begin() + static_cast<ptrdiff_t>(first), stack.end());
+    stack.resize(first);
+    const torch::jit::Stack results = compute(operation_, arguments);
+    if (is_capturing() && !name_.starts_with("aten::empty")) {
+      add_to_graph([operation = operation_, arguments, results] {
+        const std::vector<at::Tensor> fixed = tensors_among(results);
+        const std::vector<at::Tensor> fresh = tensors_among(compute(operation, arguments));
+        for (size_t i = 0; i < fixed.size(); ++i) fixed[i].copy_(fresh[i]);
+      });
+    }
+    stack.insert(stack.end(), results.begin(), results.end());
     for (const auto& [own, alias] : written_) finish_write(own, alias, ticket);
     for (size_t i = first; i < stack.size(); ++i)
       stack[i] = with_each_tensor(stack[i], [&](const at::Tensor& result) { return give(result, ticket); });
@@ -79,14 +109,15 @@ class Call {
     if (tensor.is_cpu()) {
       TORCH_CHECK(is_index || (tensor.dim() == 0 && !is_written && !is_in_list),
                   "Expected all tensors to be on the same device, but ", name_, " has one on the CPU");
-      return tensor;
+      return tensor.clone();  // A graph keeps the value.
     }
     use_device(tensor.device());
     require_done(last_write(tensor), name_);
-    // oneDNN's backward pass crashes on some strided 1x1 convolutions with channels last.
-    if (name_ == "aten::convolution_backward") return as_cpu(tensor).clone(at::MemoryFormat::Contiguous);
     at::Tensor& alias = aliases_[tensor.unsafeGetTensorImpl()];
     if (!alias.defined()) alias = as_cpu(tensor);
+    // Batch norm's schema does not say that it writes its running statistics.
+    if (is_written || (name_.find("batch_norm") != std::string::npos && tensor.dim() == 1))
+      save_for_undo(alias);
     if (is_written) written_.emplace_back(tensor, alias);
     return alias;
   }
@@ -118,6 +149,8 @@ class Call {
 };
 
 void run_on_cpu(const c10::OperatorHandle& operation, torch::jit::Stack* stack) {
+  const at::DisableRecordFunctionGuard
+      as_one_kernel;  // Or the engine would take its insides for work on the host.
   Call(operation).run(*stack);
 }
 
@@ -130,7 +163,13 @@ at::Tensor copy_from(const at::Tensor& from, const at::Tensor& to, bool is_non_b
   if (!from.is_cpu()) require_done(last_write(from), "a copy");
   const bool is_transfer = from.is_cpu() || to.is_cpu();
   const Ticket ticket = is_transfer ? launch_copy() : launch_kernel();
-  (to.is_cpu() ? to : as_cpu(to)).copy_(from.is_cpu() ? from : as_cpu(from));
+  TORCH_CHECK(!is_transfer || !is_capturing(),
+              "Cannot copy between CPU and CUDA tensors during CUDA graph capture");
+  const at::Tensor target = to.is_cpu() ? to : as_cpu(to);
+  const auto copy = [target, source = from.is_cpu() ? from : as_cpu(from)] { target.copy_(source); };
+  save_for_undo(target);
+  copy();
+  add_to_graph(copy);
   if (!to.is_cpu()) last_write(to) = ticket;
   if (is_transfer && (!is_non_blocking || (to.is_cpu() && !is_pinned(to.const_data_ptr())))) {
     synchronize(to.is_cpu() ? "a copy to the host" : "a copy from the host");

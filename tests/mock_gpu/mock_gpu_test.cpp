@@ -3,64 +3,16 @@
 #include <sstream>
 
 #include "engine/images/formats.h"
+#include "tests/gpu/gpu_fixture.h"
 #include "tests/support/helpers.h"
-#include "tests/support/ranks_fixture.h"
 
 namespace dtengine::test {
 namespace {
 
 using testing::IsEmpty;
 
-const std::map<std::string, std::string>& small_models() {
-  const std::string backbone =
-      "backbone: {name: resnet, depth: 18, base_width: 8}, max_detections: 5, min_score: 0";
-  static const std::map<std::string, std::string> kModels = {
-      {"resnet", "{name: resnet, depth: 18, base_width: 8}"},
-      {"repvgg", "{name: repvgg, variant: a0}"},
-      {"mobilenet_v2", "{name: mobilenet_v2, width: 0.25}"},
-      {"mobilenet_v3", "{name: mobilenet_v3, variant: small, width: 0.25}"},
-      {"shufflenet_v2", "{name: shufflenet_v2, width: 0.5}"},
-      {"randwire", "{name: randwire, width: 4, nodes: 6, small_images: true}"},
-      {"routed_randwire", "{name: randwire, width: 4, nodes: 6, small_images: true, routed: true}"},
-      {"ssd", "{name: ssd, size: 48, extra_width: 8, " + backbone + "}"},
-      // It samples all candidates, since a GPU draws them in another way than the CPU.
-      {"mask_rcnn", "{name: mask_rcnn, fpn_width: 8, box_width: 16, mask_width: 8, roi_samples: 64, " +
-                        backbone +
-                        ", rpn: {anchor_size: 8, train_proposals: 12, test_proposals: 10, samples: 4096}}"}};
-  return kModels;
-}
-
-std::vector<std::string> model_names() {
-  std::vector<std::string> names;
-  for (const auto& [name, model] : small_models()) names.push_back(name);
-  return names;
-}
-
-class MockGpu : public RanksFixture {
+class MockGpu : public Gpu {
  protected:
-  MockGpu() { program = program.parent_path() / "dtengine_on_mock_gpu"; }
-
-  static bool is_detector(const std::string& name) { return name == "ssd" || name == "mask_rcnn"; }
-
-  /// Three steps with blocks, EMA and, for a classifier, mixing.
-  static Arguments recipe(const std::string& name, int batch_size = 8) {
-    const std::string resize =
-        name == "ssd" ? "{name: resize, size: [48, 48]}" : "{name: shortest_edge_resize, sizes: [48]}";
-    const std::string data = is_detector(name)
-                                 ? "{name: scenes, size: 64, size_jitter: 0.4, objects: [0, 2], length: "
-                                 : "{name: synthetic, size: 32, length: ";
-    return {"device=cuda",
-            "model={}",
-            "model=" + small_models().at(name),
-            "data={}",
-            concat("data={batch_size: ", batch_size, ", train: {dataset: ", data, "64}, transforms: [",
-                   is_detector(name) ? resize : "mixup", "]}, val: {dataset: ", data, "3}}}"),
-            name == "repvgg" ? "blocks={name: repvgg, include: [stage0, stage1]}" : "blocks=repvgg",
-            "optimizer.lr=0.001",
-            "loss_scaling.scale=64",
-            "train={length: 3 steps, accumulate: 1, ema: {decay: 0.9}, log_every: 100 steps}"};
-  }
-
   /// The mock's counts for the steps after the first, which has the set-up in it.
   std::vector<Json> counted(const std::string& name, const Arguments& arguments,
                             Environment environment = {}) const {
@@ -74,32 +26,6 @@ class MockGpu : public RanksFixture {
     return steps;
   }
 };
-
-class EachModel : public MockGpu, public testing::WithParamInterface<std::string> {};
-
-TEST_P(EachModel, FollowsTheCpusLosses) {
-  Arguments logged = recipe(GetParam()) + Arguments{"train.log_every=1 step", "data.val=null"};
-  // On a GPU, norms in the mask head would see its spare slots too.
-  if (GetParam() == "mask_rcnn") logged.emplace_back("blocks={name: repvgg, exclude: roi_heads}");
-  // In such small networks, each step magnifies rounding in proportion to the learning rate.
-  for (const auto& [precision, rate, limit] : {std::tuple("fp64", 1e-3, 1e-6), {"fp32", 1e-7, 1e-3}}) {
-    const auto losses = [&](const std::string& device) {
-      const std::string name = device + precision;
-      EXPECT_THAT(run(name, logged + Arguments{"device=" + device, concat("precision=", precision),
-                                               concat("optimizer.lr=", rate)}),
-                  ends_with(0));
-      std::vector<double> all;
-      for (const Json& line : records(name)) all.push_back(line["loss"]);
-      return at::tensor(all);
-    };
-    const at::Tensor on_gpu = losses("cuda");
-    ASSERT_EQ(on_gpu.numel(), 3);
-    EXPECT_LT(relative_error(on_gpu, losses("cpu")), limit) << precision;
-  }
-}
-
-INSTANTIATE_TEST_SUITE_P(, EachModel, testing::ValuesIn(model_names()),
-                         [](const auto& each) { return each.param; });
 
 class EachModelAndPrecision : public MockGpu,
                               public testing::WithParamInterface<std::tuple<std::string, const char*>> {};
@@ -140,6 +66,14 @@ TEST_F(MockGpu, ADetectorsKernelLaunchesDoNotGrowWithTheBatch) {
     };
     EXPECT_EQ(kernels(12), kernels(3)) << name;
   }
+}
+
+TEST_F(MockGpu, AReplayedStepLaunchesFewKernelsAndDoesNotWait) {
+  const Arguments arguments = recipe("resnet") + Arguments{"data.val=null"};
+  const Json plain = counted("plain", arguments).at(1);
+  const Json replayed = counted("replayed", arguments + Arguments{"train.cuda_graphs=true"}).at(1);
+  EXPECT_LT(replayed["kernels"].get<int>(), plain["kernels"].get<int>() / 10);
+  EXPECT_THAT(replayed["synchronisations"], IsEmpty());
 }
 
 TEST_F(MockGpu, EachOptimizerStepsWithoutWaiting) {

@@ -6,6 +6,7 @@
 #include "dtengine/text.h"
 #include "engine/util/environment.h"
 #include "engine/util/json.h"
+#include "tests/mock_gpu/graph.h"
 
 namespace dtengine::mock {
 namespace {
@@ -71,13 +72,14 @@ void wait_on_stream(c10::StreamId stream, const Progress& event) {
 bool wait_on_host(const Progress& event) {
   const std::scoped_lock lock(books().mutex);
   if (books().hangs) return false;
-  if (event.front() == books().known_to.front().front())
+  if (event.at(current_stream()) == books().known_to.at(current_stream()).at(current_stream()))
     books().synchronisations.emplace_back("a wait for an event");
   for (Progress& known : books().known_to) learn(known, event);
   return true;
 }
 
 void synchronize(const std::string& cause) {
+  TORCH_CHECK(!is_capturing(), "operation not permitted when stream is capturing");
   const Progress all = record_event(current_stream());
   const std::scoped_lock lock(books().mutex);
   books().synchronisations.push_back(cause);

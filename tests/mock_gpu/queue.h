@@ -10,7 +10,7 @@ namespace dtengine::mock {
 
 inline constexpr c10::DeviceType kType = c10::DeviceType::PrivateUse1;
 inline constexpr int kGpus = 4;
-inline constexpr int kStreams = 2;
+inline constexpr int kStreams = 3;
 
 /// For each stream, how many of its operations are known to be done.
 using Progress = std::array<int64_t, kStreams>;

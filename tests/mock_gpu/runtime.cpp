@@ -29,7 +29,8 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   c10::Stream getStream(c10::Device device) const override { return stream(device, current_stream()); }
   c10::Stream getDefaultStream(c10::Device device) const override { return stream(device, 0); }
   c10::Stream getStreamFromGlobalPool(c10::Device device, bool /*is_urgent*/) const override {
-    return stream(device, 1);
+    static std::atomic<c10::StreamId> taken = 0;
+    return stream(device, ++taken);
   }
   c10::Stream exchangeStream(c10::Stream next) const override {
     return stream(next.device(), std::exchange(current_stream(), next.id()));
@@ -95,6 +96,10 @@ std::string cuda::why_unavailable() {
 
 int cuda::device_count() {
   return mock::kGpus;
+}
+
+int64_t cuda::peak_bytes() {
+  return 0;
 }
 
 cuda::Gpu cuda::select(int index) {

@@ -1,6 +1,7 @@
 #include "tests/support/paths.h"
 
 #include <fstream>
+#include "engine/util/prefix.h"
 
 namespace dtengine::test {
 
@@ -9,11 +10,11 @@ fs::path source_dir() {
 }
 
 fs::path program_path() {
-  return fs::path(BINARY_DIR) / "bin/dtengine";
+  return installation_prefix() / "bin/dtengine";
 }
 
 fs::path fixture(const std::string& name) {
-  return fs::path(BINARY_DIR) / "fixtures" / (name + ".so");
+  return installation_prefix() / "fixtures" / (name + ".so");
 }
 
 fs::path Scratch::write(const fs::path& name, std::string_view content) const {

@@ -55,13 +55,18 @@ class Setting:
         return WORKLOADS[self.name]
 
     @property
+    def tf32(self) -> bool:
+        """On both sides, as GPU users train with it."""
+        return self.device == "cuda"
+
+    @property
     def batch(self) -> int:
         return self.infer_batch or self.workload.batch
 
     @property
     def steps(self) -> tuple[int, int]:
         if self.device != "cpu":
-            return 30, 200
+            return 10, 30
         if self.infer_batch:
             return (5, 30) if self.infer_batch == 1 else (1, 2)
         return self.workload.cpu_steps
@@ -72,8 +77,8 @@ def report_speeds(
     measures: Mapping[str, Callable[[], float]],
     rounds: int,
     remark: Callable[[str], str] = lambda _: "",
-) -> list[float]:
-    """Takes them in turn, so that a noisy machine treats them alike, and gives their medians."""
+) -> dict[str, list[float]]:
+    """Takes them in turn, so that a noisy machine treats them alike, and gives each round's speeds."""
     speeds: dict[str, list[float]] = {label: [] for label in measures}
     for _ in range(rounds):
         for label, measure in measures.items():
@@ -81,5 +86,9 @@ def report_speeds(
     print(f"\n{title}\nimages/s: median of {rounds} rounds (least to most)")
     for label, values in speeds.items():
         spread = f"({min(values):.2f} to {max(values):.2f})"
-        print(f"  {label:32}{statistics.median(values):8.2f}  {spread:22}{remark(label)}".rstrip())
-    return [statistics.median(values) for values in speeds.values()]
+        print(f"  {label:44}{statistics.median(values):8.2f}  {spread:22}{remark(label)}".rstrip())
+    return speeds
+
+
+def median_ratio(ours: list[float], theirs: list[float]) -> float:
+    return statistics.median(a / b for a, b in zip(ours, theirs, strict=True))

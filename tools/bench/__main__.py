@@ -1,6 +1,7 @@
 """Times whole training steps, dtengine's and PyTorch's in turn on the same hardware."""
 
 import argparse
+import json
 import os
 import statistics
 import tempfile
@@ -8,8 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench import WORKLOADS, Setting
-from bench.contenders import profile
-from bench.speed import compare_scaling, compare_speed, compare_time_to_accuracy, sgemm_peak
+from bench.contenders import profile, program_of
+from bench.speed import Field, compare_scaling, compare_speed, compare_time_to_accuracy
+from peer import PROGRAMS, output_of
 
 
 def measure_others(arguments: argparse.Namespace) -> None:
@@ -28,15 +30,27 @@ def measure_others(arguments: argparse.Namespace) -> None:
             data.compare_loading(folder, arguments.loader, arguments.rounds)
 
 
-def compare_workloads(settings: list[Setting], rounds: int, is_quick: bool) -> None:
-    peak = sgemm_peak(settings[0].threads) if settings[0].device == "cpu" else None
-    if peak:
-        print(f"the sgemm peak is {peak / 1e9:.0f} GFLOP/s", flush=True)
-    ratios = [(setting, compare_speed(setting, rounds, peak, is_quick)) for setting in settings]
-    classifiers = [ratio for setting, ratio in ratios if not setting.workload.detects]
+def choose_field(arguments: argparse.Namespace) -> Field:
+    on_gpu = arguments.device == "cuda"
+    peaks = {} if on_gpu else json.loads(output_of(PROGRAMS / "instruction_peak", str(arguments.threads)))
+    for precision, peak in peaks.items():
+        print(f"the peak of the {precision} vector instructions is {peak / 1e9:.0f} GFLOP/s", flush=True)
+    variants = ["channels_last", "compiled", *(["graphs"] if on_gpu else ["nchw", "defaults"])]
+    return Field(
+        precisions=arguments.precision or (["fp32", "bf16"] if on_gpu else list(peaks)),
+        variants=[] if arguments.alone else variants[:1] if arguments.quick else variants,
+        earlier=program_of(arguments.against) if arguments.against else None,
+        peaks=peaks,
+    )
+
+
+def compare_workloads(settings: list[Setting], field: Field, rounds: int) -> None:
+    ratios = [(setting, compare_speed(setting, field, rounds)) for setting in settings]
+    classifiers = [each for setting, each in ratios if not setting.workload.detects]
     if len(classifiers) > 1:
-        mean = statistics.geometric_mean(classifiers)
-        print(f"\ngeometric mean of {len(classifiers)} classifier rows: {mean:.2f}")
+        print(f"\ngeometric means of {len(classifiers)} classifier rows")
+        for name in classifiers[0]:
+            print(f"  {name:44}{statistics.geometric_mean(each[name] for each in classifiers):8.2f}")
 
 
 def main() -> None:
@@ -59,27 +73,34 @@ def main() -> None:
         "--coco", action="store_true", help="opening and scoring COCO files, beside pycocotools"
     )
     parser.add_argument("--quick", action="store_true", help="of PyTorch's variants, only channels-last")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--alone", action="store_true", help="without PyTorch")
+    parser.add_argument(
+        "--against", metavar="COMMIT", help="also an earlier dtengine, in fp32; or its program"
+    )
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
-    parser.add_argument("--precision", choices=("fp32", "bf16"), default="fp32")
+    parser.add_argument(
+        "--precision",
+        choices=("fp32", "bf16"),
+        action="append",
+        help="by default, those that the hardware has",
+    )
     arguments = parser.parse_args()
 
     if arguments.fusion or arguments.loader or arguments.lists or arguments.coco:
         measure_others(arguments)
         return
     names = arguments.only or (["resnet18", "repvgg_a0"] if arguments.infer else WORKLOADS)
-    settings = [
-        Setting(name, arguments.threads, device=arguments.device, precision=arguments.precision)
-        for name in names
-    ]
+    settings = [Setting(name, arguments.threads, device=arguments.device) for name in names]
     if arguments.infer:
         if any(setting.workload.detects for setting in settings):
             parser.error("--infer compares classifiers only")
         settings = [replace(setting, infer_batch=batch) for setting in settings for batch in (1, 32)]
     if arguments.profile:
         for setting in settings:
-            profile(setting)
+            for precision in arguments.precision or ["fp32"]:
+                profile(replace(setting, precision=precision))
         return
     print("'tuned' PyTorch has fused SGD or folded norms, and malloc set to keep memory", flush=True)
     if arguments.scaling:
@@ -87,7 +108,7 @@ def main() -> None:
     elif arguments.fashion:
         compare_time_to_accuracy(arguments.threads)
     else:
-        compare_workloads(settings, arguments.rounds, arguments.quick)
+        compare_workloads(settings, choose_field(arguments), arguments.rounds)
 
 
 if __name__ == "__main__":

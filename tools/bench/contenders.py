@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from bench import OBJECTS, Setting
-from peer import PROGRAMS, Config, free_port, write_config
+from peer import PROGRAMS, Config, free_port, output_of, write_config
 
 # glibc then keeps freed memory, in huge pages, as dtengine's allocator does.
 KEEP_MEMORY = {
@@ -23,7 +23,7 @@ KEEP_MEMORY = {
 @dataclass
 class Contender:
     measure: Callable[[], float]  # One round, in images per second.
-    peak_mb: float = 0  # Resident, in the largest process.
+    peak_mb: float = 0  # Resident, in the largest process; or of tensors, on a GPU.
     forward_operations: float = 0  # For an image, if it counts them.
 
 
@@ -37,6 +37,7 @@ def config_of(setting: Setting) -> Config:
     return {
         "device": setting.device,
         "precision": setting.precision,
+        "tf32": setting.tf32,
         "threads": setting.threads,
         "model": workload.model | {"num_classes": workload.classes},
         "blocks": workload.blocks,
@@ -50,12 +51,12 @@ def config_of(setting: Setting) -> Config:
     }
 
 
-def bench_command(setting: Setting, folder: Path) -> list[str]:
+def bench_command(setting: Setting, folder: Path, program: Path = PROGRAMS / "dtengine") -> list[str]:
     warmup, timed = setting.steps
     mode = "infer" if setting.infer_batch else "train"
     config = write_config(folder, config_of(setting))
     return [
-        str(PROGRAMS / "dtengine"),
+        str(program),
         "bench",
         str(config),
         f"--mode={mode}",
@@ -78,10 +79,25 @@ def profile(setting: Setting) -> None:
             Path(f"{setting.name}-{trace.name}").write_bytes(trace.read_bytes())
 
 
+def program_of(commit: str) -> Path:
+    """Builds that commit, unless it has been built, or is the path of a program."""
+    if Path(commit).is_file():
+        return Path(commit).resolve()
+    root = Path(__file__).resolve().parents[2]
+    name = output_of("git", "-C", root, "rev-parse", "--short", commit).strip()
+    clone = root / "build-earlier" / name
+    if not clone.exists():
+        output_of("git", "clone", "--shared", "--no-checkout", root, clone)
+        output_of("git", "-C", clone, "checkout", name)
+    print(f"building {name}", flush=True)
+    output_of(clone / "tools" / "dev", "build", "dtengine")
+    return clone / "build" / "bin" / "dtengine"
+
+
 @contextmanager
-def dtengine(setting: Setting) -> Iterator[Contender]:
+def dtengine(setting: Setting, *overrides: str, program: Path = PROGRAMS / "dtengine") -> Iterator[Contender]:
     with tempfile.TemporaryDirectory() as name:
-        command = bench_command(setting, Path(name))
+        command = [*bench_command(setting, Path(name), program), *overrides]
         log = Path(name) / "log"
 
         def measure() -> float:
@@ -93,10 +109,9 @@ def dtengine(setting: Setting) -> Iterator[Contender]:
                 _, status, usage = os.wait4(process.pid, 0)
             if status != 0:
                 sys.exit(f"{' '.join(command)} failed:\n{log.read_text()}")
-            contender.peak_mb = max(contender.peak_mb, usage.ru_maxrss / 1024)
-            return float(
-                json.loads(text)["metrics"][str(setting.ranks)][str(setting.batch)]["images_per_second"]
-            )
+            found = json.loads(text)["metrics"][str(setting.ranks)][str(setting.batch)]
+            contender.peak_mb = max(contender.peak_mb, found.get("peak_device_mb", usage.ru_maxrss / 1024))
+            return float(found["images_per_second"])
 
         contender = Contender(measure)
         yield contender

@@ -15,7 +15,7 @@ import torchvision
 from torchvision import transforms
 from torchvision.transforms import v2
 
-from bench import report_speeds
+from bench import median_ratio, report_speeds
 from parity import probe
 from peer import PROGRAMS, coco, output_of, write_config
 
@@ -79,9 +79,8 @@ def compare_loading(folder: Path, images: Path, rounds: int) -> None:
         },
         rounds,
     )
-    print(
-        f"  dtengine over Pillow {speeds[0] / speeds[1]:.2f}, over the v2 decoder {speeds[0] / speeds[2]:.2f}"
-    )
+    for label in list(speeds)[1:]:
+        print(f"  dtengine over {label}: {median_ratio(speeds['dtengine'], speeds[label]):.2f}")
 
 
 def open_with_dtengine(folder: Path, dataset: dict[str, object]) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """RepVGG-A0's latency with its branches and fused."""
 
 import json
+import statistics
 from functools import partial
 from pathlib import Path
 
@@ -29,4 +30,6 @@ def compare_fusion(folder: Path, threads: int, rounds: int) -> None:
 
     contenders = {"with branches": partial(measure, "--no-fuse"), "fused": partial(measure)}
     speeds = report_speeds(f"RepVGG-A0, one image of 224 px, {threads} threads", contenders, rounds)
-    print(f"  {1000 / speeds[0]:.1f} ms with branches, {1000 / speeds[1]:.1f} ms fused")
+    print(
+        " ", ", ".join(f"{1000 / statistics.median(each):.1f} ms {label}" for label, each in speeds.items())
+    )

@@ -35,6 +35,7 @@ def training_step(task: Task, setting: Setting, variant: str) -> Step:
 
     def step() -> None:
         optimizer.zero_grad()
+        torch.compiler.cudagraph_mark_step_begin()
         with torch.autocast(setting.device, torch.bfloat16, enabled=setting.precision == "bf16"):
             loss = task.loss(model, task.images)
         loss.backward()
@@ -72,52 +73,62 @@ def forward_operations(task: Task, setting: Setting) -> float:
     return float(counter.get_total_flops()) / setting.batch
 
 
-def peak_mb() -> float:
+def peak_mb(setting: Setting) -> float:
+    if setting.device == "cuda":
+        return torch.cuda.max_memory_allocated() / 2**20
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("setting", type=lambda text: Setting(**json.loads(text)))
-    parser.add_argument("variant", choices=("defaults", "nchw", "channels_last", "compiled", "onnx"))
+    parser.add_argument(
+        "variant", choices=("defaults", "nchw", "channels_last", "compiled", "graphs", "onnx")
+    )
     arguments = parser.parse_args()
     setting: Setting = arguments.setting
     variant: str = arguments.variant
     torch.manual_seed(0)
     torch.set_num_threads(setting.threads)
     torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = False  # As in dtengine, fp32 means fp32.
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = setting.tf32
 
     task = build_task(
-        setting, folds=variant != "defaults", channels_last=variant in ("channels_last", "compiled")
+        setting, folds=variant != "defaults", channels_last=variant in ("channels_last", "compiled", "graphs")
     )
     operations = forward_operations(task, setting) if variant == "defaults" else 0
-    if variant == "compiled":
+    if variant in ("compiled", "graphs"):
         for part in task.compilable:
             # Freezing lets it lay the weights out once.
-            part.compile(options={"freezing": True} if setting.infer_batch else None)
+            part.compile(
+                options={"freezing": bool(setting.infer_batch), "triton.cudagraphs": variant == "graphs"}
+            )
     if variant == "onnx":
         step = onnx_step(task, setting)
     else:
         step = inference_step(task, setting) if setting.infer_batch else training_step(task, setting, variant)
 
     def speed_of(steps: int) -> float:
-        """As `dtengine bench` has it: the median step's. A GPU is waited for only at the end."""
+        """As `dtengine bench` has it: the median step's, with a GPU at most one step behind."""
         marks = [time.perf_counter()]
+        earlier = None
         for _ in range(steps):
             step()
+            if setting.device == "cuda":
+                queued = torch.cuda.current_stream().record_event()
+                (queued if setting.infer_batch or earlier is None else earlier).synchronize()
+                earlier = queued
             marks.append(time.perf_counter())
+        if earlier is not None:
+            earlier.synchronize()  # Or it would slow the next contender.
         images = setting.batch * setting.ranks
-        if setting.device == "cuda":
-            torch.cuda.synchronize()
-            return steps * images / (time.perf_counter() - marks[0])
         return statistics.median(images / (marks[i + 1] - marks[i]) for i in range(steps))
 
     warmup, timed = setting.steps
-    speed_of(warmup + (variant == "compiled"))
+    speed_of(warmup + (variant in ("compiled", "graphs")))
     print(json.dumps({"forward_operations": operations}), flush=True)
     for _ in sys.stdin:
-        print(json.dumps({"images_per_second": speed_of(timed), "peak_mb": peak_mb()}), flush=True)
+        print(json.dumps({"images_per_second": speed_of(timed), "peak_mb": peak_mb(setting)}), flush=True)
     os._exit(0)  # Tearing a process group down can deadlock on the GIL.
 
 

@@ -90,9 +90,10 @@ int measure_all(const Job& job, const Target& target, const BenchArguments& argu
       overrides.push_back(concat("data.batch_size=", int64_t{cells[i].batch_size} * job.size()));
     const Experiment experiment(job, load_config(target.config, overrides, Purpose::kTraining, Use::kCosts),
                                 target.start());
-    const Json metrics =
+    Json metrics =
         metrics_of(job, measure(experiment, arguments, cells[i]), cells[i], arguments.mode == "data");
     if (!job.is_root()) continue;
+    if (const auto bytes = experiment.device().peak_bytes()) metrics["peak_device_mb"] = *bytes >> 20;
     const double speed = metrics[BenchResults::kSpeed];
     spdlog::info(
         "{} x batch {}: {:.1f} images/s; half of the iterations within {:.2f} ms, 99% within {:.2f} ms; on "

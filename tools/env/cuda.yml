@@ -1,4 +1,4 @@
-# What `tools/dev cuda` builds with: the toolchain of a typical GPU host, and pip's PyTorch.
+# What `tools/dev cuda` builds with: GCC, nvcc and pip's PyTorch. Its libraries are those of build.yml.
 channels:
   - conda-forge
   - nodefaults
@@ -6,6 +6,8 @@ dependencies:
   - gxx=14
   - sysroot_linux-64=2.28
   - cmake=4.4
+  - ninja=1.13
+  - patchelf
   - cuda-version=13.0
   - cuda-nvcc
   - cuda-cudart-dev
@@ -14,7 +16,31 @@ dependencies:
   - libcublas-dev
   - libcusolver-dev
   - libcusparse-dev
+  - libboost-headers=1.91
+  - yaml-cpp=0.8
+  - spdlog=1.17
+  - gtest=1.17
+  - gmock=1.17
+  - cli11=2.7
+  - nlohmann_json=3.12
+  - libhwy=1.4
+  - libjpeg-turbo=3.2
+  - libpng=1.6
+  - libwebp-base=1.6
+  - libtiff=4.7
+  - giflib=6.1
+  - openjpeg=2.5
+  - libavif=1.4
+  - libiconv=1.18
+  - libcurl=8
+  - libutf8proc=2.11
+  - simdjson=4.6
+  - pugixml=1.15
+  - libcrc32c=1.1
+  - zlib=1.3
   - python=3.11
   - pip
   - pip:
       - torch==2.11.0
+      - torchvision==0.26.0
+      - timm==1.0.*

@@ -1,117 +1,132 @@
-"""Builds, tests and measures dtengine on a host with only GCC, nvcc, CMake and pip's PyTorch, and no network.
+"""Tests and measures dtengine on a host with only pip's PyTorch 2.11, torchvision and timm, and no network.
 
-First run it with --pack where tools/dev works, then copy the clone, with build-pack/, to the host.
+`tools/gpu-check --pack` builds build-pack/ where tools/dev works. Copy that folder to the host, and run the
+gpu-check in it. Each stage adds to its own log as it goes.
 """
 
 import argparse
 import importlib.util
+import json
 import os
 import subprocess
 import sys
+import tarfile
+import tempfile
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
-from gpu_check import PACK, ROOT
-from gpu_check.pack import write_pack
+from bench import WORKLOADS
 
 CORES = len(os.sched_getaffinity(0))
+# Of the tests that start the program, those whose results depend on the device.
+DEVICE_TESTS = "DetectionKernels.*:Precision.*:Resume.*"
 
 
-def run(*command: str | Path, **variables: str) -> None:
-    if subprocess.run(command, cwd=ROOT, env=os.environ | variables, check=False).returncode != 0:
-        sys.exit(f"gpu-check: failed: {' '.join(map(str, command))}")
+@dataclass
+class Host:
+    tree: Path  # The unpacked bundle.
+    device: str
+    workloads: list[str]
+    log: Path
+
+    def start(self, *command: str | Path, **variables: str) -> subprocess.Popen[bytes]:
+        environment = {"DTENGINE_BUILD": str(self.tree), "DTENGINE_TEST_DEVICE": self.device, **variables}
+        with self.log.open("ab") as log:
+            return subprocess.Popen(
+                command, cwd=self.tree.parent, env=os.environ | environment, stdout=log, stderr=log
+            )
+
+    def passes(self, *command: str | Path) -> bool:
+        return self.start(*command).wait() == 0
 
 
-def build(folder: Path, arguments: argparse.Namespace) -> None:
+def find_bundle() -> Path:
+    tools = Path(__file__).resolve().parent.parent
+    for folder in (tools, tools.parent / "build-pack"):
+        if (archive := folder / "dtengine.tar.xz").exists():
+            return archive
+    sys.exit("gpu-check: there is no bundle; make it with `tools/gpu-check --pack` where tools/dev works")
+
+
+def unpack(folder: Path) -> Path:
     torch = importlib.util.find_spec("torch")
     if torch is None or torch.origin is None:
         sys.exit(f"gpu-check: {sys.executable} has no PyTorch; install it with `pip install torch==2.11.0`")
-    if not PACK.exists():
-        sys.exit(f"gpu-check: {PACK} is missing; make it with `tools/gpu-check --pack` where tools/dev works")
-
-    dependencies = folder / "dependencies"
-    dependencies.mkdir(parents=True, exist_ok=True)
-    run("tar", "--extract", "--no-same-owner", "--file", PACK, "--directory", dependencies)
-    libraries = f'"{dependencies / "lib"}"'
-    linking = f"-L{libraries} -Wl,-rpath,{libraries} -Wl,-rpath-link,{libraries}"
-    settings = {
-        "CMAKE_MAKE_PROGRAM": dependencies / "bin" / "ninja",
-        "CMAKE_PREFIX_PATH": f"{dependencies};{Path(torch.origin).parent}",
-        "CMAKE_BUILD_TYPE": "Release",
-        "DTENGINE_WERROR": "ON" if arguments.werror else "OFF",
-        **{f"CMAKE_{kind}_LINKER_FLAGS": linking for kind in ("EXE", "SHARED", "MODULE")},
-    }
-    options = [f"-D{name}={value}" for name, value in settings.items()]
-    # With a list, LibTorch's CMake files do not look for a GPU to ask.
-    architectures = os.environ.get("TORCH_CUDA_ARCH_LIST", "8.0;9.0")
-    run(
-        "cmake",
-        "-S",
-        ROOT,
-        "-B",
-        folder,
-        "-GNinja",
-        "--log-level=ERROR",
-        *options,
-        TORCH_CUDA_ARCH_LIST=architectures,
-    )
-    run("cmake", "--build", folder, "--parallel", str(CORES), "--target", arguments.target)
+    with tarfile.open(find_bundle()) as bundle:
+        bundle.extractall(folder, filter="data")
+    for name in ("torch", "nvidia"):
+        (folder / name).symlink_to(Path(torch.origin).parent.parent / name)
+    return folder / "dtengine"
 
 
-def test(folder: Path, arguments: argparse.Namespace) -> None:
-    """The tests that start the program, on the chosen device: resume, each precision, NCCL."""
-    options = [
-        "--output-on-failure",
-        "--no-tests=error",
-        "--timeout",
-        "500",
-        "--parallel",
-        str(min(CORES, 6)),
-    ]
-    run(
-        "ctest",
-        "--test-dir",
-        folder,
-        "--label-regex",
-        "cli_tests",
-        *options,
-        DTENGINE_TEST_DEVICE=arguments.device,
-    )
-
-
-def measure(folder: Path, arguments: argparse.Namespace) -> None:
-    on_gpu = arguments.device == "cuda"
-    for precision in ("fp32", "bf16") if on_gpu else ("fp32",):
-        options = [
-            f"--device={arguments.device}",
-            f"--precision={precision}",
-            f"--rounds={3 if on_gpu else 1}",
-            "--only=resnet20",  # These two need no package but torch.
-            "--only=resnet18",
+def test(host: Host) -> bool:
+    shards = min(CORES, 8)
+    results = []
+    for program, chosen in (("cli_tests", DEVICE_TESTS), ("gpu_tests", "*")):
+        processes = [
+            host.start(
+                host.tree / "bin" / program,
+                f"--gtest_filter={chosen}",
+                "--gtest_brief=1",
+                GTEST_TOTAL_SHARDS=str(shards),
+                GTEST_SHARD_INDEX=str(shard),
+            )
+            for shard in range(shards)
         ]
-        run(sys.executable, "-m", "bench", *options, DTENGINE_BUILD=str(folder))
+        results += [process.wait() == 0 for process in processes]
+    return all(results)
+
+
+def demo(host: Host) -> bool:
+    config = host.tree / "share" / "dtengine" / "configs" / "quickstart.yaml"
+    if not host.passes(host.tree / "bin" / "dtengine", "run", config, f"device={host.device}"):
+        return False
+    result = json.loads((host.tree.parent / "runs" / "quickstart" / "result.json").read_text())
+    return bool(result["metrics"]["top1"] >= 0.88)
+
+
+def compare(host: Host, *flags: str) -> bool:
+    """One workload at a time, so that a failure or a time limit loses only that one."""
+    rounds = f"--rounds={3 if host.device == 'cuda' else 1}"
+    bench = [sys.executable, "-m", "bench", f"--device={host.device}", rounds, *flags]
+    results = [host.passes(*bench, f"--only={name}") for name in host.workloads]
+    return all(results)
+
+
+STAGES: dict[str, Callable[[Host], bool]] = {
+    "test": test,
+    "demo": demo,
+    "measure": lambda host: compare(host, "--quick"),
+    "compiled": compare,
+}
 
 
 def main() -> None:
-    stages = {"build": build, "test": test, "measure": measure}
-    parser = argparse.ArgumentParser(prog="tools/gpu-check", description=__doc__)
-    parser.add_argument("stages", nargs="*", metavar="STAGE", help=f"of {', '.join(stages)}; by default, all")
-    parser.add_argument("--pack", action="store_true", help=f"only write {PACK.relative_to(ROOT)}")
+    parser = argparse.ArgumentParser(prog="gpu-check", description=__doc__)
+    parser.add_argument(
+        "stages", nargs="*", metavar="STAGE", help=f"of {', '.join(STAGES)}; by default, all but the last"
+    )
     parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
-    parser.add_argument("--folder", type=Path, default=ROOT / "build-gpu", help="where to build")
-    parser.add_argument("--target", default="cli_tests", help="what to build")
-    parser.add_argument("--werror", action="store_true", help="treat compiler warnings as errors")
+    parser.add_argument("--only", choices=WORKLOADS, action="append", help="a workload; by default, all")
+    parser.add_argument("--out", type=Path, default=Path("gpu-check-results"), help="the folder for the logs")
     arguments = parser.parse_args()
-    if unknown := set(arguments.stages) - set(stages):
-        parser.error(f"no stage is named {', '.join(unknown)}; choose from {', '.join(stages)}")
+    if unknown := set(arguments.stages) - set(STAGES):
+        parser.error(f"no stage is named {', '.join(unknown)}; choose from {', '.join(STAGES)}")
 
-    if arguments.pack:
-        write_pack()
-        return
-    for name in arguments.stages or stages:
-        start = time.monotonic()
-        stages[name](arguments.folder.resolve(), arguments)
-        print(f"gpu-check: {name} passed in {time.monotonic() - start:.0f} s", flush=True)
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    failed = []
+    with tempfile.TemporaryDirectory() as folder:
+        tree = unpack(Path(folder))
+        for name in arguments.stages or list(STAGES)[:-1]:
+            log = arguments.out.resolve() / f"{name}.log"
+            start = time.monotonic()
+            if not STAGES[name](Host(tree, arguments.device, arguments.only or list(WORKLOADS), log)):
+                failed.append(name)
+            verdict = "failed" if name in failed else "passed"
+            print(f"gpu-check: {name} {verdict} in {time.monotonic() - start:.0f} s; see {log}")
+    sys.exit(1 if failed else 0)
 
 
 if __name__ == "__main__":

@@ -63,7 +63,8 @@ NamedTensors take_steps(const fs::path& path, const fs::path& input) {
     losses.back().backward();
     if (step == 0) add_gradients(model, results);
     rates.push_back(schedule.rate(step + 1));
-    optimizer.step(rates.back());
+    optimizer.set_rate(rates.back());
+    optimizer.step();
   }
   results["losses"] = at::stack(losses);
   results["rates"] = at::tensor(rates);

@@ -63,7 +63,8 @@ class MaskRcnn : public dtengine::Model {
         .needs_masks = options_.heads.masks,
         .heads = {.modules = {"roi_heads.box_predictor", "roi_heads.mask_predictor.mask_fcn_logits"},
                   .has_background = true,
-                  .classes_if_by_id = 90}};
+                  .classes_if_by_id = 90},
+        .pads_objects = true};
     pyramid_->body().add_traits(traits, "backbone.body");
     return traits;
   }
@@ -71,7 +72,7 @@ class MaskRcnn : public dtengine::Model {
   dtengine::TrainOutput losses(const dtengine::Batch& batch) override {
     const std::vector<at::Tensor> maps = pyramid_->forward(batch.images.pixels);
     NamedTensors losses;
-    const dtengine::PaddedInstances truth(batch.instances, batch.images.pixels.scalar_type());
+    const dtengine::PaddedInstances truth(batch);
     const Proposals proposals = proposals_->forward(maps, batch.images, &truth, losses);
     heads_->add_losses(source_of(maps), proposals, truth, losses);
     return {.losses = losses};

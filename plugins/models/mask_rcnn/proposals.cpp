@@ -39,6 +39,8 @@ ProposalNetwork::ProposalNetwork(ProposalOptions options, int64_t width) : optio
   hidden_ = layer("head.conv.0.0", width, 3);
   logits_ = layer("head.cls_logits", shapes, 1);
   offsets_ = layer("head.bbox_pred", 4 * shapes, 1);
+  const at::Tensor root = at::tensor(options_.aspect_ratios).sqrt();
+  ratio_roots_ = at::stack({root.reciprocal(), root}, 1);
 }
 
 Proposals ProposalNetwork::forward(const std::vector<at::Tensor>& maps, const dtengine::Images& images,
@@ -60,16 +62,14 @@ Proposals ProposalNetwork::forward(const std::vector<at::Tensor>& maps, const dt
   if (truth != nullptr) add_losses(outputs, *truth, losses);
 
   const at::NoGradGuard no_grad;
-  return propose(outputs, images.sizes);
+  return propose(outputs, truth != nullptr ? truth->image_sizes : dtengine::size_tensor(images));
 }
 
-at::Tensor ProposalNetwork::anchors_of(size_t level, const at::Tensor& map, const at::Tensor& pixels) const {
+at::Tensor ProposalNetwork::anchors_of(size_t level, const at::Tensor& map, const at::Tensor& pixels) {
   const at::TensorOptions type = pixels.options();
-  const at::Tensor root = at::tensor(options_.aspect_ratios).sqrt();
-  const at::Tensor halves = (at::stack({root.reciprocal(), root}, 1) *
-                             std::ldexp(options_.anchor_size / 2, static_cast<int>(level)))
-                                .round()
-                                .to(type, /*non_blocking=*/true);
+  ratio_roots_ = ratio_roots_.to(pixels.device(), /*non_blocking=*/true);
+  const at::Tensor halves =
+      (ratio_roots_ * std::ldexp(options_.anchor_size / 2, static_cast<int>(level))).round().to(type);
   const auto positions = [&](int axis) {
     return at::arange(map.size(axis), type) * (pixels.size(axis) / map.size(axis));
   };
@@ -77,12 +77,9 @@ at::Tensor ProposalNetwork::anchors_of(size_t level, const at::Tensor& map, cons
   return at::cat({centres - halves, centres + halves}, 2).view({-1, 4});
 }
 
-Proposals ProposalNetwork::propose(const Outputs& outputs, const std::vector<dtengine::Size>& sizes) const {
+Proposals ProposalNetwork::propose(const Outputs& outputs, const at::Tensor& image_sizes) const {
   const int64_t most = is_training() ? options_.train_proposals : options_.test_proposals;
-  std::vector<int64_t> corners;
-  for (const auto [height, width] : sizes) corners.insert(corners.end(), {width, height, width, height});
-  const at::Tensor limits =
-      at::tensor(corners).to(outputs.anchors.options(), /*non_blocking=*/true).view({-1, 1, 4});
+  const at::Tensor limits = image_sizes.to(outputs.anchors.scalar_type()).repeat({1, 2}).unsqueeze(1);
 
   std::vector<at::Tensor> boxes;
   std::vector<at::Tensor> scores;

@@ -40,12 +40,13 @@ class ProposalNetwork : public torch::nn::Module {
     std::vector<int64_t> anchors_by_level;
   };
 
-  at::Tensor anchors_of(size_t level, const at::Tensor& map, const at::Tensor& pixels) const;
-  Proposals propose(const Outputs& outputs, const std::vector<dtengine::Size>& sizes) const;
+  at::Tensor anchors_of(size_t level, const at::Tensor& map, const at::Tensor& pixels);
+  Proposals propose(const Outputs& outputs, const at::Tensor& image_sizes) const;
   void add_losses(const Outputs& outputs, const dtengine::PaddedInstances& truth,
                   dtengine::NamedTensors& losses) const;
 
   ProposalOptions options_;
+  at::Tensor ratio_roots_;  ///< [shapes, 2]. It follows from the options, so it is no buffer.
   std::shared_ptr<dtengine::ConvLayer> hidden_;
   std::shared_ptr<dtengine::ConvLayer> logits_;
   std::shared_ptr<dtengine::ConvLayer> offsets_;

@@ -32,8 +32,8 @@ Targets targets_for(const dtengine::PaddedInstances& truth, const at::Tensor& de
 }  // namespace
 
 dtengine::NamedTensors multibox_losses(const Outputs& outputs, const at::Tensor& defaults,
-                                       const std::vector<Instances>& truths, int64_t empty_negatives) {
-  const auto [classes, offsets] = targets_for({truths, defaults.scalar_type()}, defaults);
+                                       const dtengine::PaddedInstances& truth, int64_t empty_negatives) {
+  const auto [classes, offsets] = targets_for(truth, defaults);
   const at::Tensor is_positive = classes.gt(0);
   const at::Tensor positives = is_positive.sum(1, /*keepdim=*/true);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dtengine/batch.h"
+#include "dtengine/detection/padded.h"
 #include "dtengine/options.h"
 
 namespace ssd {
@@ -27,8 +28,7 @@ struct DecodingOptions {
 
 /// `defaults` are corners, in pixels. An image without objects gets `empty_negatives` hard negatives.
 dtengine::NamedTensors multibox_losses(const Outputs& outputs, const at::Tensor& defaults,
-                                       const std::vector<dtengine::Instances>& truths,
-                                       int64_t empty_negatives);
+                                       const dtengine::PaddedInstances& truth, int64_t empty_negatives);
 std::vector<dtengine::Instances> decode(const Outputs& outputs, const at::Tensor& defaults,
                                         const DecodingOptions& options);
 

@@ -84,15 +84,16 @@ class Ssd : public dtengine::Model {
   dtengine::ModelTraits traits() const override {
     dtengine::ModelTraits traits{.default_metric = "coco_map",
                                  .needs_objects = true,
-                                 .heads = {.modules = {"conf"}, .has_background = true}};
+                                 .heads = {.modules = {"conf"}, .has_background = true},
+                                 .pads_objects = true};
     backbone_.add_traits(traits, "backbone");
     return traits;
   }
 
   dtengine::TrainOutput losses(const dtengine::Batch& batch) override {
     const Outputs outputs = forward(batch.images.pixels);
-    return {.losses = multibox_losses(outputs, defaults_like(outputs.offsets), batch.instances,
-                                      options_.empty_negatives)};
+    return {.losses = multibox_losses(outputs, defaults_like(outputs.offsets),
+                                      dtengine::PaddedInstances(batch), options_.empty_negatives)};
   }
 
   dtengine::Predictions predict(const dtengine::Images& images) override {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include <memory>
 #include "dtengine/dataset.h"
 
 namespace dtengine {
@@ -35,6 +36,8 @@ struct Original {
   std::vector<Object> objects;  ///< Crowds too. Only in evaluation.
 };
 
+class PaddedInstances;
+
 struct Batch {
   Images images;
   at::Tensor labels;  ///< [N] int64, if the data labels whole images.
@@ -45,6 +48,8 @@ struct Batch {
   std::vector<Instances> instances;  ///< One for each image, if the data has objects. Without crowds.
   std::vector<Original> originals;   ///< One for each image.
   std::vector<int64_t> indices;      ///< Of the samples in their data set.
+  /// In a CUDA graph, it takes the place of `instances` and `images.sizes`; see `ModelTraits::pads_objects`.
+  std::shared_ptr<PaddedInstances> padded;
 
   int64_t size() const { return std::ssize(indices); }
 };

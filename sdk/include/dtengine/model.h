@@ -76,6 +76,9 @@ struct ModelTraits {
   ClassHeads heads;
   /// The block inserters of the form in which other frameworks train and save it.
   std::vector<std::string> published_blocks;
+  /// Its losses learn of objects and image sizes only from a `PaddedInstances`, so that one CUDA graph serves
+  /// batches that differ in those.
+  bool pads_objects = false;
 };
 
 struct TrainOutput {

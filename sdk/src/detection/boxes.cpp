@@ -3,6 +3,8 @@
 #include <ATen/ATen.h>
 
 #include <cmath>
+#include <map>
+#include <mutex>
 
 namespace dtengine {
 namespace {
@@ -23,8 +25,18 @@ at::Tensor centres(const at::Tensor& boxes) {
   return top_left(boxes) + (0.5 * sides(boxes));
 }
 
-at::Tensor constants(at::ArrayRef<double> numbers, const at::Tensor& like) {
-  return at::tensor(numbers).to(like.scalar_type()).to(like.device(), /*non_blocking=*/true);
+/// Each is uploaded once.
+at::Tensor constants(const std::array<double, 4>& numbers, const at::Tensor& like) {
+  static std::mutex mutex;
+  // Never destroyed, as CUDA may have shut down by then.
+  static auto& known =
+      *new std::map<std::tuple<std::array<double, 4>, std::string, at::ScalarType>, at::Tensor>;
+  const std::scoped_lock lock(mutex);
+  at::Tensor& tensor = known[{numbers, like.device().str(), like.scalar_type()}];
+  if (!tensor.defined())
+    tensor =
+        at::tensor(at::ArrayRef(numbers)).to(like.scalar_type()).to(like.device(), /*non_blocking=*/true);
+  return tensor;
 }
 
 }  // namespace
@@ -51,10 +63,10 @@ at::Tensor box_iou(const at::Tensor& a, const at::Tensor& b) {
 }
 
 at::Tensor clip_boxes(const at::Tensor& boxes, Size image) {
-  const at::Tensor wide = at_least_float(boxes);
-  const at::Tensor limits =
-      constants({1.0 * image.width, 1.0 * image.height}, wide).repeat(wide.size(-1) / 2);
-  return at::minimum(wide.clamp_min(0), limits);
+  const at::Tensor points = at_least_float(boxes).unflatten(-1, {boxes.size(-1) / 2, 2});
+  return at::stack({points.select(-1, 0).clamp(0, image.width), points.select(-1, 1).clamp(0, image.height)},
+                   -1)
+      .flatten(-2);
 }
 
 at::Tensor has_sides_of(const at::Tensor& boxes, double side) {

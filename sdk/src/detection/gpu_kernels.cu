@@ -1,3 +1,5 @@
+#include <c10/util/BFloat16.h>
+#include <c10/util/Half.h>
 #include <cuda_runtime.h>
 
 #include <stdexcept>
@@ -62,14 +64,15 @@ void suppress_on_gpu(const T* boxes, const int64_t* groups, int64_t rows, int64_
 }
 
 // Neighbouring threads take neighbouring channels, which lie side by side.
-template <class T>
-void roi_align_on_gpu(const RoiTensors<T>& tensors, void* stream) {
+template <class T, class Pixel>
+void roi_align_on_gpu(const RoiTensors<T, Pixel>& tensors, void* stream) {
   const int64_t channels = tensors.geometry.channels;
   launch(tensors.count * tensors.cells_per_box() * channels, stream, [=] __device__(int64_t index) {
     const int64_t c = index % channels;
     T sum = 0;
-    tensors.for_terms_of(index / channels,
-                         [&](const T* pixel, const T* /*cell*/, T weight) { sum += weight * pixel[c]; });
+    tensors.for_terms_of(index / channels, [&](const Pixel* pixel, const T* /*cell*/, T weight) {
+      sum += weight * static_cast<T>(pixel[c]);
+    });
     tensors.cells[index] = sum;
   });
 }
@@ -97,6 +100,8 @@ void crop_masks_on_gpu(const MaskCrops<T>& crops, int64_t cells, void* stream) {
 template void suppress_on_gpu(const float*, const int64_t*, int64_t, int64_t, double, uint64_t*, bool*,
                               void*);
 template void roi_align_on_gpu(const RoiTensors<float>&, void*);
+template void roi_align_on_gpu(const RoiTensors<float, c10::BFloat16>&, void*);
+template void roi_align_on_gpu(const RoiTensors<float, c10::Half>&, void*);
 template void roi_align_backward_on_gpu(const RoiTensors<float>&, int64_t, bool, void*);
 template void crop_masks_on_gpu(const MaskCrops<float>&, int64_t, void*);
 template void suppress_on_gpu(const double*, const int64_t*, int64_t, int64_t, double, uint64_t*, bool*,

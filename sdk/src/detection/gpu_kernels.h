@@ -1,5 +1,5 @@
-// Built only where LibTorch has CUDA. They use no LibTorch header, which keeps nvcc quick. Each works on the
-// current device, and only queues its work on `stream`.
+// Built only where LibTorch has CUDA. Of LibTorch they use only the 16-bit types, which keeps nvcc quick.
+// Each works on the current device, and only queues its work on `stream`.
 #pragma once
 
 #include "detection/shared_arithmetic.h"
@@ -11,8 +11,8 @@ template <class T>
 void suppress_on_gpu(const T* boxes, const int64_t* groups, int64_t rows, int64_t count, double threshold,
                      uint64_t* bits, bool* is_kept, void* stream);
 
-template <class T>
-void roi_align_on_gpu(const RoiTensors<T>& tensors, void* stream);
+template <class T, class Pixel>
+void roi_align_on_gpu(const RoiTensors<T, Pixel>& tensors, void* stream);
 
 /// Unless `in_order`, sums are made by atomic additions, whose order varies.
 template <class T>

@@ -4,6 +4,7 @@
 #include <ATen/Dispatch.h>
 #include <ATen/Parallel.h>
 
+#include <bit>
 #include "detection/gpu_kernels.h"
 #include "detection/gpu_stream.h"
 #include "detection/operators.h"
@@ -35,20 +36,35 @@ at::Tensor uploaded(const std::vector<int64_t>& numbers, const at::Tensor& like)
   return at::tensor(numbers).to(like.device(), /*non_blocking=*/true);
 }
 
+int64_t room_for(int64_t count, const at::Tensor& like) {
+  return like.is_cpu() ? count : static_cast<int64_t>(std::bit_ceil<uint64_t>(count));
+}
+
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(dtengine, library) {
   detection::define_operator(library, "crop_masks", &crop_masks_kernel);
 }
 
-PaddedInstances::PaddedInstances(const std::vector<Instances>& instances, at::ScalarType box_type) {
+at::Tensor size_tensor(const Images& images) {
+  std::vector<int64_t> sides;
+  for (const auto [height, width] : images.sizes) sides.insert(sides.end(), {width, height});
+  return uploaded(sides, images.pixels).view({-1, 2});
+}
+
+PaddedInstances::PaddedInstances(const Batch& batch) {
+  if (batch.padded) {
+    *this = *batch.padded;
+    return;
+  }
+  const std::vector<Instances>& instances = batch.instances;
   int64_t most = 1;
   int64_t total = 0;
   for (const Instances& each : instances) {
     most = std::max(most, each.boxes.size(0));
     total += each.boxes.size(0);
-    masks_.push_back(each.masks);
   }
+  most = room_for(most, batch.images.pixels);
   std::vector<int64_t> rows;
   int64_t next = 0;
   for (const Instances& each : instances) {
@@ -64,10 +80,35 @@ PaddedInstances::PaddedInstances(const std::vector<Instances>& instances, at::Sc
     parts.push_back(parts.front().new_zeros(shape));
     return at::cat(parts).index({index});
   };
-  boxes = padded(&Instances::boxes).to(box_type);
+  boxes = padded(&Instances::boxes).to(batch.images.pixels.scalar_type());
   labels = padded(&Instances::labels);
   is_real = index.lt(total);
   has_mask = instances.front().has_mask.defined() ? padded(&Instances::has_mask) : is_real;
+  image_sizes = size_tensor(batch.images);
+  if (instances.front().masks.defined()) join_masks(instances);
+}
+
+void PaddedInstances::join_masks(const std::vector<Instances>& instances) {
+  std::vector<at::Tensor> pixels;
+  std::vector<int64_t> places;
+  int64_t start = 0;
+  for (const Instances& each : instances) {
+    const at::Tensor& masks = each.masks;
+    const auto [height, width] = std::pair(masks.size(1), masks.size(2));
+    for (int64_t i = 0; i < boxes.size(1); ++i)
+      places.insert(places.end(), {start + (i * height * width), i < masks.size(0) ? height : 0, width});
+    pixels.push_back(masks.to(at::kByte).flatten());
+    start += masks.numel();
+  }
+  pixels.push_back(pixels.front().new_empty({room_for(start, boxes) - start}));
+  mask_pixels_ = at::cat(pixels);
+  mask_places_ = uploaded(places, boxes).view({-1, 3});
+}
+
+std::vector<at::Tensor*> PaddedInstances::tensors() {
+  std::vector<at::Tensor*> all = {&boxes, &labels, &is_real, &has_mask, &image_sizes};
+  if (mask_pixels_.defined()) all.insert(all.end(), {&mask_pixels_, &mask_places_});
+  return all;
 }
 
 at::Tensor PaddedInstances::iou(const at::Tensor& candidates) const {
@@ -81,17 +122,8 @@ at::Tensor PaddedInstances::boxes_of(const at::Tensor& objects) const {
 at::Tensor PaddedInstances::crop_masks(const at::Tensor& regions, const at::Tensor& objects,
                                        int64_t size) const {
   static const auto kOperator = detection::find_operator<decltype(crop_masks_kernel)>("dtengine::crop_masks");
-  std::vector<at::Tensor> pixels;
-  std::vector<int64_t> places;
-  int64_t start = 0;
-  for (const at::Tensor& masks : masks_) {
-    const auto [height, width] = std::pair(masks.size(1), masks.size(2));
-    for (int64_t i = 0; i < boxes.size(1); ++i)
-      places.insert(places.end(), {start + (i * height * width), i < masks.size(0) ? height : 0, width});
-    pixels.push_back(masks.to(at::kByte).flatten());
-    start += masks.numel();
-  }
-  return kOperator.call(at::cat(pixels), uploaded(places, regions).view({-1, 3}).index_select(0, objects),
+  TORCH_CHECK(mask_pixels_.defined(), "the batch has no masks; a model asks for them with `needs_masks`");
+  return kOperator.call(mask_pixels_, mask_places_.index_select(0, objects),
                         at_least_float(regions.detach()).contiguous(), size);
 }
 

@@ -5,10 +5,10 @@
 #include <ATen/Parallel.h>
 #include <torch/csrc/autograd/custom_function.h>
 
+#include <ATen/OpMathType.h>
 #include "detection/gpu_kernels.h"
 #include "detection/gpu_stream.h"
 #include "detection/operators.h"
-#include "dtengine/detection/boxes.h"
 #include "layers/tensor_traits.h"
 
 namespace dtengine {
@@ -18,18 +18,18 @@ using detection::RoiTensors;
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
-template <class T>
-void add_weighted(T* __restrict to, const T* __restrict from, T weight, int64_t count) {
-  for (int64_t c = 0; c < count; ++c) to[c] += weight * from[c];
+template <class T, class From>
+void add_weighted(T* __restrict to, const From* __restrict from, T weight, int64_t count) {
+  for (int64_t c = 0; c < count; ++c) to[c] += weight * static_cast<T>(from[c]);
 }
 
-template <class T>
-void forward_pass(const RoiTensors<T>& tensors, const at::Tensor& map) {
+template <class T, class Pixel>
+void forward_pass(const RoiTensors<T, Pixel>& tensors, const at::Tensor& map) {
   if (!map.is_cpu())
     return detection::on_gpu_of(map, [&](auto stream) { detection::roi_align_on_gpu(tensors, stream); });
   at::parallel_for(0, tensors.count * tensors.cells_per_box(), 64, [&](int64_t first, int64_t last) {
     for (int64_t index = first; index < last; ++index) {
-      tensors.for_terms_of(index, [&](const T* pixel, T* cell, T weight) {
+      tensors.for_terms_of(index, [&](const Pixel* pixel, T* cell, T weight) {
         add_weighted(cell, pixel, weight, tensors.geometry.channels);
       });
     }
@@ -57,23 +57,21 @@ void backward_pass(const RoiTensors<T>& tensors, const at::Tensor& map) {
   });
 }
 
-void run(bool is_forward, const at::Tensor& map, const at::Tensor& cells, const at::Tensor& boxes,
-         const at::Tensor& images, const RoiAlignSettings& settings) {
-  AT_DISPATCH_FLOATING_TYPES(map.scalar_type(), "roi_align", [&] {
-    const RoiTensors<scalar_t> tensors{.geometry = {.height = map.size(2),
-                                                    .width = map.size(3),
-                                                    .channels = map.size(1),
-                                                    .size = settings.size,
-                                                    .samples = settings.samples,
-                                                    .scale = settings.scale,
-                                                    .aligned = settings.aligned},
-                                       .map = map.data_ptr<scalar_t>(),
-                                       .cells = cells.data_ptr<scalar_t>(),
-                                       .boxes = boxes.const_data_ptr<scalar_t>(),
-                                       .images = images.const_data_ptr<int64_t>(),
-                                       .count = boxes.size(0)};
-    is_forward ? forward_pass(tensors, map) : backward_pass(tensors, map);
-  });
+template <class Pixel, class T = at::opmath_type<Pixel>>
+RoiTensors<T, Pixel> roi_tensors(const at::Tensor& map, const at::Tensor& cells, const at::Tensor& boxes,
+                                 const at::Tensor& images, const RoiAlignSettings& settings) {
+  return {.geometry = {.height = map.size(2),
+                       .width = map.size(3),
+                       .channels = map.size(1),
+                       .size = settings.size,
+                       .samples = settings.samples,
+                       .scale = settings.scale,
+                       .aligned = settings.aligned},
+          .map = map.data_ptr<Pixel>(),
+          .cells = cells.data_ptr<T>(),
+          .boxes = boxes.const_data_ptr<T>(),
+          .images = images.const_data_ptr<int64_t>(),
+          .count = boxes.size(0)};
 }
 
 at::Tensor zeros_with_channels_last(at::IntArrayRef shape, const at::Tensor& like) {
@@ -82,8 +80,11 @@ at::Tensor zeros_with_channels_last(at::IntArrayRef shape, const at::Tensor& lik
 
 at::Tensor roi_align_kernel(const at::Tensor& features, const at::Tensor& boxes, const at::Tensor& images,
                             int64_t size, double scale, int64_t samples, bool aligned) {
-  at::Tensor output = zeros_with_channels_last({boxes.size(0), features.size(1), size, size}, features);
-  run(/*is_forward=*/true, channels_last(features), output, boxes, images, {size, scale, samples, aligned});
+  at::Tensor output = zeros_with_channels_last({boxes.size(0), features.size(1), size, size}, boxes);
+  const at::Tensor map = channels_last(features);
+  AT_DISPATCH_FLOATING_TYPES_AND2(at::kBFloat16, at::kHalf, map.scalar_type(), "roi_align", [&] {
+    forward_pass(roi_tensors<scalar_t>(map, output, boxes, images, {size, scale, samples, aligned}), map);
+  });
   return output;
 }
 
@@ -91,8 +92,12 @@ at::Tensor roi_align_backward_kernel(const at::Tensor& cells, const at::Tensor& 
                                      const at::Tensor& images, at::IntArrayRef shape, double scale,
                                      int64_t samples, bool aligned) {
   at::Tensor gradient = zeros_with_channels_last(shape, cells);
-  run(/*is_forward=*/false, gradient, channels_last(cells), boxes, images,
-      {cells.size(2), scale, samples, aligned});
+  const at::Tensor given = channels_last(cells);
+  AT_DISPATCH_FLOATING_TYPES(cells.scalar_type(), "roi_align_backward", [&] {
+    backward_pass(
+        roi_tensors<scalar_t>(gradient, given, boxes, images, {cells.size(2), scale, samples, aligned}),
+        gradient);
+  });
   return gradient;
 }
 
@@ -138,10 +143,11 @@ at::Tensor roi_align(const at::Tensor& features, const at::Tensor& boxes, const 
   // On a GPU this would make the host wait.
   TORCH_CHECK(!images.is_cpu() || (images.ge(-1) & images.lt(features.size(0))).all().item<bool>(),
               "roi_align was given a box in none of the ", features.size(0), " images");
-  const at::Tensor wide = at_least_float(features);
+  if (!features.is_floating_point()) return roi_align(features.to(at::kFloat), boxes, images, settings);
   RECORD_USER_SCOPE("roi_align");
-  return RoiAlign::apply(wide, boxes.detach().to(wide.device(), wide.scalar_type()).contiguous(),
-                         images.to(wide.device(), at::kLong).contiguous(), settings);
+  return RoiAlign::apply(
+      features, boxes.detach().to(features.device(), at::toOpMathType(features.scalar_type())).contiguous(),
+      images.to(features.device(), at::kLong).contiguous(), settings);
 }
 
 }  // namespace dtengine

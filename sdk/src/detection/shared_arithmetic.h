@@ -119,12 +119,12 @@ DTENGINE_HOST_DEVICE void for_each_term(const T* box, int64_t cell, const RoiGeo
   }
 }
 
-/// Both tensors have their channels last.
-template <class T>
+/// Both tensors have their channels last. Only the forward pass takes a map of another type than T.
+template <class T, class Pixel = T>
 struct RoiTensors {
   RoiGeometry geometry;
-  T* map;    ///< [N, H, W, C]: the features, or their gradient.
-  T* cells;  ///< [K, size, size, C]: the output, or its gradient.
+  Pixel* map;  ///< [N, H, W, C]: the features, or their gradient.
+  T* cells;    ///< [K, size, size, C]: the output, or its gradient.
   const T* boxes;
   const int64_t* images;
   int64_t count;  ///< K.
@@ -137,7 +137,7 @@ struct RoiTensors {
   DTENGINE_HOST_DEVICE void for_terms_of(int64_t index, const Visit& visit) const {
     const int64_t box = index / cells_per_box();
     if (images[box] < 0) return;
-    T* image = map + (images[box] * geometry.height * geometry.width * geometry.channels);
+    Pixel* image = map + (images[box] * geometry.height * geometry.width * geometry.channels);
     T* cell = cells + (index * geometry.channels);
     for_each_term(boxes + (4 * box), index % cells_per_box(), geometry,
                   [&](int64_t pixel, T weight) { visit(image + (pixel * geometry.channels), cell, weight); });

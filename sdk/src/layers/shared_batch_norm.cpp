@@ -1,7 +1,7 @@
-// ATen's own primitives for this exist only on CUDA, so it is made of elementary operations.
+// Each pass over the activations is one of batch norm's own kernels, which read 16 bits and sum in float32.
+// `batch_norm_stats` and its kin would move about as much memory, but exist only on CUDA.
 #include "layers/shared_batch_norm.h"
 
-#include <ATen/OpMathType.h>
 #include <torch/csrc/autograd/custom_function.h>
 
 #include "layers/norm_arithmetic.h"
@@ -13,24 +13,27 @@ struct SavedNormStep : torch::CustomClassHolder, NormStep {
   explicit SavedNormStep(NormStep step) : NormStep(std::move(step)) {}
 };
 
-/// To broadcast over [N, C, H, W]. Arithmetic with it is in float32 even if x has 16 bits.
-at::Tensor by_channel(const at::Tensor& numbers, const at::Tensor& x) {
-  return numbers.to(at::toOpMathType(x.scalar_type())).view({1, -1, 1, 1});
+/// (x - mean) * scale + shift, in x's type.
+at::Tensor by_channel(const at::Tensor& x, const at::Tensor& mean, const at::Tensor& scale,
+                      const at::Tensor& shift) {
+  return std::get<0>(at::native_batch_norm(x, scale.to(mean.dtype()), shift.to(mean.dtype()), mean,
+                                           at::ones_like(mean),
+                                           /*training=*/false, /*momentum=*/0, /*eps=*/0));
 }
 
 struct SharedBatchNorm : torch::autograd::Function<SharedBatchNorm> {
   static at::Tensor forward(torch::autograd::AutogradContext* context, const at::Tensor& x,
                             const at::Tensor& /*weight*/, const at::Tensor& /*bias*/, const BatchNorm* norm) {
     const int64_t values = x.numel() / x.size(1);
-    const auto [variance, mean] =
-        at::var_mean(x.to(at::toOpMathType(x.scalar_type())), {0, 2, 3}, /*unbiased=*/false);
+    // Without running statistics to take the type from, a CPU would give these in x's.
+    const auto [mean, variance] = at::batch_norm_update_stats(
+        x, at::zeros_like(norm->running_mean), at::zeros_like(norm->running_var), /*momentum=*/0);
     const at::Tensor wide_mean = mean.to(at::kDouble);
     const NormStep step =
         step_from_batch(*norm, at::stack({wide_mean, variance + wide_mean.square()}) * values, values);
     context->save_for_backward({x});
     context->saved_data["step"] = at::IValue::make_capsule(c10::make_intrusive<SavedNormStep>(step));
-    const at::Tensor centred = x - by_channel(step.mean, x);
-    return centred.mul_(by_channel(step.scale, x)).add_(by_channel(step.bias, x)).to(x.scalar_type());
+    return by_channel(x, step.mean, step.scale, step.bias);
   }
 
   static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
@@ -38,15 +41,16 @@ struct SharedBatchNorm : torch::autograd::Function<SharedBatchNorm> {
     const auto step =
         c10::static_intrusive_pointer_cast<SavedNormStep>(context->saved_data["step"].toCapsule());
     const at::Tensor x = context->get_saved_variables()[0];
-    const at::Tensor& g = output_gradients[0];
-    const at::Tensor centred = x - by_channel(step->mean, x);
-    const at::Tensor sums =
-        at::stack({g.sum({0, 2, 3}, /*keepdim=*/false, centred.scalar_type()), (centred * g).sum({0, 2, 3})});
-    const NormGradients gradients = norm_gradients(*step, sums.to(at::kDouble), context->needs_input_grad(0));
+    const at::Tensor g = output_gradients[0].contiguous(x.suggest_memory_format());
+    const at::Tensor ones = at::ones_like(step->mean);
+    const auto [none, products, total] = at::native_batch_norm_backward(
+        g, x, ones, {}, {}, step->mean, ones, /*train=*/true, /*eps=*/0, {false, true, true});
+    const NormGradients gradients =
+        norm_gradients(*step, at::stack({total, products}).to(at::kDouble), context->needs_input_grad(0));
     at::Tensor dx;
     if (context->needs_input_grad(0)) {
-      centred.mul_(by_channel(-gradients.slope, x)).sub_(by_channel(gradients.offset, x)).add_(g);
-      dx = centred.mul_(by_channel(step->scale, x)).to(x.scalar_type());
+      dx = by_channel(x, step->mean, -gradients.slope * step->scale, -gradients.offset * step->scale)
+               .addcmul_(g, step->scale.view({1, -1, 1, 1}));
     }
     return {dx, gradients.weight, gradients.bias, {}};
   }

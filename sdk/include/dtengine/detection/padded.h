@@ -6,10 +6,12 @@
 
 namespace dtengine {
 
-/// Each image's objects, padded to the G of the image that has most. G is at least 1.
+/// Each image's objects, padded to one count G of at least 1. On a GPU, G is a power of two, so that few
+/// shapes occur.
 class PaddedInstances {
  public:
-  PaddedInstances(const std::vector<Instances>& instances, at::ScalarType box_type);
+  /// Takes `batch.padded` if there is one. Boxes get the pixels' type.
+  explicit PaddedInstances(const Batch& batch);
 
   /// [N, G, M] with `candidates` of [M, 4] or [N, M, 4], and -1 for padding.
   at::Tensor iou(const at::Tensor& candidates) const;
@@ -18,13 +20,23 @@ class PaddedInstances {
   /// [R, size, size]: RoIAlign of `regions` [R, 4] on the masks of `objects` [R], which count through N x G.
   at::Tensor crop_masks(const at::Tensor& regions, const at::Tensor& objects, int64_t size) const;
 
-  at::Tensor boxes;     ///< [N, G, 4]
-  at::Tensor labels;    ///< [N, G]
-  at::Tensor is_real;   ///< [N, G] bool
-  at::Tensor has_mask;  ///< [N, G] bool
+  /// All that it holds.
+  std::vector<at::Tensor*> tensors();
+
+  at::Tensor boxes;        ///< [N, G, 4]
+  at::Tensor labels;       ///< [N, G]
+  at::Tensor is_real;      ///< [N, G] bool
+  at::Tensor has_mask;     ///< [N, G] bool
+  at::Tensor image_sizes;  ///< As from `size_tensor`.
 
  private:
-  std::vector<at::Tensor> masks_;
+  void join_masks(const std::vector<Instances>& instances);
+
+  at::Tensor mask_pixels_;
+  at::Tensor mask_places_;  ///< [N x G, 3]: where each mask starts, its height and its width.
 };
+
+/// [N, 2] int64 on the pixels' device: each image's width and height.
+at::Tensor size_tensor(const Images& images);
 
 }  // namespace dtengine

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+
+#include "engine/distributed/group.h"
+#include "engine/model/assembly.h"
+
+namespace dtengine {
+
+/// Whole training steps as CUDA graphs, one for each set of shapes.
+///
+/// A step with new shapes runs as it is, which lets cuDNN and the model set themselves up. The next with
+/// those shapes is captured, and from then on they are replayed. All three give the same bits.
+class StepGraphs {
+ public:
+  /// Queues a step on a batch's micro-batches, and gives the numbers to report.
+  using Step = std::function<at::Tensor(const std::vector<Batch>&)>;
+
+  /// `hosts` are all ranks, on the CPU.
+  StepGraphs(const Network& network, Group hosts, Step step)
+      : network_(network), hosts_(std::move(hosts)), step_(std::move(step)) {}
+
+  /// The result holds until the next call.
+  at::Tensor run(std::vector<Batch> pieces);
+
+ private:
+  struct Graph {
+    std::vector<Batch> inputs;
+    at::Tensor numbers;
+    std::function<void()> replay;
+  };
+
+  void capture(Graph& graph, const std::vector<Batch>& pieces) const;
+
+  const Network& network_;
+  Group hosts_;
+  Step step_;
+  std::map<size_t, int> sightings_;  ///< By a hash of the shapes, since there may be millions.
+  std::map<std::string, Graph> graphs_;
+};
+
+}  // namespace dtengine
