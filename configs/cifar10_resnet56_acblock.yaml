@@ -1,4 +1,5 @@
 # ResNet-56 with ACBlocks, with ACNet's 400-epoch recipe. $DATA holds the binary version of CIFAR-10.
+precision: auto
 model: {name: resnet, depth: 56, num_classes: 10}
 blocks: [acblock]
 

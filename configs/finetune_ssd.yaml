@@ -1,5 +1,6 @@
 # SSD300 on a pretrained ResNet-18, for a few hundred of your own images in Pascal VOC's form:
 #   DATA=~/cells dtengine run configs/finetune_ssd.yaml
+precision: auto
 model:
   name: ssd
   backbone: {name: resnet, depth: 18, weights: "hf://timm/resnet18.a1_in1k"}

@@ -1,5 +1,6 @@
 # ResNet-18 from scratch on your own images, kept as $DATA/train/CLASS/*.jpg and $DATA/val/CLASS/*.jpg:
 #   DATA=~/flowers dtengine run configs/image_folder.yaml
+precision: auto
 model: {name: resnet, depth: 18, label_smoothing: 0.1}
 
 data:

@@ -1,4 +1,5 @@
 # ResNet-20 on the 6,000 + 1,000 Fashion-MNIST images that ship with dtengine.
+precision: auto
 model: {name: resnet, depth: 20, label_smoothing: 0.1}
 
 data:

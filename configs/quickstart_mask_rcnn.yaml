@@ -1,5 +1,6 @@
 # A small Mask R-CNN on drawn shapes, until it meets both targets. For your own data, replace the two data sets,
 # and add `masks: false` to the model if they have only boxes.
+precision: auto
 model:
   name: mask_rcnn
   backbone: {name: resnet, depth: 18, base_width: 32}

@@ -1,4 +1,5 @@
 # A small SSD on drawn shapes. For your own data, replace the two data sets.
+precision: auto
 model:
   name: ssd
   backbone: {name: resnet, depth: 18, base_width: 32}

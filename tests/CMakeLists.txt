@@ -32,7 +32,7 @@ else()
   add_subdirectory(mock_gpu)
 endif()
 # They ask which algorithm a shape gets, and run what only a GPU would.
-set_source_files_properties(sdk/conv_test.cpp sdk/detection_test.cpp PROPERTIES INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/sdk/src")
+set_source_files_properties(sdk/bf16_test.cpp sdk/conv_test.cpp sdk/detection_test.cpp PROPERTIES INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/sdk/src")
 if(TARGET CURL::libcurl)
   set_source_files_properties(cli/download_test.cpp PROPERTIES COMPILE_DEFINITIONS DTENGINE_HAS_LIBCURL)
 endif()

@@ -1,4 +1,5 @@
 # COCO 2017 as it unpacks: $DATA/annotations, $DATA/train2017 and $DATA/val2017.
+precision: auto
 data:
   train:
     dataset:

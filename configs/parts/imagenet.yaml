@@ -1,4 +1,5 @@
 # ImageNet as class folders, $DATA/train and $DATA/val, with the usual preprocessing.
+precision: auto
 data:
   batch_size: 256
   train:

@@ -9,9 +9,14 @@ namespace dtengine {
 /// While it lives, this thread's convolutions and products use the device's 16-bit type, if it has one.
 class Autocast {
  public:
-  explicit Autocast(const Device& device) : type_(device.torch_device().type()) {
-    if (device.compute_type() == device.weight_type()) return;
-    at::autocast::set_autocast_dtype(type_, device.compute_type());
+  explicit Autocast(const Device& device)
+      : Autocast(device.torch_device().type(), device.compute_type() != device.weight_type()
+                                                   ? std::optional(device.compute_type())
+                                                   : std::nullopt) {}
+
+  Autocast(at::DeviceType type, std::optional<at::ScalarType> narrow) : type_(type) {
+    if (!narrow) return;
+    at::autocast::set_autocast_dtype(type_, *narrow);
     at::autocast::set_autocast_enabled(type_, true);
   }
 

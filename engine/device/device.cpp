@@ -52,7 +52,7 @@ bool processor_has(const std::string& precision) {
 }
 
 void warn_of_emulation(const std::string& hardware, const std::string& precision) {
-  spdlog::warn("{} has no {} arithmetic: it is emulated, as asked, and will be slower than fp32", hardware,
+  spdlog::warn("{} has no {} arithmetic: it is emulated, as asked, and may be slower than fp32", hardware,
                precision);
 }
 
@@ -62,8 +62,11 @@ void DeviceOptions::declare(Schema& schema) {
   schema.add("device", device, "where to compute; auto takes a GPU if there is one")
       .one_of({"auto", "cpu", "cuda"})
       .operational();
-  schema.add("precision", precision, "bf16 and fp16 keep fp32 weights; fp64 is for checking numbers")
-      .one_of({"fp32", "bf16", "fp16", "fp64"});
+  schema
+      .add("precision", precision,
+           "bf16 and fp16 are mixed precision (AMP), with fp32 weights; auto takes the hardware's fastest; "
+           "fp64 is for checking numbers")
+      .one_of({"auto", "fp32", "bf16", "fp16", "fp64"});
   schema.add("tf32", tf32, "let a GPU multiply fp32 with a 10-bit mantissa");
   schema.add("deterministic", deterministic,
              "use only operations that repeat to the bit; by default, on a CPU");
@@ -83,7 +86,7 @@ int gpu_index(const MachineShare& share, int visible) {
 }
 
 Device::Device(const DeviceOptions& options, const MachineShare& share)
-    : compute_type_(type_named(options.precision)),
+    : precision_(options.precision),
       layout_(options.kernels == "tuned" ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous),
       threads_(options.threads.count.value_or(default_threads(share))) {
   enable_tuned_kernels(options.kernels == "tuned");
@@ -93,9 +96,9 @@ Device::Device(const DeviceOptions& options, const MachineShare& share)
   } else {
     if (options.device == "auto" && file_exists("/proc/driver/nvidia/version"))
       spdlog::info("this machine has an NVIDIA driver, but {}", cuda::why_unavailable());
-    open_cpu(options);
+    open_cpu();
   }
-  description_ += ", " + options.precision;
+  description_ += ", " + precision_;
 
   const bool deterministic = options.deterministic.value_or(!is_gpu());
   at::Context& context = at::globalContext();
@@ -108,6 +111,11 @@ Device::Device(const DeviceOptions& options, const MachineShare& share)
   context.setAllowTF32CuBLAS(options.tf32 && is_gpu());
 }
 
+void Device::settle_precision(const std::string& fastest) {
+  if (precision_ == "auto") precision_ = fastest;
+  compute_type_ = type_named(precision_);
+}
+
 void Device::open_gpu(const DeviceOptions& options, const MachineShare& share) {
   if (const std::string reason = cuda::why_unavailable(); !reason.empty()) {
     throw InputError("cuda cannot be used: " + reason + ". Or set device=cpu");
@@ -116,19 +124,21 @@ void Device::open_gpu(const DeviceOptions& options, const MachineShare& share) {
   if (options.deterministic.value_or(false)) setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8", /*replace=*/0);
   const cuda::Gpu gpu = cuda::select(gpu_index(share, cuda::device_count()));
   device_ = gpu.device;
-  if (compute_type_ == at::kBFloat16 && !gpu.has_bf16) warn_of_emulation(gpu.name, options.precision);
+  settle_precision(gpu.has_bf16 ? "bf16" : "fp16");
+  if (compute_type_ == at::kBFloat16 && !gpu.has_bf16) warn_of_emulation(gpu.name, precision_);
   description_ = gpu.name + (options.tf32 ? ", TF32" : "");
 }
 
-void Device::open_cpu(const DeviceOptions& options) {
+void Device::open_cpu() {
   // oneDNN keeps a set-up for each shape that it has seen, and by default 1,024 of them in each of two
   // caches.
   for (const char* cache : {"ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"})
     setenv(cache, "256", /*replace=*/0);
   const bool tuned = tuned_kernels_enabled();
   if (tuned) install_caching_cpu_allocator();
-  if (compute_type_ != weight_type() && !processor_has(options.precision))
-    warn_of_emulation("this processor", options.precision);
+  settle_precision(has_fast_bf16() ? "bf16" : "fp32");
+  if (compute_type_ != weight_type() && !processor_has(precision_))
+    warn_of_emulation("this processor", precision_);
   description_ = concat("cpu, ", threads_, threads_ == 1 ? " thread, " : " threads, ",
                         tuned ? "tuned kernels (" + kernel_instruction_set() + ")" : "ATen kernels");
 }

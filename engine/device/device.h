@@ -42,6 +42,8 @@ class Device {
 
   at::Device torch_device() const { return device_; }
   bool is_gpu() const { return !device_.is_cpu(); }
+  /// Never "auto".
+  const std::string& precision() const { return precision_; }
   /// Of weights and of the model's input.
   at::ScalarType weight_type() const { return compute_type_ == at::kDouble ? at::kDouble : at::kFloat; }
   /// Of convolutions and matrix products.
@@ -70,13 +72,15 @@ class Device {
   static void expect_varying_shapes();
 
  private:
+  void settle_precision(const std::string& fastest);
   void open_gpu(const DeviceOptions& options, const MachineShare& share);
-  void open_cpu(const DeviceOptions& options);
+  void open_cpu();
   /// Gives a function that blocks until the work queued so far is done, but not any queued later.
   std::function<void()> mark_queue() const;
 
   at::Device device_ = at::kCPU;
-  at::ScalarType compute_type_;
+  std::string precision_;
+  at::ScalarType compute_type_ = at::kFloat;
   at::MemoryFormat layout_;
   int threads_;
   std::string description_;

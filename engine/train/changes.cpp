@@ -109,7 +109,10 @@ void keep_started_values(LoadedConfig& loaded, const SavedRun& saved) {
   bool has_kept_any = false;
   for (const Difference& difference : differences(started, now)) {
     const std::string& key = difference.key;
-    if (given.contains(key) || saved.provenance.given_keys.contains(key) || starts.contains(key)) continue;
+    const bool is_left_open = key == "precision" && loaded.config.device.precision == "auto";
+    if (!is_left_open &&
+        (given.contains(key) || saved.provenance.given_keys.contains(key) || starts.contains(key)))
+      continue;
     // These follow other keys: validation's share of the data, and its transforms.
     if (is_stored_path(*find_key(now, key)) || (key == kValTransforms && !keeps_transforms)) continue;
     *find_key(now, key) = *find_key(started, key);

@@ -25,6 +25,7 @@ std::unique_ptr<Device> open_device(LoadedConfig& loaded, const MachineShare& sh
   std::unique_ptr<Device> device;
   loaded.stage("device", {"precision", "kernels", "threads"},
                [&] { device = std::make_unique<Device>(loaded.config.device, share); });
+  if (device) loaded.config.device.precision = device->precision();
   return device ? std::move(device) : std::make_unique<Device>(DeviceOptions{.device = "cpu"});
 }
 

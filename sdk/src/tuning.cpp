@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "kernels/channel_passes.h"
+#include "tuned/convolution.h"
 
 namespace dtengine {
 namespace {
@@ -19,6 +20,10 @@ void enable_tuned_kernels(bool enabled) {
 
 std::string kernel_instruction_set() {
   return kernels::instruction_set();
+}
+
+bool has_fast_bf16() {
+  return tuned::bf16_unit() != tuned::Bf16Unit::kNone;
 }
 
 }  // namespace dtengine

@@ -72,6 +72,22 @@ TEST_F(Precision, TheScaleIsResumed) {
   expect_same_run("broken", "unbroken");
 }
 
+TEST_F(Precision, Bf16ResumesToTheBit) {
+  ASSERT_THAT(run("unbroken", {"precision=bf16"}), ends_with(0));
+  ASSERT_THAT(run("broken", {"precision=bf16"}, {{"TINY_FAULT", "kill 27"}}), ends_with(-SIGKILL));
+  ASSERT_THAT(run("broken", {"precision=bf16"}), ends_with(0, {"resuming after step 10"}));
+  expect_same_run("broken", "unbroken");
+}
+
+TEST_F(Precision, AutoIsStoredAsWhatItBecameAndKeptOnOtherHardware) {
+  ASSERT_THAT(run("auto", {"precision=auto", "train.length=1 step"}), ends_with(0));
+  EXPECT_THAT(read_text(scratch / "auto/config.yaml"),
+              testing::ContainsRegex("\nprecision: (fp32|bf16|fp16)\n"));
+  // No hardware would choose fp64.
+  ASSERT_THAT(run("run", {"precision=fp64", "train.time_limit=0.001 s"}), ends_with(0, {"time_limit"}));
+  EXPECT_THAT(run("run", {"precision=auto"}), ends_with(0, {"resuming after step 1", ", fp64"}));
+}
+
 TEST_F(Precision, AProcessorWithoutTheTypeIsSaidToLackIt) {
   // oneDNN then sees a processor with neither type.
   EXPECT_THAT(

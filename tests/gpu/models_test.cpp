@@ -18,7 +18,7 @@ TEST_P(EachModel, FollowsTheCpusLosses) {
     const auto losses = [&](const std::string& device) {
       const std::string name = device + precision;
       EXPECT_THAT(run(name, logged + Arguments{"device=" + device, concat("precision=", precision),
-                                               concat("optimizer.lr=", Json(rate))}),
+                                               concat("optimizer.lr=", number_text(rate))}),
                   ends_with(0));
       std::vector<double> all;
       for (const Json& line : records(name)) all.push_back(line["loss"]);
@@ -32,7 +32,9 @@ TEST_P(EachModel, FollowsTheCpusLosses) {
 
 TEST_P(EachModel, GivesTheSameBitsWithCudaGraphs) {
   // Only a detector's shapes vary.
-  const Arguments arguments = recipe(GetParam(), 4) + Arguments{is_detector(GetParam()) ? "train.length=8 steps" : "train.length=3 steps", "precision=bf16"};
+  const Arguments arguments =
+      recipe(GetParam(), 4) +
+      Arguments{is_detector(GetParam()) ? "train.length=8 steps" : "train.length=3 steps", "precision=bf16"};
   const Outcome captured = run("captured", arguments + Arguments{"train.cuda_graphs=true"});
   if (GetParam() == "routed_randwire") {
     EXPECT_THAT(captured, ends_with(1, {"cannot be captured as a CUDA graph, because aten::"}));

@@ -2,6 +2,7 @@
 
 #include "dtengine/layers/conv_layer.h"
 #include "dtengine/tuning.h"
+#include "tests/sdk/random_layers.h"
 #include "tests/support/helpers.h"
 #include "tuned/convolution.h"
 
@@ -31,19 +32,7 @@ const tuned::ConvAlgorithm* check_conv(const ConvShape& shape, int64_t batch, in
   EXPECT_LT(relative_error(x.grad(), exact_x.grad()), 2e-5);
   EXPECT_LT(relative_error(conv.weight.grad(), exact_weight.grad()), 2e-5);
   const bool is_tuned = y.grad_fn()->name().find("FusedLayer") != std::string::npos;
-  return is_tuned ? tuned::choose_algorithm(shape, x.sizes(), /*trains=*/true) : nullptr;
-}
-
-/// Any kernel, stride, dilation and padding that fit in 13 pixels.
-ConvShape random_geometry(Rng& rng) {
-  const auto pair = [&](int64_t least, int64_t most) {
-    return Extent({rng.integer(least, most), rng.integer(least, most)});
-  };
-  ConvShape shape{.kernel = rng.chance(0.3) ? Extent(1) : pair(1, 5), .bias = rng.chance(0.3)};
-  if (rng.chance(0.5)) shape.stride = pair(1, 3);
-  if (rng.chance(0.3)) shape.dilation = pair(1, 2);
-  if (rng.chance(0.3)) shape.padding = pair(-1, 3);
-  return shape;
+  return is_tuned ? tuned::choose_algorithm(shape, x.sizes(), at::kFloat, /*trains=*/true) : nullptr;
 }
 
 TEST(Winograd, AgreesWithFloat64OnEveryInstructionSet) {

@@ -1,11 +1,12 @@
-// Times each tuned kernel beside ATen's on shapes from real networks: kernel_bench [PART OF A NAME].
+// Times each tuned kernel beside ATen's on shapes from real networks: kernel_bench [PART OF A NAME
+// [PRECISION]].
 #include <spdlog/fmt/fmt.h>
 #include <torch/torch.h>
 
 #include "dtengine/layers/functional.h"
 #include "dtengine/layers/norm.h"
 #include "dtengine/tuning.h"
-#include "engine/device/device.h"
+#include "engine/device/autocast.h"
 #include "engine/train/benchmark.h"
 #include "engine/util/stopwatch.h"
 
@@ -72,25 +73,30 @@ std::vector<Case> all_cases() {
   return cases;
 }
 
-void time_case(const Case& test, bool with_aten) {
+void time_case(const Case& test, const Device& device) {
   std::vector<at::Tensor> trained = test.parameters;
-  const at::Tensor x = at::randn(test.input).contiguous(at::MemoryFormat::ChannelsLast);
+  const at::Tensor x =
+      at::randn(test.input, device.compute_type()).contiguous(at::MemoryFormat::ChannelsLast);
   // A stem's input is the image, which needs no gradient.
   if (x.size(1) > 3) trained.push_back(x.requires_grad_());
-  const at::Tensor upstream = test.layer(x).detach();
+  const auto forward = [&] {
+    const Autocast autocast(device);
+    return test.layer(x);
+  };
+  const at::Tensor upstream = forward().detach();
   std::array<std::vector<double>, 4> seconds;  // Forward and backward, ours and then ATen's.
   for (int round = 0; round < 7; ++round) {
-    for (size_t side = 0; side < (with_aten ? 2 : 1); ++side) {
+    for (size_t side = 0; side < 2; ++side) {
       enable_tuned_kernels(side == 0);
       const Stopwatch watch;
-      const at::Tensor y = test.layer(x);
+      const at::Tensor y = forward();
       seconds[2 * side].push_back(watch.seconds());
       torch::autograd::grad({y}, trained, {upstream});
       seconds[(2 * side) + 1].push_back(watch.seconds() - seconds[2 * side].back());
     }
   }
   std::array<double, 4> ms{};
-  for (size_t i = 0; i < (with_aten ? 4 : 2); ++i) ms[i] = 1000 * percentile(seconds[i], 0.5);
+  for (size_t i = 0; i < ms.size(); ++i) ms[i] = 1000 * percentile(seconds[i], 0.5);
   const auto operations = static_cast<double>(2 * test.terms * upstream.numel() * (1 + std::ssize(trained)));
   fmt::print("{:<40}{:>8.2f}{:>9.2f}{:>8.0f}{:>10.2f}{:>9.2f}{:>7.2f}\n", test.name, ms[0], ms[1],
              operations / (ms[0] + ms[1]) / 1e6, ms[2], ms[3], (ms[2] + ms[3]) / (ms[0] + ms[1]));
@@ -100,12 +106,12 @@ void time_case(const Case& test, bool with_aten) {
 }  // namespace dtengine
 
 int main(int argc, char** argv) try {
-  const dtengine::Device device({.device = "cpu"});
+  const dtengine::Device device({.device = "cpu", .precision = argc > 2 ? argv[2] : "fp32"});
   fmt::print("{}\nMedians in ms. GFLOP/s counts a direct convolution's operations.\n", device.description());
   fmt::print("{:<40}{:>8}{:>9}{:>8}{:>10}{:>9}{:>7}\n", "", "forward", "backward", "GFLOP/s", "ATen's", "",
              "ratio");
   for (const dtengine::Case& test : dtengine::all_cases()) {
-    if (argc < 2 || test.name.find(argv[1]) != std::string::npos) dtengine::time_case(test, argc < 3);
+    if (argc < 2 || test.name.find(argv[1]) != std::string::npos) dtengine::time_case(test, device);
   }
 } catch (const std::exception& error) {
   std::fputs(error.what(), stderr);

@@ -8,6 +8,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "kernels/activations-inl.h"
 #include "kernels/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -22,63 +23,88 @@ HWY_INLINE void for_each_value(int64_t count, int64_t period, const Body& body) 
                     [&](auto io, int64_t c) HWY_ATTR { body(io, start + c, c); });
 }
 
-/// The clamp passes no gradient where it was at a bound.
-HWY_INLINE Vector through_clamp(const ChannelAffine& affine, Vector y, Vector dy) {
-  const auto at_bound =
-      hn::Or(hn::Le(y, hn::Set(Floats(), affine.lowest)), hn::Ge(y, hn::Set(Floats(), affine.highest)));
-  return hn::IfThenZeroElse(at_bound, dy);
-}
-
-void sum_deviations(const float* x, int64_t count, int64_t period, const float* pivot, ChannelTotals totals) {
-  for_each_value(count, period, [=](auto io, int64_t i, int64_t c) HWY_ATTR {
-    const Vector deviation = hn::Sub(io.load(x + i), io.load(pivot + c));
-    io.store(hn::Add(deviation, io.load(totals.first + c)), totals.first + c);
-    io.store(hn::MulAdd(deviation, deviation, io.load(totals.second + c)), totals.second + c);
+void sum_deviations(Values x, int64_t count, int64_t period, float* pivot, ChannelTotals totals) {
+  with_type(x.element, [&]<class T>() HWY_ATTR {
+    const T* const values = x.as<T>();
+    for_each_vector(std::min(count, period),
+                    [=](auto io, int64_t c) HWY_ATTR { io.store(io.load(values + c), pivot + c); });
+    for_each_value(count, period, [=](auto io, int64_t i, int64_t c) HWY_ATTR {
+      const Vector deviation = io.load(values + i) - io.load(pivot + c);
+      io.store(deviation + io.load(totals.first + c), totals.first + c);
+      io.store(hn::MulAdd(deviation, deviation, io.load(totals.second + c)), totals.second + c);
+    });
   });
 }
 
-void normalize(const ChannelAffine& affine, const float* x, const float* residual, int64_t count, float* y) {
+template <class T, class Curve>
+HWY_NOINLINE void normalize_with(const ChannelAffine affine, Curve curve, const T* x, const T* residual,
+                                 int64_t count, T* y) {
   for_each_value(count, affine.period, [=](auto io, int64_t i, int64_t c) HWY_ATTR {
-    const Vector centred = hn::Sub(io.load(x + i), io.load(affine.mean + c));
+    const Vector centred = io.load(x + i) - io.load(affine.mean + c);
     Vector value = hn::MulAdd(centred, io.load(affine.scale + c), io.load(affine.bias + c));
-    if (residual != nullptr) value = hn::Add(value, io.load(residual + i));
-    // Not Min and Max, which may drop a NaN and so hide a run that has diverged.
-    const Vector lowest = hn::Set(Floats(), affine.lowest);
-    const Vector highest = hn::Set(Floats(), affine.highest);
-    value = hn::IfThenElse(hn::Lt(value, lowest), lowest, value);
-    io.store(hn::IfThenElse(hn::Gt(value, highest), highest, value), y + i);
+    if (residual != nullptr) value = value + io.load(residual + i);
+    io.store(curve.of(value), y + i);
   });
 }
 
-void sum_gradients(const ChannelAffine& affine, const float* x, const float* dy, const float* y,
-                   int64_t count, float* dresidual, ChannelTotals totals) {
+void normalize(const ChannelAffine& affine, Values x, Values residual, int64_t count, Values y) {
+  with_type(x.element, [&]<class T>() HWY_ATTR {
+    with_curve(affine.activation, [&](auto curve) HWY_ATTR {
+      normalize_with<T>(affine, curve, x.as<T>(), residual.as<T>(), count, y.as<T>());
+    });
+  });
+}
+
+template <class T, class Curve>
+HWY_NOINLINE void sum_gradients_with(const ChannelAffine affine, Curve curve, const T* x, const T* dy,
+                                     const T* y, int64_t count, T* stored, ChannelTotals totals) {
   for_each_value(count, affine.period, [=](auto io, int64_t i, int64_t c) HWY_ATTR {
-    const Vector centred = hn::Sub(io.load(x + i), io.load(affine.mean + c));
-    const Vector output = y != nullptr
-                              ? io.load(y + i)
-                              : hn::MulAdd(centred, io.load(affine.scale + c), io.load(affine.bias + c));
-    const Vector g = through_clamp(affine, output, io.load(dy + i));
-    if (dresidual != nullptr) io.store(g, dresidual + i);
-    io.store(hn::Add(g, io.load(totals.first + c)), totals.first + c);
+    const Vector centred = io.load(x + i) - io.load(affine.mean + c);
+    const Vector value = y != nullptr
+                             ? io.load(y + i)
+                             : hn::MulAdd(centred, io.load(affine.scale + c), io.load(affine.bias + c));
+    const Vector g = curve.back(value, io.load(dy + i));
+    if (stored != nullptr) io.store(g, stored + i);
+    io.store(g + io.load(totals.first + c), totals.first + c);
     io.store(hn::MulAdd(g, centred, io.load(totals.second + c)), totals.second + c);
   });
 }
 
-void input_gradient(const ChannelAffine& affine, const float* x, const float* dy, bool dy_is_before_clamp,
-                    const float* offset, const float* slope, int64_t count, float* dx) {
+void sum_gradients(const ChannelAffine& affine, Values x, Values dy, Values y, int64_t count, Values g,
+                   ChannelTotals totals) {
+  with_type(x.element, [&]<class T>() HWY_ATTR {
+    with_curve(affine.activation, [&](auto curve) HWY_ATTR {
+      sum_gradients_with<T>(affine, curve, x.as<T>(), dy.as<T>(), y.as<T>(), count, g.as<T>(), totals);
+    });
+  });
+}
+
+template <class T, class Result>
+HWY_NOINLINE void input_gradient_with(const ChannelAffine affine, const T* x, const T* dy,
+                                      bool dy_is_before_clamp, const float* offset, const float* slope,
+                                      int64_t count, Result* dx) {
   if (x == nullptr) {
     return for_each_value(count, affine.period, [=](auto io, int64_t i, int64_t c) HWY_ATTR {
-      io.store(hn::Mul(io.load(dy + i), io.load(affine.scale + c)), dx + i);
+      io.store(io.load(dy + i) * io.load(affine.scale + c), dx + i);
     });
   }
+  const Clamp clamp{affine.activation.lowest, affine.activation.highest};
   for_each_value(count, affine.period, [=](auto io, int64_t i, int64_t c) HWY_ATTR {
-    const Vector centred = hn::Sub(io.load(x + i), io.load(affine.mean + c));
+    const Vector centred = io.load(x + i) - io.load(affine.mean + c);
     const Vector scale = io.load(affine.scale + c);
     Vector g = io.load(dy + i);
-    if (!dy_is_before_clamp)
-      g = through_clamp(affine, hn::MulAdd(centred, scale, io.load(affine.bias + c)), g);
-    io.store(hn::Mul(hn::NegMulAdd(centred, io.load(slope + c), hn::Sub(g, io.load(offset + c))), scale),
-             dx + i);
+    if (!dy_is_before_clamp) g = clamp.back(hn::MulAdd(centred, scale, io.load(affine.bias + c)), g);
+    io.store(hn::NegMulAdd(centred, io.load(slope + c), g - io.load(offset + c)) * scale, dx + i);
+  });
+}
+
+void input_gradient(const ChannelAffine& affine, Values x, Values dy, bool dy_is_before_clamp,
+                    const float* offset, const float* slope, int64_t count, Values dx) {
+  with_type(dy.element, [&]<class T>() HWY_ATTR {
+    with_type(dx.element, [&]<class Result>() HWY_ATTR {
+      input_gradient_with<T>(affine, x.as<T>(), dy.as<T>(), dy_is_before_clamp, offset, slope, count,
+                             dx.as<Result>());
+    });
   });
 }
 
@@ -99,21 +125,21 @@ HWY_EXPORT(sum_gradients);
 HWY_EXPORT(input_gradient);
 HWY_EXPORT(instruction_set);
 
-void sum_deviations(const float* x, int64_t count, int64_t period, const float* pivot, ChannelTotals totals) {
+void sum_deviations(Values x, int64_t count, int64_t period, float* pivot, ChannelTotals totals) {
   HWY_DYNAMIC_DISPATCH(sum_deviations)(x, count, period, pivot, totals);
 }
 
-void normalize(const ChannelAffine& affine, const float* x, const float* residual, int64_t count, float* y) {
+void normalize(const ChannelAffine& affine, Values x, Values residual, int64_t count, Values y) {
   HWY_DYNAMIC_DISPATCH(normalize)(affine, x, residual, count, y);
 }
 
-void sum_gradients(const ChannelAffine& affine, const float* x, const float* dy, const float* y,
-                   int64_t count, float* dresidual, ChannelTotals totals) {
-  HWY_DYNAMIC_DISPATCH(sum_gradients)(affine, x, dy, y, count, dresidual, totals);
+void sum_gradients(const ChannelAffine& affine, Values x, Values dy, Values y, int64_t count, Values g,
+                   ChannelTotals totals) {
+  HWY_DYNAMIC_DISPATCH(sum_gradients)(affine, x, dy, y, count, g, totals);
 }
 
-void input_gradient(const ChannelAffine& affine, const float* x, const float* dy, bool dy_is_before_clamp,
-                    const float* offset, const float* slope, int64_t count, float* dx) {
+void input_gradient(const ChannelAffine& affine, Values x, Values dy, bool dy_is_before_clamp,
+                    const float* offset, const float* slope, int64_t count, Values dx) {
   HWY_DYNAMIC_DISPATCH(input_gradient)(affine, x, dy, dy_is_before_clamp, offset, slope, count, dx);
 }
 

@@ -1,22 +1,27 @@
-// The four passes over channels-last float data that make up batch norm + residual + activation.
+// The four passes over channels-last data that make up batch norm + residual + activation.
 //
 // Each works on one thread, on `count` consecutive values. Arrays of per-channel numbers have `period`
 // entries, a multiple of the channel count, and value i uses entry i mod period: repeating the channels
-// keeps vectors full when there are few of them.
+// keeps vectors full when there are few of them. All Values of a call have one element, but for `dx`.
 #pragma once
 
-#include <cstdint>
+#include "kernels/images.h"
 
 namespace dtengine::kernels {
 
-/// One layer's function: y = clamp((x - mean) * scale + bias + residual, lowest, highest).
+struct Nonlinearity {
+  enum class Curve : uint8_t { kClamp, kHardSwish, kSilu, kGelu } curve = Curve::kClamp;
+  float lowest = 0;  ///< Of a clamp.
+  float highest = 0;
+};
+
+/// One layer's function: y = activation((x - mean) * scale + bias + residual).
 struct ChannelAffine {
   int64_t period = 0;
   const float* mean = nullptr;
   const float* scale = nullptr;
   const float* bias = nullptr;
-  float lowest = 0;
-  float highest = 0;
+  Nonlinearity activation;
 };
 
 /// Two running totals with `period` entries each.
@@ -25,22 +30,22 @@ struct ChannelTotals {
   float* second = nullptr;
 };
 
-/// Adds (x - pivot) to the first total and its square to the second.
-void sum_deviations(const float* x, int64_t count, int64_t period, const float* pivot, ChannelTotals totals);
+/// Copies the first period of x to `pivot`. Adds (x - pivot) to the first total and its square to the second.
+void sum_deviations(Values x, int64_t count, int64_t period, float* pivot, ChannelTotals totals);
 
 /// Computes y. `residual` may be null. A NaN stays a NaN.
-void normalize(const ChannelAffine& affine, const float* x, const float* residual, int64_t count, float* y);
+void normalize(const ChannelAffine& affine, Values x, Values residual, int64_t count, Values y);
 
-/// With g the gradient before the clamp, adds g to the first total and g * (x - mean) to the second.
-/// A layer with a residual passes its output `y` and gets g, the residual's gradient, in `dresidual`. Any
-/// other passes null for both, and y is worked out again from x, which costs less than reading it.
-void sum_gradients(const ChannelAffine& affine, const float* x, const float* dy, const float* y,
-                   int64_t count, float* dresidual, ChannelTotals totals);
+/// With g the gradient before the activation, adds g to the first total and g * (x - mean) to the second, and
+/// stores g unless that is null. A clamp's gradient can be told from the output `y`. If that is null, the
+/// activation's input is worked out again from x, which costs less than reading it.
+void sum_gradients(const ChannelAffine& affine, Values x, Values dy, Values y, int64_t count, Values g,
+                   ChannelTotals totals);
 
-/// dx = (g - offset - (x - mean) * slope) * scale, where g is `dy` if `dy_is_before_clamp`.
-/// If x is null, dx = dy * scale.
-void input_gradient(const ChannelAffine& affine, const float* x, const float* dy, bool dy_is_before_clamp,
-                    const float* offset, const float* slope, int64_t count, float* dx);
+/// dx = (g - offset - (x - mean) * slope) * scale, where g is `dy` if `dy_is_before_clamp`. The activation
+/// must be a clamp. If x is null, dx = dy * scale.
+void input_gradient(const ChannelAffine& affine, Values x, Values dy, bool dy_is_before_clamp,
+                    const float* offset, const float* slope, int64_t count, Values dx);
 
 /// The name of the instruction set that these passes run with.
 const char* instruction_set();

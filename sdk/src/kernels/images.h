@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace dtengine::kernels {
@@ -7,17 +8,50 @@ namespace dtengine::kernels {
 /// The floats in a cache line, and in the widest vector.
 inline constexpr int64_t kLine = 16;
 
+/// How activations are stored. Arithmetic on either is in float32.
+enum class Element : uint8_t { kFloat, kBfloat16 };
+
+/// A pointer to either, so that only the kernels need be templates.
+struct Values {
+  Values() = default;
+  Values(const void* start, Element type) : data(const_cast<void*>(start)), element(type) {}
+  Values(const float* start) : Values(start, Element::kFloat) {}  // NOLINT(google-explicit-constructor)
+
+  /// How many of them take the room of a float.
+  int64_t in_cell() const { return element == Element::kFloat ? 1 : 2; }
+  /// Null stays null.
+  Values operator+(int64_t count) const {
+    return {data != nullptr ? static_cast<std::byte*>(data) + (count * (element == Element::kFloat ? 4 : 2))
+                            : nullptr,
+            element};
+  }
+  template <class T>
+  T* as() const {
+    return static_cast<T*>(data);
+  }
+
+  void* data = nullptr;
+  Element element = Element::kFloat;
+};
+
 /// A view of [count, height, width, channels].
-struct Images {
-  float* data = nullptr;
+template <class Pointer>
+struct ImagesAt {
+  Pointer data{};
   int64_t count = 0;
   int64_t height = 0;
   int64_t width = 0;
   int64_t channels = 0;
 
-  float* pixel(int64_t image, int64_t y, int64_t x) const {
+  Pointer pixel(int64_t image, int64_t y, int64_t x) const {
     return data + (((((image * height) + y) * width) + x) * channels);
   }
+  template <class T>
+  ImagesAt<T*> as() const {
+    return {data.template as<T>(), count, height, width, channels};
+  }
 };
+
+using Images = ImagesAt<Values>;
 
 }  // namespace dtengine::kernels

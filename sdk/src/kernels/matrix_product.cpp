@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 // Highway includes this file again for each instruction set.
 #undef HWY_TARGET_INCLUDE
@@ -27,8 +28,22 @@ constexpr int64_t divide_up(int64_t a, int64_t b) {
   return (a + b - 1) / b;
 }
 
+/// For pairs, it is one `vdpbf16ps` where the processor has that.
+template <class Factor>
+HWY_INLINE Vector multiply_add(Vector a, Vector b, Vector sum) {
+  if constexpr (std::is_same_v<Factor, float>) {
+    return hn::MulAdd(a, b, sum);
+  } else {
+    const hn::Repartition<Bfloat16, Floats> pairs;
+    Vector odd = hn::Zero(Floats());
+    const Vector even =
+        hn::ReorderWidenMulAccumulate(Floats(), hn::BitCast(pairs, a), hn::BitCast(pairs, b), sum, odd);
+    return hn::RearrangeToOddPlusEven(even, odd);
+  }
+}
+
 /// `last_lanes` is how much of the last vector lies within c.
-template <int64_t kRows, int64_t kVectors>
+template <class Factor, int64_t kRows, int64_t kVectors>
 HWY_INLINE void multiply_block(const Product& p, const float* a, float* c, int64_t last_lanes) {
   std::array<std::array<Vector, kVectors>, kRows> sums;
   HWY_UNROLL(8)
@@ -44,8 +59,11 @@ HWY_INLINE void multiply_block(const Product& p, const float* a, float* c, int64
       row[v] = WholeVector::load(b + (v * kLanes / kLine * p.b_panel_stride) + (v * kLanes % kLine));
     HWY_UNROLL(8)
     for (int64_t r = 0; r < kRows; ++r) {
-      const Vector factor = hn::Set(Floats(), a[r * p.a_row_stride]);
-      for (int64_t v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(factor, row[v], sums[r][v]);
+      float cell = 0;
+      std::memcpy(&cell, a + (r * p.a_row_stride),
+                  sizeof(cell));  // It may have been written as two bfloat16.
+      const Vector factor = hn::Set(Floats(), cell);
+      for (int64_t v = 0; v < kVectors; ++v) sums[r][v] = multiply_add<Factor>(factor, row[v], sums[r][v]);
     }
   }
   const auto store = [&](auto last_io, auto adds) HWY_ATTR {
@@ -68,7 +86,7 @@ HWY_INLINE void multiply_block(const Product& p, const float* a, float* c, int64
 }
 
 /// All rows of a slice of kVectors, in blocks of kRows and then of fewer.
-template <int64_t kRows, int64_t kVectors>
+template <class Factor, int64_t kRows, int64_t kVectors>
 HWY_NOINLINE void multiply_rows(const Product p, int64_t fetches, Prefetcher& ahead) {
   const int64_t last_lanes = p.columns - ((kVectors - 1) * kLanes);
   constexpr int64_t kPanels = divide_up(kVectors * kLanes, kLine);
@@ -82,20 +100,22 @@ HWY_NOINLINE void multiply_rows(const Product p, int64_t fetches, Prefetcher& ah
         prefetch(p.b, (panel * p.b_panel_stride) + (fetched * p.b_stride));
     }
     ahead.step();
-    multiply_block<kRows, kVectors>(p, p.a + (row * p.a_row_stride), p.c + (row * p.c_stride), last_lanes);
+    multiply_block<Factor, kRows, kVectors>(p, p.a + (row * p.a_row_stride), p.c + (row * p.c_stride),
+                                            last_lanes);
   }
   if constexpr (kRows > 1) {
     if (row < p.rows)
-      multiply_rows<(kRows > 4 ? 4 : kRows - 1), kVectors>(p.with_rows(row, p.rows - row), 0, ahead);
+      multiply_rows<Factor, (kRows > 4 ? 4 : kRows - 1), kVectors>(p.with_rows(row, p.rows - row), 0, ahead);
   }
 }
 
-template <int64_t kVectors>
+template <class Factor, int64_t kVectors>
 HWY_INLINE void multiply_slice(const Product& slice, int64_t fetches, Prefetcher& ahead) {
   if constexpr (kVectors > 1) {
-    if (slice.columns <= (kVectors - 1) * kLanes) return multiply_slice<kVectors - 1>(slice, fetches, ahead);
+    if (slice.columns <= (kVectors - 1) * kLanes)
+      return multiply_slice<Factor, kVectors - 1>(slice, fetches, ahead);
   }
-  multiply_rows<(2 * kVectors > kMostVectors ? kRowBlock : 8), kVectors>(slice, fetches, ahead);
+  multiply_rows<Factor, (2 * kVectors > kMostVectors ? kRowBlock : 8), kVectors>(slice, fetches, ahead);
 }
 
 void multiply_columns(const Product& product, Prefetcher& ahead) {
@@ -105,7 +125,8 @@ void multiply_columns(const Product& product, Prefetcher& ahead) {
     slice.columns = std::min(kWidth, product.columns - column);
     slice.b += (column / kLine * product.b_panel_stride) + (column % kLine);
     slice.c += column;
-    multiply_slice<kMostVectors>(slice, fetches, ahead);
+    with_type(product.factors,
+              [&]<class Factor>() HWY_ATTR { multiply_slice<Factor, kMostVectors>(slice, fetches, ahead); });
   }
 }
 

@@ -27,6 +27,9 @@ struct Product {
   float* c = nullptr;
   int64_t c_stride = 0;
   bool adds = false;
+  /// With bfloat16, each cell of `a` and `b` is a pair of neighbours along the depth, and `depth` counts
+  /// pairs.
+  Element factors = Element::kFloat;
 
   Product with_rows(int64_t first, int64_t count) const {
     Product part = *this;

@@ -19,24 +19,26 @@ namespace {
 using Integers = hn::Rebind<int32_t, Floats>;
 using Bytes = hn::Rebind<uint8_t, Floats>;
 
-void list_taps(const WindowCursor& cursor, const Images& source, float* outside, std::vector<float*>& taps) {
-  float** next = taps.data();
-  cursor.for_each_tap(source, outside, [&](float* pixel) { *next++ = pixel; });
+template <class T>
+void list_taps(const WindowCursor& cursor, const ImagesAt<T*>& source, T* outside, std::vector<T*>& taps) {
+  T** next = taps.data();
+  cursor.for_each_tap(source, outside, [&](T* pixel) { *next++ = pixel; });
 }
 
-void find_maxima(const Images& source, const Window& window, int64_t first, int64_t count,
-                 const Images& destination, uint8_t* winners) {
-  std::vector<float> outside(source.channels, -std::numeric_limits<float>::infinity());
-  std::vector<float*> taps(window.taps());
+template <class T>
+void find_maxima_of(const ImagesAt<T*>& source, const Window& window, int64_t first, int64_t count,
+                    const ImagesAt<T*>& destination, uint8_t* winners) {
+  std::vector<T> outside(source.channels, hwy::ConvertScalarTo<T>(-std::numeric_limits<float>::infinity()));
+  std::vector<T*> taps(window.taps());
   WindowCursor cursor(window, first);
   for (int64_t position = first; position < first + count; ++position, cursor.advance()) {
     list_taps(cursor, source, outside.data(), taps);
-    float* to = cursor.pixel_of(destination);
+    T* to = cursor.pixel_of(destination);
     for_each_vector(source.channels, [&](auto io, int64_t c) HWY_ATTR {
       Vector best = io.load(outside.data() + c);
       Vector winner = hn::Zero(Floats());
       Vector number = winner;
-      for (const float* tap : taps) {
+      for (const T* tap : taps) {
         const Vector value = io.load(tap + c);
         const auto wins = hn::Or(hn::Gt(value, best), hn::IsNaN(value));
         best = hn::IfThenElse(wins, value, best);
@@ -51,15 +53,16 @@ void find_maxima(const Images& source, const Window& window, int64_t first, int6
   }
 }
 
-void spread_to_winners(const Images& gradient, const uint8_t* winners, const Window& window, int64_t image,
-                       const Images& source_gradient) {
-  std::vector<float> outside(gradient.channels);
-  std::vector<float*> taps(window.taps());
+template <class T>
+void spread_to_winners_of(const ImagesAt<T*>& gradient, const uint8_t* winners, const Window& window,
+                          int64_t image, const ImagesAt<T*>& source_gradient) {
+  std::vector<T> outside(gradient.channels);
+  std::vector<T*> taps(window.taps());
   // Rows are cleared just before they are needed, so that they are still in cache.
-  float* cleared = source_gradient.pixel(image, 0, 0);
+  T* cleared = source_gradient.pixel(image, 0, 0);
   const auto clear_to_row = [&](int64_t row) {
-    float* end = source_gradient.pixel(image, std::min(row, source_gradient.height), 0);
-    if (end > cleared) cleared = std::fill_n(cleared, end - cleared, 0.0F);
+    T* end = source_gradient.pixel(image, std::min(row, source_gradient.height), 0);
+    if (end > cleared) cleared = std::fill_n(cleared, end - cleared, T());
   };
   const int64_t first = image * window.positions_in_image();
   WindowCursor cursor(window, first);
@@ -67,12 +70,12 @@ void spread_to_winners(const Images& gradient, const uint8_t* winners, const Win
        ++position, cursor.advance()) {
     clear_to_row(cursor.top() + window.down.taps);
     list_taps(cursor, source_gradient, outside.data(), taps);
-    const float* from = cursor.pixel_of(gradient);
+    const T* from = cursor.pixel_of(gradient);
     for_each_vector(gradient.channels, [&](auto io, int64_t c) HWY_ATTR {
       const Vector value = io.load(from + c);
       auto taps_to_go = hn::PromoteTo(
           Integers(), hn::LoadN(Bytes(), winners + (position * gradient.channels) + c, io.count()));
-      for (float* tap : taps) {
+      for (T* tap : taps) {
         const auto won = hn::RebindMask(Floats(), hn::Eq(taps_to_go, hn::Zero(Integers())));
         io.store(hn::Add(io.load(tap + c), hn::IfThenElseZero(won, value)), tap + c);
         taps_to_go = hn::Sub(taps_to_go, hn::Set(Integers(), 1));
@@ -80,6 +83,20 @@ void spread_to_winners(const Images& gradient, const uint8_t* winners, const Win
     });
   }
   clear_to_row(source_gradient.height);
+}
+
+void find_maxima(const Images& source, const Window& window, int64_t first, int64_t count,
+                 const Images& destination, uint8_t* winners) {
+  with_type(source.data.element, [&]<class T>() HWY_ATTR {
+    find_maxima_of<T>(source.as<T>(), window, first, count, destination.as<T>(), winners);
+  });
+}
+
+void spread_to_winners(const Images& gradient, const uint8_t* winners, const Window& window, int64_t image,
+                       const Images& source_gradient) {
+  with_type(gradient.data.element, [&]<class T>() HWY_ATTR {
+    spread_to_winners_of<T>(gradient.as<T>(), winners, window, image, source_gradient.as<T>());
+  });
 }
 
 }  // namespace

@@ -16,11 +16,15 @@ inline void prefetch(const float* data, int64_t index) {
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
 }
 
-/// Values that will be needed next. They may run past the end of the array.
+/// Floats, or pairs of bfloat16, that will be needed next. They may run past the end of the array.
 struct Upcoming {
   const float* data = nullptr;
   int64_t first = 0;
   int64_t count = 0;
+
+  static Upcoming of(Values values, int64_t start, int64_t length) {
+    return {values.as<float>(), start / values.in_cell(), length / values.in_cell()};
+  }
 
   Upcoming part(int64_t index, int64_t parts) const {
     return {data, first + (count * index / parts), (count + parts - 1) / parts};

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include <type_traits>
 #include "kernels/prefetch.h"
 
 namespace dtengine::kernels {
@@ -54,14 +55,16 @@ class WindowCursor {
   int64_t top() const { return (y_ * window_.down.stride) + window_.down.origin; }
   int64_t left() const { return (x_ * window_.across.stride) + window_.across.origin; }
 
-  bool is_within(const Images& source) const {
+  template <class Pointer>
+  bool is_within(const ImagesAt<Pointer>& source) const {
     return top() >= 0 && top() + ((window_.down.taps - 1) * window_.down.spacing) < source.height &&
            left() >= 0 && left() + ((window_.across.taps - 1) * window_.across.spacing) < source.width;
   }
 
   /// Calls visit(pixel) for each tap, with `outside` for those that miss the source.
-  template <class Visit>
-  void for_each_tap(const Images& source, float* outside, const Visit& visit) const {
+  template <class Pointer, class Visit>
+  void for_each_tap(const ImagesAt<Pointer>& source, std::type_identity_t<Pointer> outside,
+                    const Visit& visit) const {
     for (int64_t i = 0, y = top(); i < window_.down.taps; ++i, y += window_.down.spacing) {
       const bool row_is_inside = y >= 0 && y < source.height;
       for (int64_t j = 0, x = left(); j < window_.across.taps; ++j, x += window_.across.spacing)
@@ -69,7 +72,8 @@ class WindowCursor {
     }
   }
 
-  float* pixel_of(const Images& destination) const {
+  template <class Pointer>
+  Pointer pixel_of(const ImagesAt<Pointer>& destination) const {
     return destination.pixel(image_, window_.down.first + (y_ * window_.down.step),
                              window_.across.first + (x_ * window_.across.step));
   }
@@ -86,10 +90,10 @@ inline Upcoming source_ahead(const Images& source, const Window& window, int64_t
   const int64_t image = source.height * source.width * source.channels;
   const int64_t rows_ahead =
       std::max<int64_t>(window.down.origin + ((window.down.taps - 1) * window.down.spacing), 0);
-  return {
+  return Upcoming::of(
       source.data,
       ((first + count) * image / window.positions_in_image()) + (rows_ahead * source.width * source.channels),
-      count * image / window.positions_in_image()};
+      count * image / window.positions_in_image());
 }
 
 /// And about what they will write. Sweeps that interleave each take a share of it.

@@ -96,7 +96,7 @@ HWY_INLINE void transform_square(int64_t channels, const From& from, const To& t
     for (size_t y = 0; y < kOut; ++y) {
       Line<kOut> result = kMatrix(half_done[y]);
       for (size_t x = 0; x < kOut; ++x) {
-        float* const cell = to((y * kOut) + x) + c;
+        auto* const cell = to((y * kOut) + x) + c;
         if constexpr (kAdds)
           result[x] = WholeVector::load(cell) + hn::IfThenZeroElse(hn::FirstN(Floats(), next - c), result[x]);
         WholeVector::store(result[x], cell);
@@ -107,10 +107,10 @@ HWY_INLINE void transform_square(int64_t channels, const From& from, const To& t
 
 /// Calls visit(pixel, position) for each tile: two functions from a cell's number to its channels, in the
 /// images and in the planes. Cells outside the image share a spare pixel of zeros.
-template <int64_t kSide, class Visit>
-HWY_INLINE void for_each_tile(const Images images, int64_t first, int64_t count, const Planes& planes,
-                              const Visit& visit) {
-  std::vector<float> spare(images.channels);
+template <int64_t kSide, class T, class Visit>
+HWY_INLINE void for_each_tile_of(const ImagesAt<T*> images, int64_t first, int64_t count,
+                                 const Planes& planes, const Visit& visit) {
+  std::vector<T> spare(images.channels);
   constexpr int64_t kBorder = (kSide - kTileSide) / 2;
   const auto axis = [&](int64_t pixels) {
     return WindowAxis{
@@ -119,20 +119,28 @@ HWY_INLINE void for_each_tile(const Images images, int64_t first, int64_t count,
   const int64_t row_stride = images.channels * images.width;
   WindowCursor cursor({axis(images.height), axis(images.width)}, first);
   for (int64_t tile = 0; tile < count; ++tile, cursor.advance()) {
-    std::array<float*, kSide * kSide> pixels;
+    std::array<T*, kSide * kSide> pixels;
     if (cursor.is_within(images)) {
-      float* const corner = images.pixel(cursor.image(), cursor.top(), cursor.left());
+      T* const corner = images.pixel(cursor.image(), cursor.top(), cursor.left());
       for (int64_t y = 0; y < kSide; ++y) {
         for (int64_t x = 0; x < kSide; ++x)
           pixels[(y * kSide) + x] = corner + (y * row_stride) + (x * images.channels);
       }
     } else {
-      float** next = pixels.data();
-      cursor.for_each_tap(images, spare.data(), [&](float* pixel) { *next++ = pixel; });
+      T** next = pixels.data();
+      cursor.for_each_tap(images, spare.data(), [&](T* pixel) { *next++ = pixel; });
     }
     const Planes row = planes.from_row(tile);
     visit([&](int64_t cell) { return pixels[cell]; }, [row](int64_t cell) { return row.plane(cell); });
   }
+}
+
+template <int64_t kSide, class Visit>
+HWY_INLINE void for_each_tile(const Images& images, int64_t first, int64_t count, const Planes& planes,
+                              const Visit& visit) {
+  with_type(images.data.element, [&]<class T>() HWY_ATTR {
+    for_each_tile_of<kSide, T>(images.as<T>(), first, count, planes, visit);
+  });
 }
 
 void transform_input(const Images& images, int64_t first, int64_t count, const Planes& planes) {

@@ -13,6 +13,10 @@ at::Tensor Epilogue::apply(const at::Tensor& input) const {
       return at::relu6(sum);
     case Activation::kHardSwish:
       return at::hardswish(sum);
+    case Activation::kSilu:
+      return at::silu(sum);
+    case Activation::kGelu:
+      return at::gelu(sum);
     case Activation::kNone:
       break;
   }

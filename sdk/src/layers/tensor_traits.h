@@ -9,6 +9,10 @@ inline bool is_cpu_float(const at::Tensor& tensor) {
   return tensor.is_cpu() && tensor.scalar_type() == at::kFloat;
 }
 
+inline bool is_cpu_float_or_bf16(const at::Tensor& tensor) {
+  return is_cpu_float(tensor) || (tensor.is_cpu() && tensor.scalar_type() == at::kBFloat16);
+}
+
 /// Undefined stays undefined.
 inline at::Tensor channels_last(const at::Tensor& tensor) {
   return tensor.defined() ? tensor.contiguous(at::MemoryFormat::ChannelsLast) : tensor;

@@ -23,6 +23,26 @@ std::vector<float> repeat_channels(const at::Tensor& numbers, int64_t channels, 
   return repeated;
 }
 
+kernels::Nonlinearity nonlinearity_of(Activation activation) {
+  using Curve = kernels::Nonlinearity::Curve;
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  switch (activation) {
+    case Activation::kRelu:
+      return {Curve::kClamp, 0, kInfinity};
+    case Activation::kRelu6:
+      return {Curve::kClamp, 0, 6};
+    case Activation::kHardSwish:
+      return {Curve::kHardSwish};
+    case Activation::kSilu:
+      return {Curve::kSilu};
+    case Activation::kGelu:
+      return {Curve::kGelu};
+    case Activation::kNone:
+      break;
+  }
+  return {Curve::kClamp, -kInfinity, kInfinity};
+}
+
 ChannelFunction::ChannelFunction(NormStep step, int64_t channels)
     : step_(std::move(step)),
       mean_(repeat_channels(step_.mean, channels, 0)),
@@ -30,22 +50,21 @@ ChannelFunction::ChannelFunction(NormStep step, int64_t channels)
       bias_(repeat_channels(step_.bias, channels, 0)) {}
 
 kernels::ChannelAffine ChannelFunction::with(Activation activation) const {
-  constexpr float kInfinity = std::numeric_limits<float>::infinity();
   return {.period = std::ssize(mean_),
           .mean = mean_.data(),
           .scale = scale_.data(),
           .bias = bias_.data(),
-          .lowest = activation == Activation::kNone ? -kInfinity : 0,
-          .highest = activation == Activation::kRelu6 ? 6 : kInfinity};
+          .activation = nonlinearity_of(activation)};
 }
 
 ChannelSums::ChannelSums(int64_t channels) : channels_(channels), period_(period_of(channels)) {}
 
-void ChannelSums::add_powers(int64_t part, const float* values, int64_t pixels) {
+void ChannelSums::add_powers(int64_t part, Values values, int64_t pixels) {
+  parts_[part].pivots.resize(period_);
   for (int64_t start = 0; start < pixels * channels_; start += kMostPeriodsInRun * period_) {
     const int64_t count = std::min(kMostPeriodsInRun * period_, (pixels * channels_) - start);
     // Deviations from nearby values keep float32 sums accurate when the mean is large beside the spread.
-    const float* pivots = values + start;
+    float* const pivots = parts_[part].pivots.data();
     kernels::sum_deviations(values + start, count, period_, pivots, start_run(part));
     end_run(part, pivots, count);
   }

@@ -14,6 +14,13 @@ namespace dtengine::tuned {
 /// Per-channel numbers, repeated to fill the passes' period. All are `otherwise` if the tensor is undefined.
 std::vector<float> repeat_channels(const at::Tensor& numbers, int64_t channels, float otherwise);
 
+kernels::Nonlinearity nonlinearity_of(Activation activation);
+
+/// Whether its gradient can be told from its output.
+inline bool is_clamp(Activation activation) {
+  return nonlinearity_of(activation).curve == kernels::Nonlinearity::Curve::kClamp;
+}
+
 /// A NormStep, as the passes want it. Numbers that it lacks change nothing.
 class ChannelFunction {
  public:
@@ -35,7 +42,7 @@ class ChannelSums {
   explicit ChannelSums(int64_t channels);
 
   /// Adds the values and their squares.
-  void add_powers(int64_t part, const float* values, int64_t pixels);
+  void add_powers(int64_t part, Values values, int64_t pixels);
 
   /// Adds what pass(totals) does, which sums no more than a block of `channel_blocks`.
   template <class Pass>
@@ -50,6 +57,7 @@ class ChannelSums {
  private:
   struct Part {
     std::vector<float> run;
+    std::vector<float> pivots;
     std::vector<double> sums;
   };
 
@@ -65,8 +73,8 @@ class ChannelSums {
 Partition channel_blocks(const at::Tensor& images);
 
 /// From `pixel` on, or null for an undefined tensor.
-inline float* from_pixel(const at::Tensor& images, int64_t pixel) {
-  return images.defined() ? images.data_ptr<float>() + (pixel * images.size(1)) : nullptr;
+inline Values from_pixel(const at::Tensor& images, int64_t pixel) {
+  return images.defined() ? values_of(images) + (pixel * images.size(1)) : Values();
 }
 
 }  // namespace dtengine::tuned

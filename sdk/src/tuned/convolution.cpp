@@ -1,5 +1,8 @@
 #include "tuned/convolution.h"
 
+#include <ATen/cpu/Utils.h>
+#include <hwy/targets.h>
+
 #include "kernels/winograd_transforms.h"
 #include "layers/tensor_traits.h"
 #include "tuned/sweeps.h"
@@ -18,14 +21,39 @@ bool suits_winograd(const ConvShape& shape, at::IntArrayRef sizes, bool trains) 
   return applies && tiles >= (trains ? 32 : 12) && sizes[0] * sizes[2] * sizes[3] >= 6 * tiles;
 }
 
+Bf16Unit find_bf16_unit() {
+#if HWY_ARCH_X86_64
+  // LibTorch asks the kernel for leave to use the tiles.
+  if (__builtin_cpu_supports("amx-bf16") && at::cpu::init_amx()) return Bf16Unit::kAmx;
+  if ((hwy::SupportedTargets() & HWY_AVX3_ZEN4) != 0 && __builtin_cpu_is("amd")) return Bf16Unit::kVector;
+#endif
+  return Bf16Unit::kNone;
+}
+
+const ConvAlgorithm* choose_dense(const ConvShape& shape, at::IntArrayRef sizes, Bf16Unit unit, bool trains) {
+  const auto [rows, columns] = *shape.effective_padding();
+  const bool has_usual_padding =
+      both_are(shape.kernel, 1) ? rows == 0 && columns == 0 : rows >= 0 && columns >= 0;
+  if (unit == Bf16Unit::kAmx && has_usual_padding) return &kOneDnn;
+  // A quarter of the multiplications in float32 takes less time than all of them in bfloat16.
+  if (suits_winograd(shape, sizes, trains)) return &kWinograd;
+  return unit == Bf16Unit::kVector ? &kPaired : &kDirect;
+}
+
 }  // namespace
+
+Bf16Unit& bf16_unit() {
+  static Bf16Unit unit = find_bf16_unit();
+  return unit;
+}
 
 std::array<int64_t, 4> output_sizes(const ConvShape& shape, at::IntArrayRef input_sizes) {
   const kernels::Window window = forward_window(shape, input_sizes);
   return {input_sizes[0], shape.out_channels, window.down.positions, window.across.positions};
 }
 
-const ConvAlgorithm* choose_algorithm(const ConvShape& shape, at::IntArrayRef input_sizes, bool trains) {
+const ConvAlgorithm* choose_algorithm(const ConvShape& shape, at::IntArrayRef input_sizes,
+                                      at::ScalarType type, bool trains) {
   // ATen has the words for what is wrong.
   const auto is_positive = [](int64_t size) { return size > 0; };
   if (input_sizes[1] != shape.in_channels || !std::ranges::all_of(*shape.stride, is_positive) ||
@@ -33,7 +61,8 @@ const ConvAlgorithm* choose_algorithm(const ConvShape& shape, at::IntArrayRef in
       !std::ranges::all_of(output_sizes(shape, input_sizes), is_positive)) {
     return nullptr;
   }
-  if (shape.groups == 1) return suits_winograd(shape, input_sizes, trains) ? &kWinograd : &kDirect;
+  if (shape.groups == 1)
+    return choose_dense(shape, input_sizes, type == at::kBFloat16 ? bf16_unit() : Bf16Unit::kNone, trains);
   return shape.groups == shape.in_channels && shape.groups == shape.out_channels ? &kDepthwise : nullptr;
 }
 

@@ -25,7 +25,7 @@ std::array<at::Tensor, 3> parameters_of(const Branch& branch) {
   return {branch.weight, branch.norm->weight, branch.norm->bias};
 }
 
-std::optional<BranchPlan> plan_branch(const Branch& branch, const at::Tensor& input) {
+std::optional<BranchPlan> plan_branch(const Branch& branch, const at::Tensor& input, at::ScalarType type) {
   const auto [weight, scale, bias] = parameters_of(branch);
   for (const at::Tensor& parameter : {weight, scale, bias}) {
     if (parameter.defined() && !is_cpu_float(parameter)) return std::nullopt;
@@ -33,9 +33,8 @@ std::optional<BranchPlan> plan_branch(const Branch& branch, const at::Tensor& in
   BranchPlan plan{.trains_weight = is_trained(weight),
                   .trains_function = is_trained(scale) || is_trained(bias)};
   if (branch.shape == nullptr) return plan;
-  if (at::autocast::is_autocast_enabled(at::kCPU)) return std::nullopt;
   plan.shape = *branch.shape;
-  plan.algorithm = choose_algorithm(plan.shape, input.sizes(), at::GradMode::is_enabled());
+  plan.algorithm = choose_algorithm(plan.shape, input.sizes(), type, at::GradMode::is_enabled());
   const std::array<int64_t, 4> kernel = {plan.shape.out_channels, plan.shape.in_channels / plan.shape.groups,
                                          plan.shape.kernel->at(0), plan.shape.kernel->at(1)};
   const bool has_two_biases = branch.norm != nullptr && branch.bias.defined();
@@ -54,11 +53,13 @@ struct Call {
   at::Tensor input;
   at::Tensor residual;
   std::vector<int64_t> output_sizes;
+  at::ScalarType type = at::kFloat;
 };
 
 struct FusedLayer : torch::autograd::Function<FusedLayer> {
   static at::Tensor forward(AutogradContext* context, at::TensorList /*inputs*/, const Call* call) {
-    at::Tensor output = new_images(call->output_sizes);
+    const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::DispatchKey::AutocastCPU);
+    at::Tensor output = new_images(call->output_sizes, call->input);
     const LayerTensors tensors =
         layer_forward(*call->plan, call->branches, call->input, call->residual, output);
     variable_list saved = {tensors.input, tensors.output};
@@ -94,11 +95,17 @@ struct FusedLayer : torch::autograd::Function<FusedLayer> {
 /// The plan and the output's sizes, if every part suits the tuned kernels and they agree on those.
 std::optional<Call> plan_call(const at::Tensor& input, std::span<const Branch> branches,
                               const at::Tensor& residual) {
-  if (!tuned_kernels_enabled() || input.dim() != 4 || input.numel() == 0 || !is_cpu_float(input))
+  if (!tuned_kernels_enabled() || input.dim() != 4 || input.numel() == 0 || !is_cpu_float_or_bf16(input))
     return std::nullopt;
-  Call call{.plan = c10::make_intrusive<SavedPlan>(), .branches = branches};
+  Call call{.plan = c10::make_intrusive<SavedPlan>(), .branches = branches, .type = input.scalar_type()};
+  // As in ATen, autocast decides a convolution's type, and a norm keeps its input's.
+  if (branches.back().shape != nullptr) {
+    const bool casts = at::autocast::is_autocast_enabled(at::kCPU);
+    call.type = casts ? at::autocast::get_autocast_dtype(at::kCPU) : at::kFloat;
+    if (casts ? call.type != at::kBFloat16 : input.scalar_type() != at::kFloat) return std::nullopt;
+  }
   for (const Branch& branch : branches) {
-    const std::optional<BranchPlan> plan = plan_branch(branch, input);
+    const std::optional<BranchPlan> plan = plan_branch(branch, input, call.type);
     if (!plan || (branch.shape == nullptr && &branch != branches.data())) return std::nullopt;
     const std::vector<int64_t> sizes = branch.shape != nullptr
                                            ? at::IntArrayRef(output_sizes(*branch.shape, input.sizes())).vec()
@@ -108,7 +115,7 @@ std::optional<Call> plan_call(const at::Tensor& input, std::span<const Branch> b
     if (sizes != call.output_sizes || (bias.defined() && bias.numel() != sizes[1])) return std::nullopt;
     call.plan->branches.push_back(*plan);
   }
-  if (residual.defined() && (!is_cpu_float(residual) || residual.sizes() != call.output_sizes))
+  if (residual.defined() && (!is_cpu_float_or_bf16(residual) || residual.sizes() != call.output_sizes))
     return std::nullopt;
   return call;
 }
@@ -119,14 +126,24 @@ std::optional<at::Tensor> fused_layer(const at::Tensor& input, std::span<const B
                                       const Epilogue& epilogue) {
   std::optional<Call> call = plan_call(input, branches, epilogue.residual);
   if (!call) return std::nullopt;
-  call->input = channels_last(input);
-  call->residual = channels_last(epilogue.residual);
-  // The passes know only the activations that clamp.
-  const bool clamps = epilogue.activation != Activation::kHardSwish;
   SavedPlan& plan = *call->plan;
-  plan.activation = clamps ? epilogue.activation : Activation::kNone;
-  plan.has_residual = epilogue.residual.defined();
   plan.needs_input_gradient = is_trained(input);
+  plan.is_trained = plan.needs_input_gradient || is_trained(epilogue.residual) ||
+                    std::ranges::any_of(plan.branches, [](const BranchPlan& branch) {
+                      return branch.trains_weight || branch.trains_function;
+                    });
+  // What the passes cannot do follows them: a sum in a wider type, and a gradient that needs the whole sum.
+  Epilogue rest;
+  if (epilogue.residual.defined() && epilogue.residual.scalar_type() != call->type) {
+    rest = epilogue;
+  } else {
+    call->residual = channels_last(epilogue.residual);
+    const bool is_sum = epilogue.residual.defined() || branches.size() > 1;
+    (is_sum && plan.is_trained && !is_clamp(epilogue.activation) ? rest.activation : plan.activation) =
+        epilogue.activation;
+  }
+  plan.has_residual = call->residual.defined();
+  call->input = channels_last(input.to(call->type));
 
   variable_list inputs;
   const auto offer = [&](const at::Tensor& tensor) {
@@ -136,8 +153,7 @@ std::optional<at::Tensor> fused_layer(const at::Tensor& input, std::span<const B
   offer(call->input);
   offer(call->residual);
   for (const Branch& branch : branches) std::ranges::for_each(parameters_of(branch), offer);
-  const at::Tensor output = FusedLayer::apply(at::TensorList(inputs), &*call);
-  return clamps ? output : Epilogue{.activation = epilogue.activation}.apply(output);
+  return rest.apply(FusedLayer::apply(at::TensorList(inputs), &*call));
 }
 
 }  // namespace dtengine::tuned

@@ -1,5 +1,6 @@
 // Two passes. The first takes the gradient through the activation and sums it for every branch's norm. The
 // second, for each branch, takes it through the norm and straight on into the convolution.
+#include "kernels/patches.h"
 #include "tuned/layer_plan.h"
 
 namespace dtengine::tuned {
@@ -20,26 +21,25 @@ class GradientBeforeNorm final : public OutputGradient {
         is_g_(is_before_clamp_ && !function.step().scale.defined()),
         may_overwrite_x_(may_overwrite_x && x.defined()) {}
 
-  void copy(int64_t first_pixel, int64_t pixels, float* rows, int64_t row_stride) const override {
+  void copy(int64_t first_pixel, int64_t pixels, Values rows, int64_t row_stride) const override {
     const int64_t channels = g_.size(1);
     const int64_t run = row_stride == channels ? pixels : 1;
-    const float* x = from_pixel(x_, first_pixel);
-    const float* g = from_pixel(g_, first_pixel);
+    const Values x = from_pixel(x_, first_pixel);
+    const Values g = from_pixel(g_, first_pixel);
     for (int64_t i = 0; i < pixels; i += run) {
       if (is_g_) {
-        std::copy_n(g + (i * channels), run * channels, rows + (i * row_stride));
+        kernels::copy_values(g + (i * channels), run * channels, rows + (i * row_stride));
         continue;
       }
-      kernels::input_gradient(affine_, x != nullptr ? x + (i * channels) : nullptr, g + (i * channels),
-                              is_before_clamp_, offset_.data(), slope_.data(), run * channels,
-                              rows + (i * row_stride));
+      kernels::input_gradient(affine_, x + (i * channels), g + (i * channels), is_before_clamp_,
+                              offset_.data(), slope_.data(), run * channels, rows + (i * row_stride));
     }
   }
 
   kernels::UpcomingPair sources(int64_t first_pixel, int64_t pixels) const override {
     const auto of = [&](const at::Tensor& images) {
       return images.defined()
-                 ? kernels::Upcoming{from_pixel(images, 0), first_pixel * g_.size(1), pixels * g_.size(1)}
+                 ? kernels::Upcoming::of(values_of(images), first_pixel * g_.size(1), pixels * g_.size(1))
                  : kernels::Upcoming();
     };
     return {of(g_), of(x_)};
@@ -48,7 +48,7 @@ class GradientBeforeNorm final : public OutputGradient {
   const at::Tensor& whole() override {
     if (is_g_) return g_;
     // Memory that has just been read is the cheapest to write.
-    at::Tensor result = may_overwrite_x_ ? x_ : new_images(g_.sizes());
+    at::Tensor result = may_overwrite_x_ ? x_ : new_images(g_.sizes(), g_);
     write_to(result);
     g_ = std::move(result);
     x_.reset();
@@ -73,26 +73,25 @@ class GradientBeforeNorm final : public OutputGradient {
   bool may_overwrite_x_;
 };
 
-/// Fills `g`, if the layer's output was saved, and gives each branch's sums.
+/// Fills `g`, unless it is `dy`, and gives each branch's sums.
 std::vector<ChannelSums> sum_gradients(const LayerPlan& plan, const LayerTensors& saved, const at::Tensor& dy,
                                        const at::Tensor& g) {
   std::vector<ChannelSums> sums(plan.branches.size(), ChannelSums(dy.size(1)));
-  const bool is_needed =
-      saved.output.defined() || std::ranges::any_of(plan.branches, [](const BranchPlan& branch) {
-        return branch.trains_function || branch.function->step().count.defined();
-      });
+  const bool is_needed = !g.is_same(dy) || std::ranges::any_of(plan.branches, [](const BranchPlan& branch) {
+    return branch.trains_function || branch.function->step().count.defined();
+  });
   if (!is_needed) return sums;
   channel_blocks(dy).for_each_block([&](int64_t part, int64_t first, int64_t count) {
     for (size_t i = 0; i < sums.size(); ++i) {
-      const bool unclamps = i == 0 && saved.output.defined();
+      const bool stores = i == 0 && !g.is_same(dy);
       const at::Tensor& from = i == 0 ? dy : g;
       // Without x, the second sum is not used.
       const at::Tensor& x = saved.convolved[i].defined() ? saved.convolved[i] : from;
       sums[i].add(part, [&](kernels::ChannelTotals totals) {
         kernels::sum_gradients(plan.branches[i].function->with(i == 0 ? plan.activation : Activation::kNone),
                                from_pixel(x, first), from_pixel(from, first),
-                               unclamps ? from_pixel(saved.output, first) : nullptr, count * dy.size(1),
-                               unclamps ? from_pixel(g, first) : nullptr, totals);
+                               stores ? from_pixel(saved.output, first) : Values(), count * dy.size(1),
+                               stores ? from_pixel(g, first) : Values(), totals);
       });
     }
   });
@@ -103,12 +102,14 @@ std::vector<ChannelSums> sum_gradients(const LayerPlan& plan, const LayerTensors
 
 LayerGradients layer_backward(const LayerPlan& plan, const LayerTensors& saved,
                               const at::Tensor& output_gradient, bool is_last_use) {
-  const at::Tensor g = saved.output.defined() ? new_images(output_gradient.sizes()) : output_gradient;
-  const Activation pending = saved.output.defined() ? Activation::kNone : plan.activation;
+  // A clamp is cheap enough to go through again.
+  const bool stores_g = saved.output.defined() || !is_clamp(plan.activation);
+  const at::Tensor g = stores_g ? new_images(output_gradient.sizes(), output_gradient) : output_gradient;
+  const Activation pending = stores_g ? Activation::kNone : plan.activation;
   const std::vector<ChannelSums> sums = sum_gradients(plan, saved, output_gradient, g);
 
   LayerGradients gradients{
-      .input = plan.needs_input_gradient ? new_images(saved.input.sizes()) : at::Tensor(),
+      .input = plan.needs_input_gradient ? new_images(saved.input.sizes(), g) : at::Tensor(),
       .residual = plan.has_residual ? g : at::Tensor()};
   for (size_t i = 0; i < plan.branches.size(); ++i) {
     const BranchPlan& branch = plan.branches[i];

@@ -7,13 +7,14 @@
 namespace dtengine::tuned {
 namespace {
 
-void convolve(const Branch& branch, const BranchPlan& plan, const at::Tensor& input, const at::Tensor& output,
+void convolve(const Branch& branch, BranchPlan& plan, const at::Tensor& input, const at::Tensor& output,
               const Finish& finish) {
   const auto prepare = [&] { return plan.algorithm->prepare(branch.weight); };
   const at::Tensor prepared = branch.weight_is_temporary
                                   ? prepare()
                                   : *derived_from<at::Tensor>(branch.weight, plan.algorithm, prepare);
   plan.algorithm->forward(plan.shape, input, prepared, output, finish);
+  if (plan.algorithm->prepares_for_backward) plan.prepared = prepared;
 }
 
 std::shared_ptr<const ChannelFunction> fixed_function(const Branch& branch, int64_t channels) {
@@ -36,7 +37,7 @@ void convolve_and_finish(const Branch& branch, BranchPlan& plan, const at::Tenso
   plan.function = fixed_function(branch, channels);
   const kernels::ChannelAffine affine = plan.function->with(epilogue.activation);
   const Finish finish = [&](int64_t /*part*/, int64_t first, int64_t count) {
-    float* const values = from_pixel(output, first);
+    const Values values = from_pixel(output, first);
     kernels::normalize(affine, values, from_pixel(epilogue.residual, first), count * channels, values);
   };
   const bool does_nothing = !plan.function->step().bias.defined() && !epilogue.residual.defined() &&
@@ -48,7 +49,7 @@ void convolve_and_finish(const Branch& branch, BranchPlan& plan, const at::Tenso
 at::Tensor convolve_and_measure(const Branch& branch, BranchPlan& plan, const at::Tensor& input,
                                 at::IntArrayRef output_sizes) {
   const int64_t channels = output_sizes[1];
-  at::Tensor convolved = plan.algorithm != nullptr ? new_images(output_sizes) : input;
+  at::Tensor convolved = plan.algorithm != nullptr ? new_images(output_sizes, input) : input;
   ChannelSums sums(channels);
   const Finish measure = [&](int64_t part, int64_t first, int64_t count) {
     sums.add_powers(part, from_pixel(convolved, first), count);
@@ -85,7 +86,8 @@ LayerTensors layer_forward(LayerPlan& plan, std::span<const Branch> branches, co
   for (const Branch& branch : branches) saved.weights.push_back(branch.weight);
   const Branch& first = branches.front();
   const bool is_one_pass = branches.size() == 1 && first.shape != nullptr && !uses_batch(first) &&
-                           !(first.norm != nullptr && plan.branches.front().trains_function);
+                           !(first.norm != nullptr && plan.branches.front().trains_function) &&
+                           (is_clamp(plan.activation) || !plan.is_trained);
   if (is_one_pass) {
     convolve_and_finish(first, plan.branches.front(), input, {residual, plan.activation}, output);
     saved.convolved.emplace_back();
@@ -93,6 +95,9 @@ LayerTensors layer_forward(LayerPlan& plan, std::span<const Branch> branches, co
     for (size_t i = 0; i < branches.size(); ++i)
       saved.convolved.push_back(convolve_and_measure(branches[i], plan.branches[i], input, output.sizes()));
     add_branches(plan, saved.convolved, residual, output);
+  }
+  for (size_t i = 0; i < branches.size(); ++i) {
+    if (plan.branches[i].prepared.defined()) saved.weights[i] = std::exchange(plan.branches[i].prepared, {});
   }
   if (plan.activation != Activation::kNone && (is_one_pass || plan.has_residual || branches.size() > 1))
     saved.output = output;

@@ -14,6 +14,7 @@ struct BranchPlan {
   const ConvAlgorithm* algorithm = nullptr;  ///< Null if the branch has no convolution.
   ConvShape shape;
   std::shared_ptr<const ChannelFunction> function;  ///< The norm, or the convolution's bias.
+  at::Tensor prepared;                              ///< Until it is saved in place of the weight.
   bool trains_weight = false;
   bool trains_function = false;
 };
@@ -21,6 +22,7 @@ struct BranchPlan {
 struct LayerPlan {
   std::vector<BranchPlan> branches;
   Activation activation = Activation::kNone;
+  bool is_trained = false;  ///< If so, an activation that is no clamp needs one branch and no residual.
   bool has_residual = false;
   bool needs_input_gradient = false;
 };

@@ -22,7 +22,7 @@ struct MaxPool : torch::autograd::Function<MaxPool> {
                             const c10::intrusive_ptr<Pooling>& pooling) {
     const kernels::Window& window = pooling->window;
     at::Tensor output =
-        new_images({input.size(0), input.size(1), window.down.positions, window.across.positions});
+        new_images({input.size(0), input.size(1), window.down.positions, window.across.positions}, input);
     const at::Tensor winners = pooling->is_trained ? at::empty({output.numel()}, at::kByte) : at::Tensor();
     at::parallel_for(0, pixels_of(output), 64, [&](int64_t begin, int64_t end) {
       kernels::find_maxima(images_of(input), window, begin, end - begin, images_of(output),
@@ -40,7 +40,7 @@ struct MaxPool : torch::autograd::Function<MaxPool> {
         c10::static_intrusive_pointer_cast<Pooling>(context->saved_data["pooling"].toCapsule());
     const at::Tensor winners = context->get_saved_variables()[0];
     const at::Tensor gradient = channels_last(output_gradients[0]);
-    const at::Tensor of_input = new_images(pooling->input_sizes);
+    const at::Tensor of_input = new_images(pooling->input_sizes, gradient);
     at::parallel_for(0, of_input.size(0), 1, [&](int64_t begin, int64_t end) {
       for (int64_t image = begin; image < end; ++image) {
         kernels::spread_to_winners(images_of(gradient), winners.const_data_ptr<uint8_t>(), pooling->window,
@@ -54,7 +54,7 @@ struct MaxPool : torch::autograd::Function<MaxPool> {
 }  // namespace
 
 std::optional<at::Tensor> max_pool(const at::Tensor& input, Extent kernel, Extent stride, Extent padding) {
-  if (!tuned_kernels_enabled() || input.dim() != 4 || input.numel() == 0 || !is_cpu_float(input))
+  if (!tuned_kernels_enabled() || input.dim() != 4 || input.numel() == 0 || !is_cpu_float_or_bf16(input))
     return std::nullopt;
   for (const int axis : {0, 1}) {
     // ATen has the words for what is wrong.

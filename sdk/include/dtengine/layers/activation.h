@@ -6,7 +6,7 @@
 
 namespace dtengine {
 
-enum class Activation : uint8_t { kNone, kRelu, kRelu6, kHardSwish };
+enum class Activation : uint8_t { kNone, kRelu, kRelu6, kHardSwish, kSilu, kGelu };
 
 /// What follows a convolution or norm. A layer that is given it can fuse it into its own pass.
 struct Epilogue {

@@ -1,0 +1,180 @@
+// The tuned path in bf16, with each kind of processor's choice of algorithms, against float64 and beside
+// ATen.
+#include <c10/util/ScopeExit.h>
+
+#include "dtengine/layers/functional.h"
+#include "dtengine/tuning.h"
+#include "engine/device/autocast.h"
+#include "tests/sdk/random_layers.h"
+#include "tuned/convolution.h"
+
+namespace dtengine::test {
+namespace {
+
+using tuned::Bf16Unit;
+
+void for_each_bf16_unit(const std::function<void()>& check) {
+  const Bf16Unit own = tuned::bf16_unit();
+  const auto restore = c10::make_scope_exit([&] { tuned::bf16_unit() = own; });
+  for (const Bf16Unit unit : {Bf16Unit::kNone, Bf16Unit::kVector, Bf16Unit::kAmx}) {
+    SCOPED_TRACE(concat("unit ", static_cast<int>(unit)));
+    tuned::bf16_unit() = unit;
+    unit == Bf16Unit::kAmx ? check() : for_each_instruction_set(check);
+  }
+}
+
+enum class Path : uint8_t { kTuned, kATen, kFloat64 };
+
+/// The output, then the gradients of the inputs and of the weights of four dimensions, then the buffers.
+std::vector<at::Tensor> results_on(Path path, torch::nn::Module& owner, std::vector<at::Tensor> inputs,
+                                   const std::function<at::Tensor(const std::vector<at::Tensor>&)>& layer) {
+  enable_tuned_kernels(path == Path::kTuned);
+  const auto restore = c10::make_scope_exit([] { enable_tuned_kernels(true); });
+  for (at::Tensor& input : inputs) {
+    input = input.to(at::kBFloat16)
+                .to(path == Path::kFloat64 ? at::kDouble : at::kBFloat16)
+                .detach()
+                .requires_grad_();
+  }
+  at::Tensor y;
+  {
+    const Autocast autocast(at::kCPU, path == Path::kFloat64 ? std::nullopt : std::optional(at::kBFloat16));
+    y = layer(inputs);
+  }
+  EXPECT_EQ(y.scalar_type(), inputs.front().scalar_type());
+  for (const at::Tensor& parameter : owner.parameters()) {
+    if (parameter.requires_grad() && parameter.dim() == 4 && parameter[0].numel() > 1)
+      inputs.push_back(parameter);
+  }
+  torch::manual_seed(0);
+  // Fades out where a ReLU bends, or a few values rounded across 0 would drown every other error.
+  const at::Tensor upstream = at::randn(y.sizes()).to(at::kBFloat16) * y.detach().abs().clamp_max(1);
+  std::vector<at::Tensor> results = torch::autograd::grad({y}, inputs, {upstream});
+  results.insert(results.begin(), y);
+  for (const at::Tensor& buffer : owner.buffers()) results.push_back(buffer.to(at::kDouble) + 1);
+  return results;
+}
+
+/// `floor` is for results that ATen happens to get almost exactly.
+void expect_as_near_as_aten(const std::function<std::vector<at::Tensor>(Path)>& results, double floor) {
+  const std::vector<at::Tensor> exact = results(Path::kFloat64);
+  const std::vector<at::Tensor> atens = results(Path::kATen);
+  for_each_bf16_unit([&] {
+    const std::vector<at::Tensor> ours = results(Path::kTuned);
+    for (size_t i = 0; i < exact.size(); ++i)
+      EXPECT_LT(relative_error(ours[i], exact[i]), std::max(3 * relative_error(atens[i], exact[i]), floor))
+          << "result " << i;
+  });
+}
+
+void check_bf16_conv(const ConvShape& shape, int64_t batch, int64_t height, int64_t width) {
+  SCOPED_TRACE(concat(batch, 'x', shape.in_channels, 'x', height, 'x', width, " to ", shape.out_channels));
+  const at::Tensor x = at::randn({batch, shape.in_channels, height, width});
+  expect_as_near_as_aten(
+      [&](Path path) {
+        torch::manual_seed(1);
+        const auto conv = std::make_shared<Conv>(shape);
+        if (path == Path::kFloat64) conv->to(at::kDouble);
+        const auto results =
+            results_on(path, *conv, {x}, [&](const auto& inputs) { return conv->forward(inputs[0]); });
+        EXPECT_EQ(results[0].grad_fn()->name().find("FusedLayer") != std::string::npos, path == Path::kTuned);
+        return results;
+      },
+      /*floor=*/4e-3);
+}
+
+TEST(Bf16, ConvolutionsAgreeWithFloat64) {
+  for (int seed = 0; seed < 40; ++seed) {
+    Rng rng(seed);
+    torch::manual_seed(seed);
+    ConvShape shape = random_geometry(rng);
+    shape.in_channels = seed % 5 == 0 ? 32 * rng.integer(1, 3) : rng.integer(1, 40);
+    shape.out_channels = rng.integer(1, 70);
+    if (seed % 4 == 3) shape.out_channels = shape.groups = shape.in_channels;
+    check_bf16_conv(shape, rng.integer(1, 3), rng.integer(13, 16), rng.integer(13, 16));
+  }
+  check_bf16_conv({.in_channels = 19, .out_channels = 33}, 8, 9, 11);  // Winograd
+  check_bf16_conv({.in_channels = 1024, .out_channels = 256, .kernel = 1}, 1, 5, 7);
+  check_bf16_conv({.in_channels = 3, .out_channels = 65, .kernel = 1, .stride = 2}, 5, 150,
+                  140);  // In parts.
+}
+
+TEST(Bf16, FusedLayersAgreeWithFloat64) {
+  for (int seed = 0; seed < 50; ++seed) {
+    SCOPED_TRACE(seed);
+    const ConvShape shape = random_site(Rng(seed)).layer->shape();
+    const int64_t side = at::divup(11, shape.stride->at(0));
+    std::vector<at::Tensor> given = {at::randn({5, shape.in_channels, 11, 11})};
+    if (seed % 3 == 0) given.push_back(at::randn({5, shape.out_channels, side, side}));
+    expect_as_near_as_aten(
+        [&](Path path) {
+          const Site site = random_site(Rng(seed));
+          if (path == Path::kFloat64) site.owner->to(at::kDouble);
+          return results_on(path, *site.owner, given, [&](const auto& inputs) {
+            return site.layer->forward(inputs[0], inputs.size() > 1 ? inputs[1] : at::Tensor());
+          });
+        },
+        /*floor=*/4e-3);
+  }
+}
+
+TEST(Bf16, MaxPoolingEqualsATens) {
+  torch::manual_seed(0);
+  const at::Tensor x = at::randn({2, 21, 9, 12}).to(at::kBFloat16).requires_grad_();
+  const at::Tensor expected = at::max_pool2d(x, 3, 2, 1);
+  const at::Tensor upstream = at::randint_like(expected, 50);
+  const at::Tensor gradient = torch::autograd::grad({expected}, {x}, {upstream})[0];
+  for_each_instruction_set([&] {
+    const at::Tensor y = max_pool(x, 3, 2, 1);
+    ASSERT_THAT(y.grad_fn()->name(), testing::HasSubstr("tuned"));
+    EXPECT_TRUE(at::equal(y, expected) &&
+                at::equal(torch::autograd::grad({y}, {x}, {upstream})[0], gradient));
+  });
+}
+
+TEST(Bf16, AFloatResidualKeepsTheSumInFloat) {
+  const Conv conv({.in_channels = 4, .out_channels = 4});
+  const at::Tensor x = at::randn({2, 4, 5, 5});
+  const Autocast autocast(at::kCPU, at::kBFloat16);
+  const at::Tensor y = conv.forward(x, {.residual = x * 1000, .activation = Activation::kRelu});
+  EXPECT_TRUE(y.scalar_type() == at::kFloat && at::equal(y, (conv.forward(x) + (x * 1000)).relu()));
+}
+
+TEST(Bf16, OwnKernelsGiveTheSameBitsOnAnyNumberOfThreads) {
+  for_each_bf16_unit([] {
+    for (int seed = 0; seed < 12 && tuned::bf16_unit() != Bf16Unit::kAmx; ++seed) {
+      const auto results_with = [&](int threads) {
+        at::set_num_threads(threads);
+        const Site site = random_site(Rng(seed));
+        return results_on(Path::kTuned, *site.owner,
+                          {at::randn({9, site.layer->shape().in_channels, 21, 15})}, [&](const auto& inputs) {
+                            return site.layer->forward_with(inputs[0], {.activation = Activation::kRelu});
+                          });
+      };
+      const std::vector<at::Tensor> shared = results_with(3);
+      EXPECT_TRUE(std::ranges::equal(results_with(1), shared, [](const auto& a, const auto& b) {
+        return at::equal(a, b);
+      })) << seed;
+    }
+  });
+}
+
+TEST(Bf16, TheTableChoosesByTypeShapeAndProcessor) {
+  const auto chosen = [](int64_t kernel, at::ScalarType type) {
+    return tuned::choose_algorithm({.in_channels = 64, .out_channels = 64, .kernel = kernel}, {8, 64, 28, 28},
+                                   type, true);
+  };
+  for_each_bf16_unit([&] {
+    const auto unit = static_cast<size_t>(tuned::bf16_unit());
+    EXPECT_EQ(chosen(1, at::kBFloat16),
+              (std::array{&tuned::kDirect, &tuned::kPaired, &tuned::kOneDnn}[unit]));
+    EXPECT_EQ(chosen(3, at::kBFloat16),
+              (std::array{&tuned::kWinograd, &tuned::kWinograd, &tuned::kOneDnn}[unit]));
+    EXPECT_EQ(chosen(1, at::kFloat), &tuned::kDirect);
+    EXPECT_EQ(Device({.device = "cpu", .precision = "auto", .threads = {1}}).precision(),
+              unit == 0 ? "fp32" : "bf16");
+  });
+}
+
+}  // namespace
+}  // namespace dtengine::test
