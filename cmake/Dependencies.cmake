@@ -24,8 +24,12 @@ endif()
 find_package(Iconv REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(pugixml REQUIRED)
-# Without it, as on a host that has no network, weights cannot be downloaded.
-find_package(CURL 7.85)
+find_package(cpr REQUIRED)
+find_package(CURL 7.85 REQUIRED)
+find_package(Freetype REQUIRED)
+find_package(absl REQUIRED)
+find_package(protobuf CONFIG REQUIRED)
+find_file(LABEL_FONT DejaVuSansMono.ttf PATH_SUFFIXES fonts share/fonts/truetype/dejavu share/fonts/dejavu-sans-mono-fonts REQUIRED)
 # Without it, AVIF files are named as what they are, and not read. Its codecs are large.
 find_package(libavif 1.0 QUIET)
 
@@ -37,6 +41,7 @@ function(find_plain_library name header)
   set_target_properties(plain::${name} PROPERTIES
     IMPORTED_LOCATION "${${name}_LIBRARY}" INTERFACE_INCLUDE_DIRECTORIES "${${name}_INCLUDE_DIR}")
 endfunction()
+find_plain_library(exif libexif/exif-data.h)
 find_plain_library(openjp2 openjpeg.h PATH_SUFFIXES openjpeg-2.5)
 find_plain_library(tiff tiffio.h)
 find_plain_library(utf8proc utf8proc.h)

@@ -16,12 +16,14 @@ install(TARGETS ${plugins} LIBRARY DESTINATION lib/dtengine/plugins)
 
 install(DIRECTORY sdk/include/ "${PROJECT_BINARY_DIR}/sdk/include/" DESTINATION include)
 
-install(DIRECTORY configs data sdk/templates DESTINATION ${share_dir})
+install(DIRECTORY configs data examples sdk/templates DESTINATION ${share_dir})
 file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/${share_dir}")
 foreach(folder IN ITEMS configs data sdk/templates)
   cmake_path(GET folder FILENAME name)
   file(CREATE_LINK "${PROJECT_SOURCE_DIR}/${folder}" "${PROJECT_BINARY_DIR}/${share_dir}/${name}" SYMBOLIC)
 endforeach()
+configure_file("${LABEL_FONT}" "${PROJECT_BINARY_DIR}/${share_dir}/DejaVuSansMono.ttf" COPYONLY)
+install(FILES "${PROJECT_BINARY_DIR}/${share_dir}/DejaVuSansMono.ttf" DESTINATION ${share_dir})
 install(FILES README.md DESTINATION share/doc/dtengine)
 install(DIRECTORY docs DESTINATION share/doc/dtengine)
 

@@ -22,43 +22,39 @@ else()
   set(cuda_source cuda/absent.cpp)
 endif()
 
-if(TARGET CURL::libcurl)
-  set(http_source download/libcurl.cpp)
-  # So that it is compiled and linted somewhere.
-  add_library(engine_without_libcurl OBJECT download/absent.cpp)
-  target_link_libraries(engine_without_libcurl PRIVATE engine_util)
-else()
-  set(http_source download/absent.cpp)
-endif()
-
 engine_library(util PRIVATE boost_dll plain::utf8proc simdjson::simdjson Iconv::Iconv)
 engine_library(images USES util
   PRIVATE JPEG::JPEG PNG::PNG ZLIB::ZLIB GIF::GIF plain::openjp2 plain::tiff plain::webp plain::webpdemux
+          plain::exif plain::utf8proc Freetype::Freetype
           $<TARGET_NAME_IF_EXISTS:avif>)
 if(TARGET avif)
   target_compile_definitions(engine_images PRIVATE DTENGINE_HAS_LIBAVIF)
 endif()
 engine_library(config USES util PRIVATE yaml-cpp::yaml-cpp)
 engine_library(plugins USES util PRIVATE boost_dll)
-engine_library(report USES util config PRIVATE Crc32c::crc32c)
-engine_library(page USES util config report)
-engine_library(download USES util report
-  SOURCES download/fetch.cpp download/hub.cpp download/transfer.cpp download/web_cache.cpp ${http_source}
-  PRIVATE $<TARGET_NAME_IF_EXISTS:CURL::libcurl>)
+engine_library(runlog USES util config PRIVATE Crc32c::crc32c protobuf::libprotobuf)
+engine_library(report USES util config runlog)
+engine_library(download USES util runlog PRIVATE cpr::cpr CURL::libcurl)
 engine_library(cuda TENSORS SOURCES ${cuda_source} PRIVATE nccl_headers)
 engine_library(device TENSORS USES util cuda)
-engine_library(distributed TENSORS USES util report cuda device PRIVATE Threads::Threads)
+engine_library(distributed TENSORS USES util runlog cuda device PRIVATE Threads::Threads)
 engine_library(datasets USES util images PRIVATE ZLIB::ZLIB pugixml::pugixml simdjson::simdjson)
 engine_library(transforms USES util images)
 engine_library(data TENSORS USES util images device PRIVATE Threads::Threads Crc32c::crc32c)
 engine_library(optim TENSORS USES util)
 engine_library(checkpoint TENSORS USES util PRIVATE Crc32c::crc32c ZLIB::ZLIB)
-engine_library(model TENSORS USES util config report download transforms checkpoint)
+engine_library(model TENSORS USES util config runlog download transforms checkpoint)
 engine_library(profile TENSORS USES util)
-engine_library(train TENSORS
-  USES util images config plugins report page device distributed datasets transforms data optim checkpoint model profile
+engine_library(experiment TENSORS
+  USES util images config plugins runlog device distributed datasets transforms data optim checkpoint model
   PRIVATE Crc32c::crc32c)
-engine_library(contracts TENSORS USES util images config device data model train PRIVATE Threads::Threads)
+engine_library(infer TENSORS USES util images runlog device distributed datasets data model experiment)
+engine_library(eval TENSORS USES util images runlog device distributed data model experiment infer PRIVATE absl::strings)
+engine_library(train TENSORS
+  USES util images config plugins runlog report device distributed data optim checkpoint model profile experiment infer eval)
+engine_library(bench TENSORS USES util runlog profile experiment infer train)
+engine_library(contracts TENSORS
+  USES util images config runlog device data optim model experiment infer eval train PRIVATE Threads::Threads)
 
 set_source_files_properties(device/versions.cpp PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON

@@ -12,7 +12,7 @@ add_custom_command(
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 set(sources_without_tensors ${sources})
-list(FILTER sources_without_tensors EXCLUDE REGEX "/src/(blocks|detection|layers|tuned)/|/(backbone|classifier|tuning)[.]cpp$")
+list(FILTER sources_without_tensors EXCLUDE REGEX "/src/(blocks|detection|layers|tuned)/|/(backbone|classifier|optimizer|task|tuning)[.]cpp$")
 
 add_library(dtengine_sdk SHARED "${abi_header}" ${sources})
 add_library(dtengine::sdk ALIAS dtengine_sdk)

@@ -6,7 +6,7 @@ add_subdirectory(compatibility)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${support_sources})
-target_link_libraries(test_support PUBLIC engine_train GTest::gmock PRIVATE hwy::hwy JPEG::JPEG PNG::PNG ZLIB::ZLIB plain::webp)
+target_link_libraries(test_support PUBLIC engine_bench GTest::gmock PRIVATE hwy::hwy JPEG::JPEG PNG::PNG ZLIB::ZLIB plain::webp)
 target_precompile_headers(test_support REUSE_FROM dtengine_precompiled)
 set_source_files_properties(support/image_files.cpp support/paths.cpp support/process.cpp PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON)
@@ -33,17 +33,20 @@ else()
 endif()
 # They ask which algorithm a shape gets, and run what only a GPU would.
 set_source_files_properties(sdk/bf16_test.cpp sdk/conv_test.cpp sdk/detection_test.cpp PROPERTIES INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/sdk/src")
-if(TARGET CURL::libcurl)
-  set_source_files_properties(cli/download_test.cpp PROPERTIES COMPILE_DEFINITIONS DTENGINE_HAS_LIBCURL)
-endif()
 
 # It compiles the scaffolds with this build's compiler, against an installation.
 if(NOT DTENGINE_SANITIZE)
   add_test(NAME Install.MovedPrefixBuildsAndRunsEveryScaffold
     COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/install/moved_prefix.sh" "${PROJECT_BINARY_DIR}")
-  set_tests_properties(Install.MovedPrefixBuildsAndRunsEveryScaffold PROPERTIES
+  add_test(NAME Install.TheKeypointExampleLearnsAndPredicts
+    COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/install/keypoints.sh" "${PROJECT_BINARY_DIR}")
+  set_tests_properties(Install.MovedPrefixBuildsAndRunsEveryScaffold Install.TheKeypointExampleLearnsAndPredicts PROPERTIES
     COST 1000 ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER};CMAKE_GENERATOR=${CMAKE_GENERATOR}")
 endif()
+
+# For the linter. A test above builds it as a user would.
+add_library(keypoints_example OBJECT EXCLUDE_FROM_ALL ../examples/keypoints/keypoints.cpp)
+target_link_libraries(keypoints_example PRIVATE dtengine::sdk)
 
 add_library(fuzz_targets STATIC fuzz/targets.cpp)
 target_link_libraries(fuzz_targets PUBLIC engine_train)

@@ -58,7 +58,7 @@ void verify_checksum(std::string_view after_length) {
 
 uint64_t whole_number(const nlohmann::json& number) {
   if (!number.is_number_unsigned() || number.get<uint64_t>() > INT64_MAX) {
-    throw InputError("a size or an offset is not a whole number in range");
+    throw InputError("a size or an offset is not an integer in range");
   }
   return number.get<uint64_t>();
 }

@@ -42,10 +42,19 @@ Contract contract_of(const Registry& registry, const Registry::Entry& entry, Val
   if (kind == BlockInserter::kKind)
     return block_contract(read_component<BlockInserter>(registry, entry, options));
   if (kind == Sampler::kKind) return sampler_contract(read_component<Sampler>(registry, entry, options));
-  if (kind == Metric::kKind) return metric_contract(read_component<Metric>(registry, entry, options));
+  if (kind == Metric::kKind)
+    return metric_contract(read_component<Metric>(registry, entry, options), registry, entry.library);
   if (kind == Dataset::kKind) return dataset_contract(read_component<Dataset>(registry, entry, options));
   if (kind == Transform::kKind)
     return transform_contract(read_component<Transform>(registry, entry, options));
+  if (kind == Task::kKind)
+    return task_contract(read_component<Task>(registry, entry, options), entry.library);
+  if (kind == Loss::kKind)
+    return loss_contract(read_component<Loss>(registry, entry, options), registry, entry.library);
+  if (kind == Optimizer::kKind)
+    return optimizer_contract(read_component<Optimizer>(registry, entry, options));
+  if (kind == LrSchedule::kKind)
+    return schedule_contract(read_component<LrSchedule>(registry, entry, options));
   throw InputError(concat("'", entry.name, "' is of the kind '", kind, "', which the SDK does not have"));
 }
 

@@ -3,9 +3,13 @@
 
 #include "dtengine/block.h"
 #include "dtengine/component.h"
+#include "dtengine/loss.h"
 #include "dtengine/metric.h"
 #include "dtengine/model.h"
+#include "dtengine/optimizer.h"
 #include "dtengine/sampler.h"
+#include "dtengine/schedule.h"
+#include "dtengine/task.h"
 #include "dtengine/transform.h"
 #include "engine/contracts/contracts.h"
 
@@ -15,9 +19,14 @@ Contract model_contract(const Component<Model>& model, const Registry& registry,
                         std::optional<int> image_side);
 Contract block_contract(const Component<BlockInserter>& inserter);
 Contract sampler_contract(const Component<Sampler>& sampler);
-Contract metric_contract(const Component<Metric>& metric);
+Contract metric_contract(const Component<Metric>& metric, const Registry& registry,
+                         const std::string& library);
 Contract dataset_contract(const Component<Dataset>& dataset);
 Contract transform_contract(const Component<Transform>& transform);
+Contract task_contract(const Component<Task>& task, const std::string& library);
+Contract loss_contract(const Component<Loss>& loss, const Registry& registry, const std::string& library);
+Contract optimizer_contract(const Component<Optimizer>& optimizer);
+Contract schedule_contract(const Component<LrSchedule>& schedule);
 
 template <class... Parts>
 void demand(bool holds, const Parts&... otherwise) {

@@ -4,15 +4,14 @@
 
 #include "engine/contracts/kinds.h"
 #include "engine/contracts/stand_ins.h"
+#include "engine/contracts/trial.h"
 #include "engine/data/collate.h"
-#include "engine/train/evaluator.h"
-#include "engine/train/prediction.h"
+#include "engine/eval/evaluator.h"
+#include "engine/infer/prediction.h"
 #include "engine/util/class_matcher.h"
 
 namespace dtengine {
 namespace {
-
-constexpr int64_t kScoredSamples = 29;
 
 Batch stand_in_batch(int64_t first, int64_t last) {
   std::vector<LoadedSample> samples;
@@ -45,27 +44,62 @@ Predictions stand_in_predictions(const Batch& batch) {
   return predictions;
 }
 
-Plugin<Metric> new_metric(const Component<Metric>& component) {
-  return component.build({.class_names = numbered_classes(kStandInClasses), .predicts_masks = true});
-}
-
-/// Ranks, each with a metric of its own, take batches in turn. The first then computes.
-MetricResult result_of(const std::vector<Plugin<Metric>>& ranks, int64_t batch_size) {
-  std::vector<at::Tensor> records;
-  for (int64_t first = 0; first < kScoredSamples; first += batch_size) {
-    const Batch batch = stand_in_batch(first, std::min(first + batch_size, kScoredSamples));
-    const Plugin<Metric>& metric = ranks[records.size() % ranks.size()];
-    records.push_back(metric.call(checked_records, stand_in_predictions(batch), batch));
-    demand(records.back().size(1) == records.front().size(1), "its records' columns differ between batches");
+/// A metric with samples that it takes: the stand-ins, or else a task's trial data.
+class ScoredSamples {
+ public:
+  ScoredSamples(Component<Metric> component, const Registry& registry, const std::string& library)
+      : component_(std::move(component)) {
+    try {
+      records(new_metric(), 0, 1);
+    } catch (const InputError&) {
+      trial_.emplace(suitable_trial(registry, library,
+                                    [&](const TrialRun& run) { trial_records(metric_for(run), run, 0, 1); }));
+    }
   }
-  return ranks.front().call(checked_result, at::cat(records));
-}
 
-void check_ranges(const Component<Metric>& component) {
-  const Plugin<Metric> metric = new_metric(component);
+  Plugin<Metric> new_metric() const {
+    return trial_
+               ? metric_for(*trial_)
+               : component_.build({.class_names = numbered_classes(kStandInClasses), .predicts_masks = true});
+  }
+
+  /// Ranks, each with a metric of its own, take batches in turn. The first then computes.
+  MetricResult result_of(const std::vector<Plugin<Metric>>& ranks, int64_t batch_size) const {
+    std::vector<at::Tensor> all;
+    for (int64_t first = 0; first < kTrialImages; first += batch_size) {
+      all.push_back(
+          records(ranks[all.size() % ranks.size()], first, std::min(first + batch_size, kTrialImages)));
+      demand(all.back().size(1) == all.front().size(1), "its records' columns differ between batches");
+    }
+    return ranks.front().call(checked_result, at::cat(all));
+  }
+
+ private:
+  Plugin<Metric> metric_for(const TrialRun& run) const {
+    return component_.build({.class_names = run.training().card().class_names});
+  }
+
+  static at::Tensor trial_records(const Plugin<Metric>& metric, const TrialRun& run, int64_t first,
+                                  int64_t last) {
+    const Batch batch = run.batch(first, last);
+    return metric.call(checked_records, predict(run.training(), batch), batch);
+  }
+
+  at::Tensor records(const Plugin<Metric>& metric, int64_t first, int64_t last) const {
+    if (trial_) return trial_records(metric, *trial_, first, last);
+    const Batch batch = stand_in_batch(first, last);
+    return metric.call(checked_records, stand_in_predictions(batch), batch);
+  }
+
+  Component<Metric> component_;
+  std::optional<TrialRun> trial_;
+};
+
+void check_ranges(const ScoredSamples& samples) {
+  const Plugin<Metric> metric = samples.new_metric();
   const std::vector<Score> declared = metric.call(&Metric::scores);
   demand(!declared.empty(), "it declares no score");
-  const Scores scores = result_of({metric}, kScoredSamples).scores;
+  const Scores scores = samples.result_of({metric}, kTrialImages).scores;
   for (const Score& score : declared) {
     const double value = scores.at(score.name);
     demand(value >= score.lowest && value <= score.highest, "'", score.name, "' is ", value, ", outside ",
@@ -89,23 +123,26 @@ void require_same_result(const MetricResult& actual, const MetricResult& whole, 
          "its tables ", how, " differ from those of one batch");
 }
 
-void check_splits(const Component<Metric>& component) {
-  const Plugin<Metric> used = new_metric(component);
-  const MetricResult whole = result_of({used}, kScoredSamples);
+void check_splits(const ScoredSamples& samples) {
+  const Plugin<Metric> used = samples.new_metric();
+  const MetricResult whole = samples.result_of({used}, kTrialImages);
   for (const int64_t batch_size : {1, 4, 13}) {
     const std::string how = concat("in batches of ", batch_size);
-    require_same_result(result_of({new_metric(component)}, batch_size), whole, how);
-    require_same_result(result_of({new_metric(component), new_metric(component)}, batch_size), whole,
+    require_same_result(samples.result_of({samples.new_metric()}, batch_size), whole, how);
+    require_same_result(samples.result_of({samples.new_metric(), samples.new_metric()}, batch_size), whole,
                         how + " on two ranks");
   }
-  require_same_result(result_of({used}, kScoredSamples), whole, "in a second evaluation");
+  require_same_result(samples.result_of({used}, kTrialImages), whole, "in a second evaluation");
 }
 
 }  // namespace
 
-Contract metric_contract(const Component<Metric>& metric) {
-  return {{"it computes its declared scores, within their ranges", [=] { check_ranges(metric); }},
-          {"its result does not depend on how samples are split", [=] { check_splits(metric); }}};
+Contract metric_contract(const Component<Metric>& metric, const Registry& registry,
+                         const std::string& library) {
+  return {{"it computes its declared scores, within their ranges",
+           [=, &registry] { check_ranges({metric, registry, library}); }},
+          {"its result does not depend on how samples are split",
+           [=, &registry] { check_splits({metric, registry, library}); }}};
 }
 
 }  // namespace dtengine

@@ -4,6 +4,7 @@
 
 #include "engine/contracts/kinds.h"
 #include "engine/contracts/stand_ins.h"
+#include "engine/data/fields.h"
 #include "engine/images/picture.h"
 
 namespace dtengine {
@@ -16,10 +17,10 @@ using SampleMaker = std::function<Sample(int64_t number)>;
 
 bool same_sample(const Sample& a, const Sample& b) {
   const auto same_object = [](const Object& x, const Object& y) {
-    return x.box == y.box && x.label == y.label && x.mask == y.mask;
+    return x.box == y.box && x.label == y.label && x.mask == y.mask && x.fields == y.fields;
   };
   return a.image.size() == b.image.size() && std::ranges::equal(a.image.bytes(), b.image.bytes()) &&
-         a.annotations.label == b.annotations.label &&
+         a.annotations.label == b.annotations.label && a.annotations.fields == b.annotations.fields &&
          a.annotations.mixed_share == b.annotations.mixed_share &&
          std::ranges::equal(a.annotations.objects, b.annotations.objects, same_object);
 }
@@ -60,12 +61,15 @@ void check_descriptions(const Plugin<Dataset>& dataset) {
   const SampleMaker read = reader_of(dataset);
   for (int64_t number = 0; number < kTriedSamples; ++number) {
     const std::string name = dataset.call(&Dataset::name_of, index_of(number, info));
-    const Annotations annotations = read(number).annotations;
+    Sample sample = read(number);
+    Annotations& annotations = sample.annotations;
+    check_fields(annotations, info, sample.image.size());
     const auto check_label = [&](int64_t label) {
       demand(label >= 0 && label < std::ssize(info.class_names), name, " has the label ", label,
              ", but there are ", info.class_names.size(), " class names");
     };
-    if (!info.has_objects || annotations.label != kNoLabel) check_label(annotations.label);
+    if ((!info.has_objects && info.fields.empty()) || annotations.label != kNoLabel)
+      check_label(annotations.label);
     demand(dataset.call(&Dataset::facts, index_of(number, info)).label == annotations.label, name,
            " has one label in `facts` and another in `read`");
     demand(info.has_objects || annotations.objects.empty(), name,

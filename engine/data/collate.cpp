@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 #include <ATen/Parallel.h>
+#include "engine/data/fields.h"
 
 namespace dtengine {
 namespace {
@@ -26,6 +27,24 @@ Instances instances_of(std::vector<Object>& objects, Size size, bool has_masks) 
     objects[i].mask.draw(plane);
   }
   return instances;
+}
+
+void add_fields(const std::vector<LoadedSample>& samples, Size size, Batch& batch) {
+  for (const FieldSpec& spec : samples.front().declared) {
+    std::vector<const Field*> of_images;
+    for (size_t i = 0; i < samples.size(); ++i) {
+      const Annotations& annotations = samples[i].annotations;
+      if (!spec.is_of_objects) {
+        of_images.push_back(&annotations.fields.at(spec.name));
+        continue;
+      }
+      std::vector<const Field*> of_objects(annotations.objects.size());
+      std::ranges::transform(annotations.objects, of_objects.begin(),
+                             [&](const Object& object) { return &object.fields.at(spec.name); });
+      batch.instances.at(i).fields[spec.name] = stack_fields(spec, of_objects, samples[i].image.size());
+    }
+    if (!spec.is_of_objects) batch.fields[spec.name] = stack_fields(spec, of_images, size);
+  }
 }
 
 void add_labels(const std::vector<LoadedSample>& samples, Batch& batch) {
@@ -80,6 +99,7 @@ Batch collate(std::vector<LoadedSample>& samples, const BatchLayout& layout,
   add_labels(samples, batch);
 
   const Size size = layout.padded(largest);
+  add_fields(samples, size, batch);
   const int channels = samples.front().image.channels();
   const bool fits = pixels.defined() &&
                     pixels.sizes() == at::IntArrayRef{std::ssize(samples), size.height, size.width, channels};
@@ -100,9 +120,12 @@ Batch collate(std::vector<LoadedSample>& samples, const BatchLayout& layout,
 std::vector<at::Tensor*> tensors_in(Batch& batch) {
   std::vector<at::Tensor*> tensors = {&batch.images.pixels, &batch.labels, &batch.mixed_labels,
                                       &batch.mixed_shares};
-  for (Instances& instances : batch.instances)
+  for (auto& [name, tensor] : batch.fields) tensors.push_back(&tensor);
+  for (Instances& instances : batch.instances) {
     tensors.insert(tensors.end(),
                    {&instances.boxes, &instances.labels, &instances.masks, &instances.has_mask});
+    for (auto& [name, tensor] : instances.fields) tensors.push_back(&tensor);
+  }
   std::erase_if(tensors, [](const at::Tensor* tensor) { return !tensor->defined(); });
   return tensors;
 }

@@ -30,6 +30,9 @@ int32_t image_digest(const SampleSource& source, int64_t index, uint64_t file_si
       if (bytes.empty()) return Fingerprint::kNoImage;
       digest.add(crc32c::Crc32c(bytes.data(), bytes.size()));
       for (const Object& object : sample.annotations.objects) digest.add(object.box);
+      for (const auto& [name, field] : sample.annotations.fields)
+        digest.add(crc32c::Crc32c(reinterpret_cast<const char*>(field.values().data()),
+                                  field.values().size_bytes()));
     } catch (const Error&) {
       return Fingerprint::kNoImage;  // It is reported when its turn comes.
     }

@@ -17,17 +17,17 @@ TrainingOrder::TrainingOrder(const Component<Sampler>& sampler, const SampleSour
 }
 
 RequestStream TrainingOrder::requests(int64_t first_batch, const BatchCut& cut) const {
-  const int pieces = cut.pieces;
-  return [this, cut, pieces, piece = first_batch * pieces, epoch = int64_t{-1},
+  const int micro_batches = cut.micro_batches;
+  return [this, cut, micro_batches, micro_batch = first_batch * micro_batches, epoch = int64_t{-1},
           order = std::vector<int64_t>()]() mutable {
-    const int64_t number = piece / pieces;
+    const int64_t number = micro_batch / micro_batches;
     if (number / batches_per_epoch() != epoch) {
       order = epoch_order(number / batches_per_epoch());
       epoch = number / batches_per_epoch();
     }
     const int64_t start = number % batches_per_epoch() * batch_size_;
     const Range range = Range{.first = start, .last = start + batch_size_}
-                            .part(piece++ % pieces, pieces)
+                            .part(micro_batch++ % micro_batches, micro_batches)
                             .part(cut.rank, cut.ranks);
     const int64_t partner = (range.first > start ? range.first : start + batch_size_) - 1;
     return std::optional(

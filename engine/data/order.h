@@ -21,9 +21,10 @@ struct Range {
   }
 };
 
-/// How a batch is cut: into pieces that are computed one after another, and each of those among the ranks.
+/// How a batch is cut: into micro-batches that are computed one after another, and each of those among the
+/// ranks.
 struct BatchCut {
-  int pieces = 1;
+  int micro_batches = 1;
   int rank = 0;
   int ranks = 1;
 };
@@ -37,7 +38,8 @@ class TrainingOrder {
   /// An epoch drops its last partial batch.
   int64_t batches_per_epoch() const { return epoch_length_ / batch_size_; }
 
-  /// Endless. Starts at `first_batch`, counted over all epochs, and gives the rank's part of each piece.
+  /// Endless. Starts at `first_batch`, counted over all epochs, and gives the rank's part of each
+  /// micro-batch.
   RequestStream requests(int64_t first_batch, const BatchCut& cut) const;
 
   /// The samples of one whole batch.

@@ -1,6 +1,7 @@
 #include "engine/data/preprocessor.h"
 
 #include <cmath>
+#include "engine/data/fields.h"
 
 namespace dtengine {
 namespace {
@@ -93,12 +94,21 @@ int Preprocessor::reduction_for(const Window& window, const Picture& picture) co
 
 void Preprocessor::mix(Sample& sample, const Sample& partner, const Rng& batch_rng) const {
   const Plugin<Transform>& mixer = mixers_.at(batch_rng.fork("choice").integer(0, std::ssize(mixers_) - 1));
-  if (sample.annotations.label == kNoLabel || sample.image.size() != partner.image.size())
+  const Size size = sample.image.size();
+  const bool has_label = sample.annotations.label != kNoLabel;
+  if ((!has_label && sample.declared.empty()) || size != partner.image.size())
     throw InputError(mixer.label() +
                      " needs images of one size, with a class for each; crop or resize them first");
-  sample.annotations.mixed_label = partner.annotations.label;
-  sample.annotations.mixed_share = mixer.call([&](const Transform& transform) {
-    return static_cast<const MixingTransform&>(transform).mix(sample.image, partner.image, batch_rng);
+  mixer.call([&](const Transform& transform) {
+    const auto& mixing = static_cast<const MixingTransform&>(transform);
+    const double share = mixing.mix(sample.image, partner.image, batch_rng);
+    sample.annotations.mixed_label = partner.annotations.label;
+    sample.annotations.mixed_share = has_label ? share : 0;
+    mix_fields(sample, partner, share, [&] {
+      Image shares(size, 1, {0});
+      mixing.mix(shares, Image(size, 1, {UINT8_MAX}), batch_rng);
+      return shares;
+    });
   });
 }
 

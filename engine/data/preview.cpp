@@ -1,7 +1,6 @@
 #include "engine/data/preview.h"
 
-#include <spdlog/fmt/fmt.h>
-
+#include "engine/data/fields.h"
 #include "engine/images/drawing.h"
 
 namespace dtengine {
@@ -17,26 +16,18 @@ struct Grid {
 
 /// Scaled to fit a square, before anything is drawn on it, so that the text stays sharp.
 Image tile_of(const LoadedSample& loaded, const std::vector<std::string>& class_names, int side) {
-  Sample sample{.image = to_rgb(loaded.image), .annotations = loaded.annotations};
+  Sample sample{
+      .image = to_rgb(loaded.image), .annotations = loaded.annotations, .declared = loaded.declared};
   const Size size = sample.image.size();
   Window{.area = {.size = size}, .output = fitted_size(size, side)}.apply(sample);
-  draw_objects(sample.image, sample.annotations.objects, class_names);
-
-  const Annotations& annotations = sample.annotations;
-  if (annotations.label != kNoLabel) draw_label(sample.image, 0, 0, class_names.at(annotations.label), {});
-  if (annotations.mixed_share > 0) {
-    draw_label(
-        sample.image, kLabelHeight, 0,
-        fmt::format("+ {:.0f}% {}", 100 * annotations.mixed_share, class_names.at(annotations.mixed_label)),
-        {});
-  }
+  draw(sample.image, drawing_of(sample.annotations, sample.declared, class_names), class_names);
   return std::move(sample.image);
 }
 
 }  // namespace
 
 Image preview_sheet(const SampleSource& source, const std::vector<std::string>& class_names, Rng rng) {
-  const auto [columns, rows, side] = source.info().has_objects ? Grid{4, 3, 320} : Grid{8, 4, 160};
+  const auto [columns, rows, side] = source.info().is_spatial() ? Grid{4, 3, 320} : Grid{8, 4, 160};
   const int count = columns * rows;
   std::vector<LoadedSample> samples;
   for (int i = 0; i < count; ++i) {

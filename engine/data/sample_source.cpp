@@ -7,6 +7,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "engine/data/fields.h"
 #include "engine/images/orientation.h"
 #include "engine/util/class_matcher.h"
 #include "engine/util/digest.h"
@@ -66,9 +67,13 @@ SampleSource::SampleSource(const DataOptions& options, Split split, std::shared_
       preprocessor_(options, split),
       cache_(std::move(cache)),
       info_(dataset_.call(&Dataset::info)),
-      model_labels_(info_.class_names.size()) {
+      model_labels_(info_.class_names.size()),
+      model_classes_(std::ssize(model_labels_)) {
   if (info_.size < 1) throw InputError(dataset_.label() + " has no samples");
   std::iota(model_labels_.begin(), model_labels_.end(), 0);
+  // A plugin's facts need not have the label.
+  info_.has_labels =
+      dataset_.call(&Dataset::facts, 0).label != kNoLabel || (!info_.has_objects && info_.fields.empty());
 }
 
 void SampleSource::set_preprocessing(const DataOptions& options) {
@@ -88,6 +93,7 @@ void SampleSource::keep_only(const std::vector<int64_t>& indices) {
 
 void SampleSource::use_classes(const std::vector<std::string>& class_names) {
   label_hash_.clear();
+  model_classes_ = std::ssize(class_names);
   const ClassMatcher matcher(class_names);
   std::ranges::transform(info_.class_names, model_labels_.begin(),
                          [&](const std::string& name) { return matcher.find(name).value_or(kNoLabel); });
@@ -103,6 +109,12 @@ void SampleSource::use_classes(const std::vector<std::string>& class_names) {
   }
 
   std::set<std::string> used;
+  // Facts do not tell which classes a map has.
+  const bool may_use_any =
+      std::ranges::count(info_.fields, FieldSpec::Type::kClassIndex, &FieldSpec::type) > 0;
+  for (size_t label = 0; may_use_any && label < model_labels_.size(); ++label) {
+    if (model_labels_[label] == kNoLabel) used.insert(info_.class_names[label]);
+  }
   for (int64_t index = 0; index < info_.size; ++index) {
     SampleFacts facts = dataset_.call(&Dataset::facts, own_index(index));
     facts.object_labels.push_back(facts.label);
@@ -138,7 +150,11 @@ LoadedSample SampleSource::load(int64_t index, const Rng& rng, const BatchSlot& 
     LoadedSample sample;
     sample.annotations = opened->annotations;
     sample.original.size = opened->annotated_size;
-    if (split_ == Split::kValidation) sample.original.objects = sample.annotations.objects;
+    sample.declared = info_.fields;
+    if (split_ == Split::kValidation) {
+      sample.original.objects = sample.annotations.objects;
+      sample.original.fields = sample.annotations.fields;
+    }
     if (opened->annotated_size != picture.size()) {
       sample.move_annotations(
           Affine::between(Box::of({.size = opened->annotated_size}), Box::of({.size = picture.size()})),
@@ -187,6 +203,9 @@ std::shared_ptr<const OpenedSample> SampleSource::open(int64_t index) const {
     object.label = model_label(object.label);
     if (!info_.has_masks) object.mask = {};
   }
+  check_fields(annotations, info_, sample->annotated_size);
+  relabel_fields(annotations, info_.fields, model_classes_,
+                 std::bind_front(&SampleSource::model_label, this));
   if (cache_) cache_->offer(cache_key(index), sample);
   return sample;
 }
@@ -195,13 +214,18 @@ void SampleSource::reconcile_sizes(OpenedSample& sample, int64_t index) const {
   const Size stated = sample.annotated_size;
   Picture& picture = sample.picture;
   Image::check_size(stated);
-  if (picture.orientation() != 1 && info_.has_objects &&
+  if (picture.orientation() != 1 && info_.is_spatial() &&
       (shows_its_turn(picture) ? have_same_shape(stated, picture.size().transposed())
                                : was_annotated_unturned())) {
     picture.ignore_orientation();
     note_repair("images were annotated without their EXIF turn, so it is not applied", index);
   }
   if (stated == picture.size()) return;
+  const bool has_map = std::ranges::count(info_.fields, FieldSpec::Geometry::kMap, &FieldSpec::geometry) > 0;
+  if (has_map) {
+    throw InputError(concat("the image is ", picture.size().text(), ", but its mask is ", stated.text(),
+                            "; save both at one size"));
+  }
   if (!have_same_shape(stated, picture.size())) {
     throw InputError(concat("the image is ", picture.size().text(), ", but its annotations are for one of ",
                             stated.text(),

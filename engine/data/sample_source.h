@@ -13,7 +13,7 @@
 namespace dtengine {
 
 struct LoadedSample : Sample {
-  Original original;  ///< Its objects only in validation.
+  Original original;  ///< Its objects and fields only in validation.
 };
 
 /// A sample that has been decoded whole, and on which the transforms have been tried.
@@ -53,11 +53,16 @@ class SampleSource {
   std::optional<SourceId> class_id(int64_t model_label) const;
   /// Saves moving them along with the pixels.
   void drop_masks() { info_.has_masks = false; }
+  void drop_field(const std::string& name) {
+    std::erase_if(info_.fields, [&](const FieldSpec& spec) { return spec.name == name; });
+  }
 
   /// Both are safe on any thread. An error names the sample, and an InputError means that it is bad.
   LoadedSample load(int64_t index, const Rng& rng, const BatchSlot& slot = {}) const;
   InspectedSample inspect(int64_t index) const;
 
+  /// Under the model's labels, without decoding the image.
+  Annotations annotations(int64_t index) const { return open(index)->annotations; }
   SampleFacts facts(int64_t index) const;
   std::string name_of(int64_t index) const;
   SampleOrigin origin(int64_t index) const { return dataset_.call(&Dataset::origin, own_index(index)); }
@@ -93,6 +98,7 @@ class SampleSource {
   std::shared_ptr<SampleCache> cache_;
   DatasetInfo info_;
   std::vector<int64_t> model_labels_;
+  int64_t model_classes_;
   std::vector<int64_t> kept_;  ///< Empty if all are.
 
   mutable std::vector<SampleFile> files_;

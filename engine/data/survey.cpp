@@ -3,6 +3,7 @@
 #include <atomic>
 #include <thread>
 #include <unordered_map>
+#include "engine/data/fields.h"
 
 namespace dtengine {
 namespace {
@@ -19,21 +20,13 @@ std::unordered_map<uint64_t, int64_t> first_with_each_hash(const Survey& survey)
   return firsts;
 }
 
-void count_classes(const Annotations& annotations, Survey& survey) {
-  if (annotations.label != kNoLabel) ++survey.class_counts.at(annotations.label);
-  for (const Object& object : annotations.objects) {
-    if (!object.box.is_empty())
-      ++(object.role == Object::Role::kOrdinary ? survey.class_counts.at(object.label) : survey.crowds);
-  }
-}
-
 }  // namespace
 
 Survey survey_data(const SampleSource& source, size_t classes, int threads,
                    const std::function<void(int64_t)>& progress) {
   const int64_t size = source.info().size;
   Survey survey{.pixel_hashes = std::vector<uint64_t>(size),
-                .class_counts = std::vector<int64_t>(classes),
+                .classes = {.counts = std::vector<double>(classes)},
                 .sizes = std::vector<Size>(size)};
   std::mutex mutex;
   std::map<int64_t, std::string> failures;
@@ -45,7 +38,10 @@ Survey survey_data(const SampleSource& source, size_t classes, int threads,
         survey.pixel_hashes[index] = hash_of(sample.image);
         survey.sizes[index] = sample.transformed_size;
         const std::scoped_lock lock(mutex);
-        count_classes(sample.annotations, survey);
+        count_classes(sample.annotations, source.info().fields, survey.classes);
+        survey.crowds += std::ranges::count_if(sample.annotations.objects, [](const Object& object) {
+          return !object.box.is_empty() && object.role != Object::Role::kOrdinary;
+        });
       } catch (...) {
         const std::scoped_lock lock(mutex);
         failures[index] = current_exception_message();
@@ -61,6 +57,27 @@ Survey survey_data(const SampleSource& source, size_t classes, int threads,
 
   for (auto& [index, message] : failures) survey.unreadable.push_back(std::move(message));
   return survey;
+}
+
+ClassCounts estimate_class_counts(const SampleSource& source, size_t classes) {
+  constexpr int64_t kMostRead = 4096;
+  const int64_t size = source.info().size;
+  ClassCounts total{.counts = std::vector<double>(classes), .images = static_cast<double>(size)};
+  for (int64_t index = 0; index < size; ++index) {
+    const SampleFacts facts = source.facts(index);
+    for (const int64_t label : facts.object_labels) ++total.counts.at(label);
+    if (facts.object_labels.empty() && facts.label != kNoLabel) ++total.counts.at(facts.label);
+  }
+  if (std::ranges::any_of(total.counts, [](double count) { return count > 0; })) return total;
+  total.images = 0;
+  for (int64_t i = 0; i < std::min(size, kMostRead); ++i) {
+    try {
+      count_classes(source.annotations(i * size / std::min(size, kMostRead)), source.info().fields, total);
+    } catch (const InputError&) {
+      continue;  // It is reported when its turn comes.
+    }
+  }
+  return total;
 }
 
 std::optional<std::string> differing_sizes(const SampleSource& source, const Survey& survey) {

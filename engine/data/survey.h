@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "dtengine/loss.h"
 #include "engine/data/sample_source.h"
 
 namespace dtengine {
@@ -11,15 +12,18 @@ namespace dtengine {
 struct Survey {
   std::vector<std::string> unreadable;  ///< A message for each.
   std::vector<uint64_t> pixel_hashes;   ///< By sample; 0 for one that is unreadable.
-  std::vector<int64_t> class_counts;    ///< Of images, or of objects, by the model's labels.
-  int64_t crowds = 0;                   ///< And other objects that are not trained on, which those leave out.
-  std::vector<Size> sizes;              ///< By sample, after the transforms.
+  ClassCounts classes;
+  int64_t crowds = 0;       ///< And other objects that are not trained on, which those leave out.
+  std::vector<Size> sizes;  ///< By sample, after the transforms.
 };
 
 /// Decodes and transforms every sample, on `threads`. `progress` is given the number done, on the caller's
 /// thread.
 Survey survey_data(const SampleSource& source, size_t classes, int threads,
                    const std::function<void(int64_t)>& progress);
+
+/// Exact for labels and objects. Fields are read from a few thousand samples, spread over the data set.
+ClassCounts estimate_class_counts(const SampleSource& source, size_t classes);
 
 /// Two images that could not share a batch, in words; or nothing.
 std::optional<std::string> differing_sizes(const SampleSource& source, const Survey& survey);

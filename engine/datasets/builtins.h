@@ -10,6 +10,7 @@ void register_coco(Registry& registry);
 void register_idx(Registry& registry);
 void register_image_folder(Registry& registry);
 void register_image_list(Registry& registry);
+void register_mask_folder(Registry& registry);
 void register_scenes(Registry& registry);
 void register_synthetic(Registry& registry);
 void register_voc(Registry& registry);
@@ -21,6 +22,7 @@ inline void register_datasets(Registry& registry) {
   register_cifar(registry);
   register_coco(registry);
   register_voc(registry);
+  register_mask_folder(registry);
   register_scenes(registry);
   register_synthetic(registry);
 }

@@ -17,7 +17,7 @@
 namespace dtengine {
 namespace {
 
-/// Where each id stands. Small whole numbers, the usual ids, are looked up in a table, which stays in cache.
+/// Where each id stands. Small integers, the usual ids, are looked up in a table, which stays in cache.
 class Positions {
  public:
   static constexpr int32_t kAbsent = -1;

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <map>
 
+#include <ranges>
+#include <set>
 #include "dtengine/error.h"
 #include "engine/datasets/builtins.h"
 #include "engine/datasets/file_finder.h"
@@ -31,6 +33,10 @@ class ImageList : public LabelledFiles {
       schema.add("path_column", columns.path,
                  "its title, or its number from 1; by default, it is worked out");
       schema.add("label_column", columns.label, "the same for the labels");
+      schema
+          .add("label_separator", columns.label_separator,
+               "between the labels of an image, which makes the data multi-label")
+          .must([this] { return columns.label_separator != ""; }, "must not be empty; put a blank in quotes");
       schema.add("split_column", columns.split, "the same for a column that says which split a row is in");
       schema
           .add("first_label", first_label,
@@ -48,13 +54,33 @@ class ImageList : public LabelledFiles {
       const ListFacts facts = read_rows(std::move(bytes), options);
       const bool is_divided = take_listed_split(options, context);
       find_images(facts, options);
-      take_classes(facts, options, context);
-      refuse_repeated_images();
+      if (facts.has_class_columns || options.columns.label_separator) {
+        take_class_sets(facts, options, context);
+      } else {
+        take_classes(facts, options, context);
+        refuse_repeated_images();
+      }
       if (const auto part = is_divided ? std::nullopt : options.part_to_take(context)) divide(*part, options);
       rows_ = {};
     } catch (...) {
       rethrow_with_context(display_path(options.file));
     }
+  }
+
+  SampleFacts facts(int64_t index) const override {
+    if (class_sets_.empty()) return LabelledFiles::facts(index);
+    const std::vector<int64_t>& labels = class_sets_[label_of(index)];
+    return {.label = each_has_one_ ? labels.front() : kNoLabel, .object_labels = labels};
+  }
+
+  StoredSample read(int64_t index) const override {
+    StoredSample sample = LabelledFiles::read(index);
+    if (class_sets_.empty()) return sample;
+    std::vector<float> flags(described.class_names.size());
+    for (const int64_t label : class_sets_[label_of(index)]) flags[label] = 1;
+    sample.annotations = {.label = facts(index).label,
+                          .fields = {{kMultiHot, Field({std::ssize(flags)}, flags)}}};
+    return sample;
   }
 
  private:
@@ -169,32 +195,103 @@ class ImageList : public LabelledFiles {
                                             .num_classes = context.num_classes});
     relabel(places);
     relabel(classes.labels);
+    adopt(std::move(classes));
+  }
+
+  /// So far, each distinct text in the labels' place has counted as a class. It now stands for a set of them.
+  void take_class_sets(const ListFacts& list, const Options& options, const Context& context) {
+    std::vector<SeenLabel> seen;
+    std::map<std::string, int64_t> places;
+    const auto place_of = [&](const std::string& text, int64_t line) {
+      const auto [entry, is_new] = places.emplace(text, seen.size());
+      if (is_new) seen.push_back({.text = text, .line = line});
+      return entry->second;
+    };
+    std::map<int32_t, std::set<int64_t>> sets;
+    for (int64_t index = 0; index < count(); ++index) {
+      const auto [set, is_new] = sets.try_emplace(label_of(index));
+      if (!is_new) continue;
+      const std::string& text = described.class_names[label_of(index)];
+      for (size_t column = 0; list.has_class_columns && column < text.size(); ++column) {
+        if (text[column] == '1') set->second.insert(place_of(list.class_names[column], rows_[index].line));
+      }
+      for (const std::string& label :
+           split_labels(list.has_class_columns ? "" : text, options.columns.label_separator.value_or(" ")))
+        set->second.insert(place_of(label, rows_[index].line));
+    }
+    if (seen.empty()) throw InputError("no image has a label");
+    const std::vector<std::string> given = options.given_classes();
+    ListClasses classes = classes_of(seen, {.classes = given.empty() ? list.class_names : given,
+                                            .first_label = options.first_label,
+                                            .num_classes = context.num_classes,
+                                            .are_separated = true});
+    class_sets_.resize(described.class_names.size());
+    for (const auto& [text, set] : sets) {
+      for (const int64_t place : set) class_sets_[text].push_back(classes.labels[place]);
+    }
+    adopt(std::move(classes));
+    described.classes_are_given = !given.empty() || list.has_class_columns;
+    described.fields = {{.name = kMultiHot, .type = FieldSpec::Type::kByClass}};
+    join_rows_of_each_image();
+    for (std::vector<int64_t>& labels : class_sets_) {
+      std::ranges::sort(labels);
+      labels.erase(std::ranges::unique(labels).begin(), labels.end());
+    }
+    each_has_one_ = std::ranges::all_of(std::views::iota(int64_t{0}, count()), [&](int64_t index) {
+      return class_sets_[label_of(index)].size() == 1;
+    });
+  }
+
+  void adopt(ListClasses classes) {
     described.class_names = std::move(classes.names);
     if (classes.first_label) described.settled_options["first_label"] = std::to_string(*classes.first_label);
   }
 
-  /// A row for each of an image's labels, or for each of its annotators.
-  void refuse_repeated_images() {
+  /// Pairs of an earlier and a later row that name one image.
+  std::vector<std::pair<int64_t, int64_t>> repeated_images() const {
     std::vector<std::pair<size_t, int64_t>> by_path(count());
     for (int64_t index = 0; index < count(); ++index)
       by_path[index] = {std::hash<std::string>()(relative_path(index)), index};
     std::ranges::sort(by_path);
-    std::vector<std::string> cases;
+    std::vector<std::pair<int64_t, int64_t>> pairs;
     for (size_t i = 1; i < by_path.size(); ++i) {
-      const auto [first, second] = std::pair(by_path[i - 1].second, by_path[i].second);
-      if (by_path[i].first == by_path[i - 1].first && facts(first).label != facts(second).label)
+      if (by_path[i].first == by_path[i - 1].first)
+        pairs.emplace_back(by_path[i - 1].second, by_path[i].second);
+    }
+    return pairs;
+  }
+
+  void join_rows_of_each_image() {
+    std::vector<bool> is_joined(count());
+    for (const auto& [earlier, later] : repeated_images()) {
+      std::vector<int64_t> both = class_sets_[label_of(earlier)];
+      std::ranges::copy(class_sets_[label_of(later)], std::back_inserter(both));
+      set_label(later, static_cast<int32_t>(class_sets_.size()));
+      class_sets_.push_back(std::move(both));
+      is_joined[earlier] = true;
+    }
+    keep_rows([&](int64_t index) { return !is_joined[index]; });
+  }
+
+  /// A row for each of an image's labels, or for each of its annotators.
+  void refuse_repeated_images() {
+    std::vector<std::string> cases;
+    for (const auto& [first, second] : repeated_images()) {
+      if (label_of(first) != label_of(second))
         cases.push_back(
             concat(relative_path(first), " on lines ", rows_[first].line, " and ", rows_[second].line));
     }
     if (10 * std::ssize(cases) > count()) {
       throw InputError(concat(cases.size(), " images are listed again under another label, such as ",
                               cases.front(),
-                              "; multi-label data cannot be read, so give each image one label"));
+                              "; give each image one label, or for multi-label data set 'label_separator'"));
     }
     if (!cases.empty())
       described.repairs.push_back({.what = "images are listed again under another label", .cases = cases});
   }
 
+  std::vector<std::vector<int64_t>> class_sets_;  ///< In multi-label data, what an entry's label stands for.
+  bool each_has_one_ = false;                     ///< Then it serves classification too.
   std::vector<Row> rows_;
   std::map<std::string, uint32_t> splits_;
 };

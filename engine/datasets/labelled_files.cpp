@@ -13,6 +13,11 @@
 namespace dtengine {
 
 void LabelledFilesOptions::declare(Schema& schema) {
+  declare_without_classes(schema);
+  TextOptions::declare(schema);
+}
+
+void LabelledFilesOptions::declare_without_classes(Schema& schema) {
   schema.add("split", split,
              "train, val or all; by default, that of its role if the data is divided, and otherwise all");
   schema
@@ -22,7 +27,6 @@ void LabelledFilesOptions::declare(Schema& schema) {
       .below(1);
   schema.add("split_seed", split_seed, "another seed gives another division");
   schema.add("grey", grey, "give one channel, not three");
-  TextOptions::declare(schema);
 }
 
 std::optional<std::string> LabelledFilesOptions::part_to_take(const DatasetContext& context) const {
@@ -104,7 +108,8 @@ void LabelledFiles::divide(const std::string& part, const LabelledFilesOptions& 
   std::vector<std::vector<std::pair<uint64_t, int64_t>>> by_class(described.class_names.size());
   for (int64_t index = 0; index < count(); ++index) {
     const std::string name = case_folded(fs::path(relative_path(index)).stem().native());
-    by_class[entries_[index].label].emplace_back(Rng(options.split_seed).fork(name).bits(), index);
+    by_class[described.fields.empty() ? entries_[index].label : 0].emplace_back(
+        Rng(options.split_seed).fork(name).bits(), index);
   }
   for (auto& members : by_class) {
     std::ranges::sort(members);

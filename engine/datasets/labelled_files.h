@@ -17,6 +17,7 @@ struct LabelledFilesOptions : TextOptions {
   bool grey = false;
 
   void declare(Schema& schema);
+  void declare_without_classes(Schema& schema);
   /// "train" or "val", or nothing for all. Throws InputError for another name.
   std::optional<std::string> part_to_take(const DatasetContext& context) const;
 };
@@ -39,13 +40,15 @@ class LabelledFiles : public Dataset {
   void set_path(int64_t index, std::string_view path);
   std::string relative_path(int64_t index) const;
   const fs::path& root() const { return root_; }
+  int32_t label_of(int64_t index) const { return entries_.at(index).label; }
+  void set_label(int64_t index, int32_t label) { entries_.at(index).label = label; }
   int64_t count() const { return std::ssize(entries_); }
   std::vector<bool> used_classes() const;
 
   /// `labels` has the place of each class so far among `described.class_names`.
   void relabel(const std::vector<int32_t>& labels);
   void keep_if(const std::function<bool(int64_t)>& is_kept);
-  /// Keeps `part` of a fixed division within each class.
+  /// Keeps `part` of a fixed division: within each class, unless the data has fields.
   void divide(const std::string& part, const LabelledFilesOptions& options);
 
   DatasetInfo described;

@@ -88,15 +88,22 @@ ListRow Columns::read(const std::vector<std::string_view>& fields) const {
   ListRow row{.path = field(path_), .label = labels_.size() == 1 ? field(labels_.front()) : ""};
   if (split_)
     row.split = !split_marks_validation_ ? field(*split_) : is_true(field(*split_)) ? "val" : "train";
-  for (size_t i = 0; labels_.size() > 1 && i < labels_.size(); ++i) {
-    if (is_false(field(labels_[i]))) continue;
-    if (!row.label.empty() || !is_true(field(labels_[i])))
-      throw InputError(
-          "must have a 1 for one class and a 0 for the others, as multi-label data cannot be read; or set "
-          "'label_column'");
-    row.label = header_[labels_[i]];
+  if (labels_.size() == 1) return row;
+  flags_.clear();
+  for (const size_t column : labels_) {
+    if (!is_true(field(column)) && !is_false(field(column)))
+      throw InputError(concat("must have a 0 or a 1 under '", title_of(column),
+                              "', as each column is a class; or set 'label_column'"));
+    flags_ += is_true(field(column)) ? '1' : '0';
   }
+  row.label = flags_;
   return row;
+}
+
+std::vector<std::string> Columns::class_titles() const {
+  std::vector<std::string> titles(labels_.size() > 1 ? labels_.size() : 0);
+  for (size_t i = 0; i < titles.size(); ++i) titles[i] = composed(title_of(labels_[i]));
+  return titles;
 }
 
 std::string Columns::title_of(size_t column) const {

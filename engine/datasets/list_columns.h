@@ -30,7 +30,10 @@ class Columns {
   const std::vector<std::string>& header() const { return header_; }
   size_t width() const { return width_; }
 
-  /// Throws InputError, with a reason that follows the row's text.
+  /// Empty unless there is a column for each class.
+  std::vector<std::string> class_titles() const;
+
+  /// The row holds until the next call. Throws InputError, with a reason that follows the row's text.
   ListRow read(const std::vector<std::string_view>& fields) const;
 
  private:
@@ -44,6 +47,7 @@ class Columns {
   size_t width_ = 0;
   size_t path_ = 0;
   std::vector<size_t> labels_;  ///< One, or a column of 0 and 1 for each class.
+  mutable std::string flags_;
   std::optional<size_t> split_;
   bool split_marks_validation_ = false;  ///< By true and false, as fastai's `is_valid` does.
 };

@@ -29,11 +29,22 @@ constexpr std::string_view kZclsDelimiter = ",,";
 class RowSplitter {
  public:
   /// Unless it `joins_labels`, what follows the image's name is several fields.
-  explicit RowSplitter(std::string_view delimiter, bool joins_labels = true)
-      : by_blanks_(delimiter == " "), joins_labels_(joins_labels), splitter_(delimiter) {}
+  /// If the delimiter `separates_labels` too, all of that is one field.
+  explicit RowSplitter(std::string_view delimiter, bool joins_labels = true, bool separates_labels = false)
+      : delimiter_(delimiter),
+        by_blanks_(delimiter == " "),
+        joins_labels_(joins_labels),
+        separates_labels_(separates_labels),
+        splitter_(delimiter) {}
 
   const Fields& split(std::string_view line) {
     const Fields& fields = splitter_.split(line);
+    if (separates_labels_ && fields.size() > 2 && has_image_extension(fields.front())) {
+      labels_.clear();
+      for (const std::string_view field : std::span(fields).subspan(1))
+        labels_.append(field).append(delimiter_);
+      return rejoined_ = {fields.front(), labels_};
+    }
     if (!by_blanks_ || fields.size() <= 2 || line.find('"') != std::string_view::npos) return fields;
     const auto image = std::ranges::find_if(fields, has_image_extension);
     if (image == fields.end()) return fields;
@@ -60,8 +71,11 @@ class RowSplitter {
                                [](std::string_view word) { return label_number(word).has_value(); });
   }
 
+  std::string_view delimiter_;
   bool by_blanks_;
   bool joins_labels_;
+  bool separates_labels_;
+  std::string labels_;
   FieldSplitter splitter_;
   Fields rejoined_;
 };
@@ -122,6 +136,7 @@ class ListTable {
  public:
   ListTable(std::string_view text, const ListColumns& named)
       : text_(text), delimiter_(choose_delimiter(text)) {
+    is_multi_label_ = named.label_separator.has_value();
     std::vector<SampleRow> rows = sample_rows(text, RowSplitter(delimiter_));
     size_t first = first_data_row(rows, named);
     const size_t filled = rows[first].filled();
@@ -134,7 +149,8 @@ class ListTable {
 
     std::vector<std::string> header;
     for (size_t above = 0; above < first; ++above) {
-      if (above + 1 == first && rows[above].filled() >= 2 && rows[above].fields.size() + 1 >= filled) {
+      if (above + 1 == first && rows[above].filled() >= 2 &&
+          (rows[above].fields.size() + 1 >= filled || named.label_separator == delimiter_)) {
         header = rows[above].fields;
       } else if (!is_comment(rows[above])) {
         facts_.titles.emplace_back(rows[above].line, rows[above].fields.front());
@@ -143,15 +159,18 @@ class ListTable {
     facts_.has_header = !header.empty();
     facts_.is_from_zcls = delimiter_ == kZclsDelimiter;
     joins_labels_ = header.size() <= 2 || !std::ranges::any_of(header, is_label_title);
-    rows = sample_rows(text, RowSplitter(delimiter_, joins_labels_));
+    separates_labels_ = named.label_separator == delimiter_ && header.size() <= 2;
+    rows = sample_rows(text, RowSplitter(delimiter_, joins_labels_, separates_labels_));
     std::erase_if(rows, [&](const SampleRow& row) {
       return row.line < first_line_ || (names_images && !row.names_image());
     });
     columns_ = std::make_unique<Columns>(std::move(header), rows, named);
+    facts_.class_names = columns_->class_titles();
+    facts_.has_class_columns = !facts_.class_names.empty();
   }
 
   ListFacts read(const Visitor& visit) const {
-    RowSplitter splitter(delimiter_, joins_labels_);
+    RowSplitter splitter(delimiter_, joins_labels_, separates_labels_);
     for (Lines lines(text_); lines.next();) {
       if (lines.number() < first_line_) continue;
       const Fields& fields = splitter.split(lines.text());
@@ -185,7 +204,7 @@ class ListTable {
     }
     ListRow row = columns_->read(fields);
     row.line = line;
-    if (row.path.empty() || (row.label.empty() && !row.split))
+    if (row.path.empty() || (row.label.empty() && !row.split && !is_multi_label_))
       throw InputError(
           concat("has no ", row.path.empty() ? "image" : "label", "; fill it in, or remove the line"));
     return row;
@@ -194,6 +213,8 @@ class ListTable {
   std::string_view text_;
   std::string_view delimiter_;
   bool joins_labels_ = true;
+  bool is_multi_label_ = false;
+  bool separates_labels_ = false;
   int64_t first_line_ = 0;
   ListFacts facts_;
   std::unique_ptr<Columns> columns_;

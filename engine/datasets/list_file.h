@@ -13,7 +13,9 @@ namespace dtengine {
 struct ListRow {
   int64_t line = 0;  ///< From 1; 0 in JSON.
   std::string_view path;
-  std::string_view label;                 ///< It may be empty if the row has a split.
+  /// It may be empty if the row has a split, or in multi-label data. A column for each class gives a 0 or a 1
+  /// for each.
+  std::string_view label;
   std::optional<std::string_view> split;  ///< If the list has such a column.
 };
 
@@ -22,11 +24,13 @@ struct ListColumns {
   std::optional<std::string> path;
   std::optional<std::string> label;
   std::optional<std::string> split;
+  std::optional<std::string> label_separator;
 };
 
 struct ListFacts {
   /// JSON gives them in order, and has those without images too.
   std::vector<std::string> class_names;
+  bool has_class_columns = false;  ///< They give the names too.
   bool is_from_zcls = false;
   bool has_header = false;
   /// Those above the first image, other than the header: their numbers, and their first fields.

@@ -9,6 +9,7 @@
 #include <span>
 #include <sstream>
 
+#include <ranges>
 #include "dtengine/dataset.h"
 #include "dtengine/error.h"
 #include "engine/datasets/split_names.h"
@@ -85,10 +86,8 @@ void refuse_compound_labels(const std::vector<SeenLabel>& seen) {
         *with_numbers.front(),
         concat("is a class followed by numbers, as most are; give the class a column of its own", remedy));
   if (10 * combined.size() >= seen.size() && !combined.empty())
-    refuse_label(
-        *combined.front(),
-        concat("is made of other labels, and multi-label data cannot be read; give each image one label",
-               remedy));
+    refuse_label(*combined.front(),
+                 concat("is made of other labels; for multi-label data, set 'label_separator'", remedy));
 }
 
 ListClasses by_name(const std::vector<std::string>& names) {
@@ -157,6 +156,21 @@ std::optional<double> label_number(std::string_view text) {
              : std::nullopt;
 }
 
+std::vector<std::string> split_labels(std::string_view text, std::string_view separator) {
+  // As Python prints a list.
+  const bool is_bracketed = text.starts_with('[') && text.ends_with(']');
+  if (is_bracketed) text = text.substr(1, text.size() - 2);
+  std::vector<std::string> labels;
+  for (const auto part : std::views::split(text, separator)) {
+    std::string_view label = trimmed(std::string_view(part.begin(), part.end()));
+    if (is_bracketed && label.size() > 1 && label.front() == label.back() &&
+        (label.front() == '\'' || label.front() == '"'))
+      label = label.substr(1, label.size() - 2);
+    if (!label.empty()) labels.emplace_back(label);
+  }
+  return labels;
+}
+
 ListClasses classes_of(const std::vector<SeenLabel>& seen, const LabelRules& rules) {
   const ClassMatcher matcher(rules.classes);
   const std::vector<std::optional<double>> numbers = numbers_of(seen);
@@ -184,7 +198,7 @@ ListClasses classes_of(const std::vector<SeenLabel>& seen, const LabelRules& rul
     refuse_label(unknown, concat("is none of the ", rules.classes.size(), " classes; ",
                                  suggest(unknown.text, rules.classes)));
   }
-  refuse_compound_labels(seen);
+  if (!rules.are_separated) refuse_compound_labels(seen);
   if (seen.size() > 1 &&
       std::ranges::all_of(seen, [](const SeenLabel& label) { return usual_split(label.text).has_value(); }))
     refuse_label(seen.front(), "is a split, as all are; add a column of labels, or list them as 'classes'");

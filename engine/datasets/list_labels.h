@@ -20,6 +20,7 @@ struct LabelRules {
   std::vector<std::string> classes;  ///< In order, if anything names them.
   std::optional<int> first_label;
   std::optional<int> num_classes;
+  bool are_separated = false;  ///< So none can be several in one.
 };
 
 struct ListClasses {
@@ -27,6 +28,8 @@ struct ListClasses {
   std::vector<int32_t> labels;     ///< For each that was seen.
   std::optional<int> first_label;  ///< If the labels are positions.
 };
+
+std::vector<std::string> split_labels(std::string_view text, std::string_view separator);
 
 /// Throws an InputError, with the line, for a label that is no class.
 ListClasses classes_of(const std::vector<SeenLabel>& seen, const LabelRules& rules);

@@ -48,6 +48,7 @@ class Scenes : public Dataset {
     int64_t length = 1000;
     std::vector<int> objects = {1, 4};
     std::optional<int64_t> seed;
+    std::string annotations = "objects";
 
     void declare(Schema& schema) {
       schema.add("size", size, "of every image").at_least(16);
@@ -62,6 +63,10 @@ class Scenes : public Dataset {
               [this] { return !objects.empty() && objects.size() <= 2 && objects.front() <= objects.back(); },
               "must be a number or [least, most]");
       schema.add("seed", seed, "another seed gives other images; by default 0, or 1 in validation");
+      schema
+          .add("annotations", annotations,
+               "boxes with masks, a class for each pixel, or the classes that an image has")
+          .one_of({"objects", kClassMap, kMultiHot});
     }
   };
 
@@ -69,15 +74,26 @@ class Scenes : public Dataset {
       : options_(std::move(options)), seed_(options_.seed.value_or(context.is_validation ? 1 : 0)) {}
 
   DatasetInfo info() const override {
-    return {.size = options_.length,
-            .class_names = {"ellipse", "rectangle", "triangle"},
-            .has_objects = true,
-            .has_masks = true};
+    DatasetInfo info{.size = options_.length, .class_names = {"ellipse", "rectangle", "triangle"}};
+    if (options_.annotations == kClassMap) {
+      info.class_names.insert(info.class_names.begin(), "background");
+      info.fields = {
+          {.name = kClassMap, .type = FieldSpec::Type::kClassIndex, .geometry = FieldSpec::Geometry::kMap}};
+    } else if (options_.annotations == kMultiHot) {
+      info.fields = {{.name = kMultiHot, .type = FieldSpec::Type::kByClass}};
+    } else {
+      info.has_objects = info.has_masks = true;
+    }
+    return info;
   }
 
   SampleFacts facts(int64_t index) const override {
     SampleFacts facts{.size = size_of(index)};
-    for (const Figure& figure : figures_of(index)) facts.object_labels.push_back(figure.shape);
+    if (options_.annotations == kClassMap) return facts;
+    for (const Figure& figure : figures_of(index)) {
+      if (options_.annotations != kMultiHot || std::ranges::count(facts.object_labels, figure.shape) == 0)
+        facts.object_labels.push_back(figure.shape);
+    }
     return facts;
   }
 
@@ -96,6 +112,8 @@ class Scenes : public Dataset {
       noise = noise == 0 ? rng.bits() : noise >> 5U;
       level += noise & 31U;
     }
+    if (options_.annotations != "objects")
+      annotations = {.fields = {{options_.annotations, field_of(annotations.objects, image.size())}}};
     return {.image = std::move(image), .annotations = std::move(annotations)};
   }
 
@@ -105,6 +123,20 @@ class Scenes : public Dataset {
   }
 
  private:
+  Field field_of(const std::vector<Object>& objects, Size size) const {
+    const bool is_map = options_.annotations == kClassMap;
+    std::vector<float> values(is_map ? int64_t{size.height} * size.width : int64_t{kShapeCount});
+    for (const Object& object : objects) {
+      if (!is_map) values[object.label] = 1;
+      for (const auto& [x, top, bottom] : is_map ? object.mask.spans() : std::vector<Mask::Span>()) {
+        for (int64_t y = top; y < bottom; ++y)
+          values[(y * size.width) + x] = static_cast<float>(object.label + 1);
+      }
+    }
+    return {is_map ? std::vector<int64_t>{size.height, size.width} : std::vector<int64_t>{kShapeCount},
+            std::move(values)};
+  }
+
   Rng stream(int64_t index, std::string_view purpose) const { return Rng(seed_).fork(index).fork(purpose); }
 
   Size size_of(int64_t index) const {
@@ -145,7 +177,8 @@ class Scenes : public Dataset {
 }  // namespace
 
 void register_scenes(Registry& registry) {
-  registry.add<Scenes>("scenes", "Drawn shapes with boxes and masks, for trying detectors");
+  registry.add<Scenes>("scenes",
+                       "Drawn shapes, for trying detection, segmentation and multi-label classification");
 }
 
 }  // namespace dtengine

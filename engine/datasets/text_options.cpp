@@ -25,6 +25,10 @@ Value OptionType<ClassList>::write(const ClassList& field) {
 void TextOptions::declare(Schema& schema) {
   schema.add("classes", classes,
              "their names in order, or a file with one on each line; by default, from the data");
+  declare_encoding(schema);
+}
+
+void TextOptions::declare_encoding(Schema& schema) {
   schema.add("encoding", encoding, "of text that does not state its own, such as gbk; by default UTF-8")
       .operational();
 }

@@ -28,6 +28,7 @@ struct TextOptions {
   std::optional<std::string> encoding;
 
   void declare(Schema& schema);
+  void declare_encoding(Schema& schema);
 
   /// Throws an InputError that names the `encoding` option. A file may have `declared` its own.
   std::string decode(std::string bytes, const std::optional<std::string>& declared = {}) const;

@@ -158,7 +158,7 @@ void Device::place(torch::nn::Module& model) const {
 /// The copying runs on a stream of its own, beside the previous step's work. What is queued afterwards waits
 /// for it.
 void Device::upload(const std::vector<at::Tensor*>& tensors) const {
-  if (!is_gpu()) return;
+  if (!is_gpu() || std::ranges::none_of(tensors, &at::Tensor::is_cpu)) return;
   const c10::impl::VirtualGuardImpl streams(device_.type());
   // Always the same one: the allocator keeps a pool of memory for each stream.
   static const c10::Stream kCopying = streams.getStreamFromGlobalPool(device_);

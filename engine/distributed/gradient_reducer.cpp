@@ -29,7 +29,8 @@ std::vector<std::vector<size_t>> assign_buckets(const std::vector<at::Tensor>& p
 
 }  // namespace
 
-GradientReducer::GradientReducer(Group ranks, Group hosts, std::vector<at::Tensor> parameters, bool is_late)
+GradientReducer::GradientReducer(ProcessGroup ranks, ProcessGroup hosts, std::vector<at::Tensor> parameters,
+                                 bool is_late)
     : ranks_(std::move(ranks)),
       hosts_(std::move(hosts)),
       parameters_(std::move(parameters)),

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <vector>
 
-#include "engine/distributed/group.h"
+#include "engine/distributed/process_group.h"
 
 namespace dtengine {
 
@@ -17,7 +17,7 @@ class GradientReducer {
  public:
   /// Does nothing if `ranks` is this process alone. `hosts` are the same ranks, on the CPU. If it `is_late`,
   /// it starts when the backward pass has ended.
-  GradientReducer(Group ranks, Group hosts, std::vector<at::Tensor> parameters, bool is_late);
+  GradientReducer(ProcessGroup ranks, ProcessGroup hosts, std::vector<at::Tensor> parameters, bool is_late);
   ~GradientReducer();
   GradientReducer(const GradientReducer&) = delete;
   GradientReducer& operator=(const GradientReducer&) = delete;
@@ -36,8 +36,8 @@ class GradientReducer {
   void note_ready(size_t parameter);
   void start_next_bucket();
 
-  Group ranks_;
-  Group hosts_;
+  ProcessGroup ranks_;
+  ProcessGroup hosts_;
   std::vector<at::Tensor> parameters_;
   bool is_late_;
   std::vector<Bucket> buckets_;

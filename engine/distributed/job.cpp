@@ -16,7 +16,7 @@
 #include "engine/distributed/rendezvous.h"
 #include "engine/distributed/sockets.h"
 #include "engine/distributed/watchdog.h"
-#include "engine/report/console.h"
+#include "engine/runlog/console.h"
 #include "engine/util/exit_status.h"
 #include "engine/util/json.h"
 
@@ -56,7 +56,7 @@ std::vector<std::pair<std::string, std::string>> by_text(const std::vector<std::
 
 struct Job::Peers {
   Duration timeout;
-  Meeting meeting;
+  Rendezvous rendezvous;
   std::vector<std::string> machines;  ///< By rank.
   int ranks_on_same_cores = 1;
   int groups_made = 0;
@@ -68,7 +68,7 @@ struct Job::Peers {
   std::string failed_collective;
 
   c10::intrusive_ptr<c10d::Store> new_store(const std::string& members) {
-    return c10::make_intrusive<c10d::PrefixStore>(concat("group", groups_made++, members), meeting.store);
+    return c10::make_intrusive<c10d::PrefixStore>(concat("group", groups_made++, members), rendezvous.store);
   }
 
   void note_failure(const std::string& what, const std::string& reason) {
@@ -93,13 +93,14 @@ Job::Job(const Placement& placement, Duration timeout)
   if (placement.is_one_machine()) setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
 
   peers_->timeout = timeout;
-  peers_->meeting = meet_other_ranks(placement, milliseconds(std::max(timeout.seconds, kShortestWaitToJoin)));
+  peers_->rendezvous =
+      meet_other_ranks(placement, milliseconds(std::max(timeout.seconds, kShortestWaitToJoin)));
   host_ = new_group(at::kCPU, Scope::kAllRanks);
   peers_->machines = host_.exchange(placement.machine.empty() ? host_name() : placement.machine, "start");
   const std::string cores = host_name() + allowed_cores();
   peers_->ranks_on_same_cores = static_cast<int>(std::ranges::count(host_.exchange(cores, "start"), cores));
   peers_->watchdog = std::make_unique<Watchdog>(make_gloo_backend(
-      peers_->new_store(""), rank(), size(), peers_->meeting.address, std::chrono::days(20)));
+      peers_->new_store(""), rank(), size(), peers_->rendezvous.address, std::chrono::days(20)));
 }
 
 int Job::run(const DistributedOptions& options, const std::function<int(const Job&)>& work) {
@@ -160,7 +161,7 @@ MachineShare Job::machine_share() const {
           .may_have_own_gpu = placement_.launcher != Placement::Launcher::kOwn};
 }
 
-Group Job::new_group(at::Device device, Scope scope) const {
+ProcessGroup Job::new_group(at::Device device, Scope scope) const {
   if (!peers_) return {};
   int own_rank = rank();
   int count = size();
@@ -175,7 +176,7 @@ Group Job::new_group(at::Device device, Scope scope) const {
   const auto timeout = milliseconds(peers_->timeout.seconds);
   const auto backend = !device.is_cpu()
                            ? make_nccl_backend(store, own_rank, count, timeout)
-                           : make_gloo_backend(store, own_rank, count, peers_->meeting.address, timeout);
+                           : make_gloo_backend(store, own_rank, count, peers_->rendezvous.address, timeout);
   peers_->backends.push_back(backend);
 
   const auto type = !device.is_cpu() ? c10d::ProcessGroup::NCCL : c10d::ProcessGroup::GLOO;
@@ -212,7 +213,7 @@ void Job::together(const std::string& what, const std::function<void()>& action)
 }
 
 void Job::require_same(const std::map<std::string, std::string>& facts, const std::string& complaint,
-                       const std::string& mend) const {
+                       const std::string& fix) const {
   if (!peers_) return;
   const std::vector<std::string> texts = host_.exchange(json_text(facts), "comparison of the ranks");
   std::map<std::string, std::vector<std::string>> by_key;
@@ -230,7 +231,7 @@ void Job::require_same(const std::map<std::string, std::string>& facts, const st
   }
   if (list.empty()) return;
   peers_->error_is_shared = true;
-  throw InputError(concat(complaint, ':', list, '\n', mend));
+  throw InputError(concat(complaint, ':', list, '\n', fix));
 }
 
 void Job::check() const {

@@ -8,9 +8,9 @@
 
 #include "dtengine/error.h"
 #include "engine/device/device.h"
-#include "engine/distributed/group.h"
 #include "engine/distributed/options.h"
 #include "engine/distributed/placement.h"
+#include "engine/distributed/process_group.h"
 
 namespace dtengine {
 
@@ -32,11 +32,11 @@ class Job {
   MachineShare machine_share() const;
 
   /// All ranks, on the CPU.
-  const Group& host() const { return host_; }
+  const ProcessGroup& host() const { return host_; }
 
   enum class Scope : uint8_t { kAllRanks, kThisMachine };
   /// Every rank must call this in the same order. Collectives of different groups need not be in one order.
-  Group new_group(at::Device device, Scope scope) const;
+  ProcessGroup new_group(at::Device device, Scope scope) const;
   /// Throws if another rank has died or failed. It does not wait.
   void require_alive() const;
 
@@ -46,7 +46,7 @@ class Job {
 
   /// Throws, on every rank, an InputError that lists the entries on which ranks differ.
   void require_same(const std::map<std::string, std::string>& facts, const std::string& complaint,
-                    const std::string& mend) const;
+                    const std::string& fix) const;
 
   /// Throws if another rank has failed. For long work that has no collective in it.
   void check() const;
@@ -64,7 +64,7 @@ class Job {
 
   Placement placement_;
   std::unique_ptr<Peers> peers_;
-  Group host_;
+  ProcessGroup host_;
 };
 
 }  // namespace dtengine

@@ -121,7 +121,7 @@ void await_everyone(const Store& store, const std::string& session, int size,
 
 }  // namespace
 
-Meeting meet_other_ranks(const Placement& placement, std::chrono::milliseconds timeout) {
+Rendezvous meet_other_ranks(const Placement& placement, std::chrono::milliseconds timeout) {
   const WaitNotice notice(placement);
   std::string address =
       placement.is_one_machine() ? "127.0.0.1" : await_address_towards(placement.host, timeout);

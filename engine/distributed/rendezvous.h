@@ -8,12 +8,12 @@
 
 namespace dtengine {
 
-struct Meeting {
+struct Rendezvous {
   c10::intrusive_ptr<c10d::Store> store;  ///< Empty of whatever earlier attempts of the job left behind.
   std::string address;                    ///< At which the other ranks can reach this one.
 };
 
 /// Waits for every rank. Throws an Error that names those which do not come within `timeout`.
-Meeting meet_other_ranks(const Placement& placement, std::chrono::milliseconds timeout);
+Rendezvous meet_other_ranks(const Placement& placement, std::chrono::milliseconds timeout);
 
 }  // namespace dtengine

@@ -10,7 +10,8 @@
 
 namespace dtengine {
 
-StepExchange::StepExchange(Group group, const torch::nn::Module& model, std::vector<std::string> averaged)
+StepExchange::StepExchange(ProcessGroup group, const torch::nn::Module& model,
+                           std::vector<std::string> averaged)
     : group_(std::move(group)), model_(model), averaged_(std::move(averaged)) {
   const auto buffers = model.named_buffers().items();
   for (const std::string& pattern : averaged_) {
@@ -48,7 +49,7 @@ at::Tensor StepExchange::operator()(const at::Tensor& numbers, double share) con
   return parts.front();
 }
 
-void broadcast_weights(const Group& group, const torch::nn::Module& model) {
+void broadcast_weights(const ProcessGroup& group, const torch::nn::Module& model) {
   if (!group.is_connected()) return;
   const at::NoGradGuard no_grad;
   std::vector<at::Tensor> weights = model.parameters();

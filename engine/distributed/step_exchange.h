@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/distributed/group.h"
+#include "engine/distributed/process_group.h"
 
 namespace dtengine {
 
@@ -15,18 +15,18 @@ class StepExchange {
  public:
   /// Buffers that match `averaged` become the mean over ranks, weighted by batch size; the others, rank 0's.
   /// Throws InputError for a pattern that matches no floating-point buffer.
-  StepExchange(Group group, const torch::nn::Module& model, std::vector<std::string> averaged);
+  StepExchange(ProcessGroup group, const torch::nn::Module& model, std::vector<std::string> averaged);
 
   /// `numbers` is float64 and `share` is this rank's part of the batch.
   at::Tensor operator()(const at::Tensor& numbers, double share) const;
 
  private:
-  Group group_;
+  ProcessGroup group_;
   const torch::nn::Module& model_;
   std::vector<std::string> averaged_;
 };
 
 /// Gives every rank rank 0's parameters and buffers.
-void broadcast_weights(const Group& group, const torch::nn::Module& model);
+void broadcast_weights(const ProcessGroup& group, const torch::nn::Module& model);
 
 }  // namespace dtengine

@@ -8,7 +8,7 @@
 
 namespace dtengine {
 
-int synchronize_batch_norms(const torch::nn::Module& model, const Group& group,
+int synchronize_batch_norms(const torch::nn::Module& model, const ProcessGroup& group,
                             const std::vector<std::string>& skippable) {
   int shared = 0;
   std::vector<std::string> local;

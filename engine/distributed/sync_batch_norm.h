@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/distributed/group.h"
+#include "engine/distributed/process_group.h"
 
 namespace dtengine {
 
@@ -13,7 +13,7 @@ namespace dtengine {
 /// Those in modules that match `skippable` stay local: a rank that skipped one would leave the others
 /// waiting.
 /// Returns how many it reaches.
-int synchronize_batch_norms(const torch::nn::Module& model, const Group& group,
+int synchronize_batch_norms(const torch::nn::Module& model, const ProcessGroup& group,
                             const std::vector<std::string>& skippable);
 
 }  // namespace dtengine

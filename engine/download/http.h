@@ -1,4 +1,3 @@
-// One HTTP request. CMake picks libcurl.cpp, or absent.cpp where there is no libcurl.
 #pragma once
 
 #include <cstdint>

@@ -11,7 +11,7 @@
 
 #include "dtengine/error.h"
 #include "dtengine/text.h"
-#include "engine/report/console.h"
+#include "engine/runlog/console.h"
 
 namespace dtengine {
 namespace {

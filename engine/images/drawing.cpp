@@ -1,49 +1,17 @@
 #include "engine/images/drawing.h"
 
-#include <spdlog/fmt/fmt.h>
-
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 
 #include "dtengine/error.h"
+#include "dtengine/text.h"
 #include "engine/images/formats.h"
+#include "engine/images/label.h"
 #include "engine/util/files.h"
 #include "engine/util/unicode.h"
 
 namespace dtengine {
 namespace {
-
-constexpr int kGlyphRows = 7;
-constexpr int kGlyphAdvance = 6;
-constexpr size_t kGlyphsInStrip = 16;
-constexpr std::string_view kLetters = "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 .,:-_+/()%?";
-// clang-format off
-constexpr std::array<std::string_view, 21> kGlyphs = {
-    " ###  ####   ###  ####  ##### #####  ###  #   #  ###    ### #   # #     #   # #   #  ###  ####  ",
-    "#   # #   # #   # #   # #     #     #   # #   #   #      #  #  #  #     ## ## ##  # #   # #   # ",
-    "#   # #   # #     #   # #     #     #     #   #   #      #  # #   #     # # # ##  # #   # #   # ",
-    "##### ####  #     #   # ####  ####  #  ## #####   #      #  ##    #     # # # # # # #   # ####  ",
-    "#   # #   # #     #   # #     #     #   # #   #   #      #  # #   #     #   # #  ## #   # #     ",
-    "#   # #   # #   # #   # #     #     #   # #   #   #   #  #  #  #  #     #   # #  ## #   # #     ",
-    "#   # ####   ###  ####  ##### #      ###  #   #  ###   ##   #   # ##### #   # #   #  ###  #     ",
-
-    " ###  ####   #### ##### #   # #   # #   # #   # #   # #####  ###    #    ###  ####     #  ##### ",
-    "#   # #   # #       #   #   # #   # #   # #   # #   #     # #   #  ##   #   #     #   ##  #     ",
-    "#   # #   # #       #   #   # #   # #   #  # #   # #     #  #  ##   #       #     #  # #  ####  ",
-    "#   # ####   ###    #   #   # #   # # # #   #     #     #   # # #   #     ##   ###  #  #      # ",
-    "# # # # #       #   #   #   #  # #  # # #  # #    #    #    ##  #   #    #        # #####     # ",
-    "#  #  #  #      #   #   #   #  # #  ## ## #   #   #   #     #   #   #   #         #    #  #   # ",
-    " ## # #   # ####    #    ###    #   #   # #   #   #   #####  ###   ###  ##### ####     #   ###  ",
-
-    " ###  #####  ###   ###                                                #    #   #    ##  #  ###  ",
-    "#         # #   # #   #                     #                 #       #   #     #   ##  # #   # ",
-    "#        #  #   # #   #                     #                 #      #    #     #      #      # ",
-    "####     #   ###   ####                          ###        #####   #     #     #     #     ##  ",
-    "#   #   #   #   #     #               #     #                 #    #      #     #    #      #   ",
-    "#   #   #   #   #     #         #     #     #                 #   #       #     #   #  ##       ",
-    " ###    #    ###   ###          #    #                #####       #        #   #    #  ##   #   "};
-// clang-format on
 
 /// Dark enough for white text.
 Color color_of(int64_t label) {
@@ -58,26 +26,44 @@ Color color_of(int64_t label) {
   return kColors.at(static_cast<uint64_t>(label) % kColors.size());
 }
 
-void draw_glyph(Image& image, int top, int left, size_t glyph, int scale) {
-  for (int row = 0; row < kGlyphRows; ++row) {
-    const std::string_view dots = kGlyphs.at((glyph / kGlyphsInStrip * kGlyphRows) + row)
-                                      .substr(glyph % kGlyphsInStrip * kGlyphAdvance, kGlyphAdvance);
-    for (int column = 0; column < std::ssize(dots); ++column) {
-      if (dots[column] != '#') continue;
-      image.fill({.top = top + (row * scale), .left = left + (column * scale), .size = {scale, scale}},
-                 {255, 255, 255});
+void tint(Image& image, int y, int x, Color color) {
+  uint8_t* pixel = image.pixel(y, x);
+  for (int c = 0; c < 3; ++c) pixel[c] = (pixel[c] + color.at(c)) / 2;
+}
+
+void tint_classes(Image& image, const Field& map, const std::vector<std::string>& class_names) {
+  if (!map.is_defined() || map.size() != image.size()) return;
+  const auto is_background = [](const std::string& name) { return plain_word(name) == "background"; };
+  const int64_t background = std::ranges::find_if(class_names, is_background) - class_names.begin();
+  const float* value = map.values().data();
+  for (int y = 0; y < image.size().height; ++y) {
+    for (int x = 0; x < image.size().width; ++x) {
+      if (const auto label = static_cast<int64_t>(*value++); label >= 0 && label != background)
+        tint(image, y, x, color_of(label));
     }
   }
 }
 
-void tint(Image& image, const Mask& mask, Color color) {
-  if (mask.size() != image.size()) return;
-  for (const Mask::Span& span : mask.spans()) {
-    for (int y = span.top; y < span.bottom; ++y) {
-      uint8_t* pixel = image.pixel(y, span.x);
-      for (int c = 0; c < 3; ++c) pixel[c] = (pixel[c] + color.at(c)) / 2;
-    }
+void draw_mark(Image& image, const Mark& mark, const std::vector<std::string>& class_names, int scale) {
+  const auto whole = [](double position) { return static_cast<int>(std::lround(position)); };
+  const Color color = color_of(mark.label);
+  if (mark.is_point()) {
+    const auto near = [&](double position) { return whole(std::clamp(position, -1e6, 1e6)); };
+    return image.fill(
+        {near(mark.box.top) - (2 * scale), near(mark.box.left) - (2 * scale), {4 * scale, 4 * scale}}, color);
   }
+  const Box box = mark.box.within(Box::of({.size = image.size()}));
+  if (box.is_empty()) return;
+  const int top = whole(box.top);
+  const int left = whole(box.left);
+  const Size size{.height = whole(box.bottom) - top, .width = whole(box.right) - left};
+  for (const int y : {top, top + size.height - scale}) image.fill({y, left, {scale, size.width}}, color);
+  for (const int x : {left, left + size.width - scale}) image.fill({top, x, {size.height, scale}}, color);
+  const bool is_named = mark.label >= 0 && mark.label < std::ssize(class_names);
+  draw_label(image, std::max(top - (kLabelHeight * scale), 0), left,
+             concat(is_named ? class_names[mark.label] : std::to_string(mark.label),
+                    mark.note.empty() ? "" : " ", mark.note),
+             color, scale);
 }
 
 }  // namespace
@@ -89,41 +75,20 @@ Size fitted_size(Size size, int side) {
   return {.height = scaled(size.height), .width = scaled(size.width)};
 }
 
-void draw_label(Image& image, int top, int left, const std::string& text, Color color, int scale) {
-  std::vector<size_t> glyphs;
-  for (const unsigned char letter : unmarked(text)) {
-    const bool continues_character = (letter & 0xC0) == 0x80;
-    if (!continues_character)
-      glyphs.push_back(std::min(kLetters.find(static_cast<char>(std::toupper(letter))), kLetters.size() - 1));
-  }
-  const int width = ((static_cast<int>(glyphs.size()) * kGlyphAdvance) + 1) * scale;
-  left = std::max(std::min(left, image.size().width - width), 0);
-  image.fill({.top = top, .left = left, .size = {kLabelHeight * scale, width}}, color);
-  for (int i = 0; i < std::ssize(glyphs); ++i)
-    draw_glyph(image, top + scale, left + (((i * kGlyphAdvance) + 1) * scale), glyphs[i], scale);
-}
-
-void draw_objects(Image& image, const std::vector<Object>& objects,
-                  const std::vector<std::string>& class_names) {
+void draw(Image& image, const Drawing& drawing, const std::vector<std::string>& class_names) {
   const int scale = 1 + (std::min(image.size().height, image.size().width) / 600);
-  for (const Object& object : objects) tint(image, object.mask, color_of(object.label));
-  for (const Object& object : objects) {
-    const Box box = object.box.within(Box::of({.size = image.size()}));
-    if (box.is_empty()) continue;
-    const auto whole = [](double position) { return static_cast<int>(std::lround(position)); };
-    const int top = whole(box.top);
-    const int left = whole(box.left);
-    const Size size{.height = whole(box.bottom) - top, .width = whole(box.right) - left};
-    const Color color = color_of(object.label);
-    for (const int y : {top, top + size.height - scale}) image.fill({y, left, {scale, size.width}}, color);
-    for (const int x : {left, left + size.width - scale}) image.fill({top, x, {size.height, scale}}, color);
-
-    std::string text = class_names.at(object.label);
-    constexpr std::array kRoles = {"", " (crowd)", " (hard)", " (ignored)"};
-    text += kRoles.at(static_cast<size_t>(object.role));
-    if (object.score < 1) text += fmt::format(" {:.2f}", object.score);
-    draw_label(image, std::max(top - (kLabelHeight * scale), 0), left, text, color, scale);
+  tint_classes(image, drawing.class_map, class_names);
+  for (const Mark& mark : drawing.marks) {
+    for (const Mask::Span& span :
+         mark.mask.size() == image.size() ? mark.mask.spans() : std::vector<Mask::Span>()) {
+      for (int y = span.top; y < span.bottom; ++y) tint(image, y, span.x, color_of(mark.label));
+    }
   }
+  for (const Mark& mark : drawing.marks) draw_mark(image, mark, class_names, scale);
+  std::istringstream lines(drawing.caption);
+  int top = 0;
+  for (std::string line; std::getline(lines, line); top += kLabelHeight * scale)
+    draw_label(image, top, 0, line, {}, scale);
 }
 
 void check_image_name(const fs::path& path) {
@@ -137,6 +102,18 @@ void save_image(const fs::path& path, const Image& image) {
   make_folder(fs::absolute(path).parent_path());
   write_atomically(
       path, lower_case(path.extension().string()) == ".png" ? encode_png(image) : encode_jpeg(image, 92));
+}
+
+void save_class_map(const fs::path& path, const Field& map, int64_t classes) {
+  make_folder(fs::absolute(path).parent_path());
+  std::vector<uint16_t> indices(map.values().size());
+  std::ranges::transform(map.values(), indices.begin(),
+                         [](float label) { return label < 0 ? UINT16_MAX : static_cast<uint16_t>(label); });
+  if (classes > UINT8_MAX) return write_atomically(path, encode_deep_png(map.size(), indices));
+  Image image(map.size(), 1);
+  std::ranges::transform(indices, image.bytes().begin(),
+                         [](uint16_t index) { return static_cast<uint8_t>(index); });
+  write_atomically(path, encode_png(image));
 }
 
 bool is_drawing(const fs::path& path) try {

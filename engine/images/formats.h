@@ -14,7 +14,12 @@ struct StoredImage {
   int orientation = 1;                    ///< As in EXIF.
 };
 
+/// Of any format but JPEG, which it tells by the content.
+StoredImage decode_whole(Bytes file);
+
 StoredImage decode_png(Bytes file);
+/// Each pixel's place in the palette, if the file has one that is not all grey.
+std::optional<Image> decode_png_indices(Bytes file);
 /// Of an animation, the first frame.
 StoredImage decode_webp(Bytes file);
 StoredImage decode_bmp(Bytes file);
@@ -49,6 +54,7 @@ inline constexpr std::string_view kDrawingMark = "drawn by dtengine";
 
 /// Of one or three channels.
 std::string encode_png(const Image& image);
+std::string encode_deep_png(Size size, std::span<const uint16_t> greys);
 std::string encode_jpeg(const Image& image, int quality);
 
 /// For a file with `bands` that are neither grey nor RGB.

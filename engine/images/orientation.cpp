@@ -1,32 +1,29 @@
 #include "engine/images/orientation.h"
 
+#include <libexif/exif-data.h>
 #include <algorithm>
 #include <cmath>
+#include <memory>
 #include <optional>
+#include <string>
 
 namespace dtengine {
 
 namespace {
 
 std::optional<uint64_t> exif_orientation(Bytes block) {
-  constexpr uint64_t kOrientationTag = 0x0112;
-  constexpr uint64_t kLongType = 4;
-  constexpr uint64_t kEntryBytes = 12;
-  if (as_text(block).starts_with("Exif") && block.size() >= 6) block = block.subspan(6);
-  const bool is_big_endian = as_text(block).starts_with("MM");
-  if (!is_big_endian && !as_text(block).starts_with("II")) return std::nullopt;
-
-  const auto number = [&](uint64_t offset, size_t count) {
-    return number_at(block, offset, count, is_big_endian);
-  };
-  const uint64_t directory = number(4, 4);
-  for (uint64_t i = 0; i < number(directory, 2); ++i) {
-    const uint64_t entry = directory + 2 + (i * kEntryBytes);
-    if (entry + kEntryBytes > block.size()) break;
-    if (number(entry, 2) != kOrientationTag) continue;
-    return number(entry + 8, number(entry + 2, 2) == kLongType ? 4 : 2);
-  }
-  return std::nullopt;
+  if (block.empty()) return std::nullopt;
+  const std::string whole =
+      (as_text(block).starts_with("Exif") ? "" : std::string("Exif\0\0", 6)).append(as_text(block));
+  const std::unique_ptr<ExifData, void (*)(ExifData*)> exif(exif_data_new(), &exif_data_unref);
+  exif_data_unset_option(exif.get(),
+                         EXIF_DATA_OPTION_FOLLOW_SPECIFICATION);  // Or it would fill in what is missing.
+  exif_data_load_data(exif.get(), as_bytes(whole).data(), whole.size());
+  const ExifEntry* entry = exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
+  if (entry == nullptr || entry->size < 2) return std::nullopt;
+  const ExifByteOrder order = exif_data_get_byte_order(exif.get());
+  return entry->format == EXIF_FORMAT_LONG && entry->size >= 4 ? exif_get_long(entry->data, order)
+                                                               : exif_get_short(entry->data, order);
 }
 
 uint64_t xmp_orientation(std::string_view packet) {

@@ -22,6 +22,8 @@ std::string describe_other(Bytes file) {
   return "the file is not of an image format that is known; convert or remove it";
 }
 
+}  // namespace
+
 StoredImage decode_whole(Bytes file) {
   static const std::map<std::string_view, StoredImage (*)(Bytes)> kDecoders = {
       {"PNG", &decode_png},   {"WebP", &decode_webp},
@@ -34,8 +36,6 @@ StoredImage decode_whole(Bytes file) {
       format.empty() ? describe_other(file)
                      : concat("the file is ", format, ", which is not supported; convert it to JPEG or PNG"));
 }
-
-}  // namespace
 
 void throw_damaged(std::string_view format, std::string_view reason) {
   throw InputError(concat("damaged ", format, " (", reason, "); replace or remove the file"));

@@ -25,8 +25,35 @@ class PngReader {
   PngReader& operator=(const PngReader&) = delete;
 
   std::variant<Image, DeepImage> read() {
+    const Size size = read_header();
+    const bool is_deep = png_get_bit_depth(png_, info_) == 16;
+    guarded([&] {
+      // Stored values are taken as they are, with no gamma, as PyTorch's users get them.
+      png_set_expand(png_);
+      if (!is_deep) png_set_gray_to_rgb(png_);
+    });
+    Image image = read_rows(size);
+    if (is_deep) return deep_image(image);
+    return image;
+  }
+
+  std::optional<Image> read_indices() {
+    const Size size = read_header();
+    png_colorp palette = nullptr;
+    int count = 0;
+    if (png_get_color_type(png_, info_) != PNG_COLOR_TYPE_PALETTE ||
+        png_get_PLTE(png_, info_, &palette, &count) == 0 ||
+        std::ranges::all_of(std::span(palette, count), [](png_color color) {
+          return color.red == color.green && color.red == color.blue;
+        }))
+      return std::nullopt;
+    guarded([&] { png_set_packing(png_); });
+    return read_rows(size);
+  }
+
+ private:
+  Size read_header() {
     if (info_ == nullptr) throw std::bad_alloc();
-    int passes = 0;
     guarded([&] {
       png_set_read_fn(png_, this, &supply);
       png_set_user_limits(png_, INT32_MAX, INT32_MAX);  // Image has a limit of its own.
@@ -35,25 +62,25 @@ class PngReader {
     const Size size{.height = static_cast<int>(png_get_image_height(png_, info_)),
                     .width = static_cast<int>(png_get_image_width(png_, info_))};
     Image::check_size(size);
-    const bool is_deep = png_get_bit_depth(png_, info_) == 16;
+    return size;
+  }
+
+  /// With a channel for each byte of a pixel.
+  Image read_rows(Size size) {
+    int passes = 0;
     guarded([&] {
-      // Stored values are taken as they are, with no gamma, as PyTorch's users get them.
-      png_set_expand(png_);
-      if (!is_deep) png_set_gray_to_rgb(png_);
       passes = png_set_interlace_handling(png_);
       png_read_update_info(png_, info_);
     });
-    Image image(size, png_get_channels(png_, info_) * (is_deep ? 2 : 1));
+    Image image(size, png_get_channels(png_, info_) * png_get_bit_depth(png_, info_) / 8);
     guarded([&] {
       for (int pass = 0; pass < passes; ++pass) {
         for (int y = 0; y < size.height; ++y) png_read_row(png_, image.row(y), nullptr);
       }
     });
-    if (is_deep) return deep_image(image);
     return image;
   }
 
- private:
   /// `pairs` has two channels, high and low, for each of the file's.
   DeepImage deep_image(const Image& pairs) const {
     const Bytes bytes = pairs.bytes();
@@ -120,14 +147,20 @@ StoredImage decode_png(Bytes file) {
   return {.pixels = PngReader(file).read(), .orientation = png_orientation(file)};
 }
 
-std::string encode_png(const Image& image) {
+std::optional<Image> decode_png_indices(Bytes file) {
+  return PngReader(file).read_indices();
+}
+
+namespace {
+
+std::string marked_png(Size size, uint32_t format, const void* pixels) {
   png_image header{.version = PNG_IMAGE_VERSION,
-                   .width = static_cast<uint32_t>(image.size().width),
-                   .height = static_cast<uint32_t>(image.size().height),
-                   .format = image.channels() == 1 ? uint32_t{PNG_FORMAT_GRAY} : uint32_t{PNG_FORMAT_RGB}};
+                   .width = static_cast<uint32_t>(size.width),
+                   .height = static_cast<uint32_t>(size.height),
+                   .format = format};
   png_alloc_size_t length = PNG_IMAGE_PNG_SIZE_MAX(header);
   std::string file(length, '\0');
-  if (png_image_write_to_memory(&header, file.data(), &length, 0, image.bytes().data(), 0, nullptr) == 0)
+  if (png_image_write_to_memory(&header, file.data(), &length, 0, pixels, 0, nullptr) == 0)
     throw Error(std::string("cannot make a PNG file: ") + header.message);
   file.resize(length);
 
@@ -139,6 +172,17 @@ std::string encode_png(const Image& image) {
   png_save_uint_32(bytes, type_and_text.size() - 4);
   png_save_uint_32(bytes + chunk.size() - 4, crc32(0, bytes + 4, type_and_text.size()));
   return file.insert(kEndOfHeaderChunk, chunk);
+}
+
+}  // namespace
+
+std::string encode_png(const Image& image) {
+  return marked_png(image.size(), image.channels() == 1 ? PNG_FORMAT_GRAY : PNG_FORMAT_RGB,
+                    image.bytes().data());
+}
+
+std::string encode_deep_png(Size size, std::span<const uint16_t> greys) {
+  return marked_png(size, PNG_FORMAT_LINEAR_Y, greys.data());
 }
 
 }  // namespace dtengine

@@ -24,7 +24,7 @@ struct ModelCost {
 /// Without those of frozen norms, which are constants.
 int64_t count_parameters(const torch::nn::Module& model);
 
-/// Counts the multiply-adds of every convolution and matrix product during `run_model`, however they were
+/// Counts the MACs of every convolution and matrix product during `run_model`, however they were
 /// built.
 ModelCost measure_cost(const torch::nn::Module& model, const std::function<void()>& run_model);
 

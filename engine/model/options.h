@@ -26,7 +26,7 @@ struct ModelOptions {
               return weights.text.empty() || !model.is_found() || model.shared().weights.text.empty();
             },
             "is also given as model.weights; remove one of them");
-    schema.add("blocks", blocks, "block inserters, applied in order");
+    schema.add("blocks", blocks, "structural re-parameterization: block inserters, applied in order");
   }
 };
 

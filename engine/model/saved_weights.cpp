@@ -37,11 +37,11 @@ SavedWeights foreign_weights(const TensorFile& file) {
   return weights;
 }
 
-Value preprocessing_in(const std::string& config) {
+Value part_of(const std::string& config, const char* key) {
   Problems problems;
   const Value stored = parse_stored(
       config, {.source = "the weights' own config", .author = Place::Author::kWeightsFile}, problems);
-  return stored.find("data") != nullptr ? *stored.find("data") : Value();
+  return stored.find(key) != nullptr ? *stored.find(key) : Value();
 }
 
 }  // namespace
@@ -92,7 +92,8 @@ SavedWeights SavedWeights::from_file(const TensorFile& file) {
         .card = {.class_names = read("class_names"),
                  .channels = read("channels"),
                  .input_size = {.height = read("input_size").at(0), .width = read("input_size").at(1)}},
-        .preprocessing = preprocessing_in(metadata.at("config")),
+        .preprocessing = part_of(metadata.at("config"), "data"),
+        .task = part_of(metadata.at("config"), "task"),
         .step = read(metadata.contains(kScoredStepKey) ? kScoredStepKey : "step"),
         .config = metadata.at("config"),
         .structures = read("structures")};

@@ -29,6 +29,7 @@ struct SavedWeights {
   ModelCard card;  ///< Of foreign weights, at most the class names.
   /// Keys of a config's `data`, as far as the weights state them.
   Value preprocessing;
+  Value task;  ///< Null in foreign weights, and in those of 0.1.
   /// Of foreign weights.
   WeightsOrigin origin;
   std::string entry;  ///< The checkpoint's key that the tensors were under.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/model/saved_weights.h"
-#include "engine/report/run_folder.h"
+#include "engine/runlog/run_folder.h"
 #include "engine/util/bytes.h"
 
 namespace dtengine {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/optim/update_rule.h"
+#include "engine/optim/optimizers.h"
 
 namespace dtengine {
 

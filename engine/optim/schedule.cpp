@@ -15,7 +15,7 @@ double half_cosine(double progress) {
   return (1 + std::cos(std::numbers::pi * progress)) / 2;
 }
 
-class Constant : public Decay {
+class Constant : public LrSchedule {
  public:
   explicit Constant(const Context& context) : rate_(context.base_rate) {}
   double rate(int64_t /*position*/) const override { return rate_; }
@@ -28,12 +28,12 @@ struct FloorOptions {
   double min_lr = 0;
 
   void declare(Schema& schema) {
-    schema.add("min_lr", min_lr, "the rate at the end of the fall").at_least(0);
+    schema.add("min_lr", min_lr, "the learning rate at the end of the fall").at_least(0);
   }
 };
 
-/// A rate that falls from the base to a floor.
-class Falling : public Decay {
+/// A learning rate that falls from the base to a floor.
+class Falling : public LrSchedule {
  public:
   Falling(const FloorOptions& options, const Context& context) : context_(context), floor_(options.min_lr) {
     if (floor_ > context.base_rate) {
@@ -81,7 +81,7 @@ class CosineRestarts : public Falling {
 
   CosineRestarts(const Options& options, const Context& context)
       : Falling(options, context),
-        period_(options.period.in_steps(context.timeline.batches_per_epoch)),
+        period_(options.period.in_steps(context.steps_per_epoch)),
         growth_(options.growth) {}
 
  private:
@@ -117,24 +117,22 @@ class Polynomial : public Falling {
   double power_;
 };
 
-class MultiStep : public Decay {
+class MultiStep : public LrSchedule {
  public:
   struct Options {
     std::vector<Length> milestones;
     double gamma = 0.1;
 
     void declare(Schema& schema) {
-      schema.add("milestones", milestones, "when the rate drops, counted from the start of the run")
+      schema.add("milestones", milestones, "when the learning rate drops, counted from the start of the run")
           .required();
-      schema.add("gamma", gamma, "what the rate is multiplied by at each").above(0);
+      schema.add("gamma", gamma, "what the learning rate is multiplied by at each").above(0);
     }
   };
 
   MultiStep(const Options& options, const Context& context)
       : base_rate_(context.base_rate), gamma_(options.gamma) {
-    const Timeline& timeline = context.timeline;
-    for (const Length& milestone : options.milestones)
-      drops_.push_back(timeline.position(timeline.step_at(milestone)));
+    for (const Length& milestone : options.milestones) drops_.push_back(context.position_after(milestone));
   }
 
   double rate(int64_t position) const override {
@@ -150,28 +148,21 @@ class MultiStep : public Decay {
 
 }  // namespace
 
-void WarmupOptions::declare(Schema& schema) {
-  schema.add("length", length, "how long warmup lasts");
-  schema.add("shape", shape, "a straight rise, or a low rate throughout").one_of({"linear", "constant"});
-  schema
-      .add("start_factor", start_factor,
-           "share of the rate at the first step; by default 1/steps if linear, 1/3 if constant")
-      .at_least(0)
-      .at_most(1);
-}
-
-Schedule::Schedule(const Component<Decay>& decay, double base_rate, const Timeline& timeline,
+Schedule::Schedule(const Component<LrSchedule>& decay, double base_rate, const Timeline& timeline,
                    const Length& run_length)
     : warmup_(decay.shared().warmup),
+      timeline_(timeline),
       context_{.base_rate = base_rate,
-               .timeline = timeline,
                .start = warmup_.length.amount > 0 ? timeline.position(timeline.step_at(warmup_.length)) : 0,
-               .end = timeline.position(timeline.step_at(run_length))},
+               .end = timeline.position(timeline.step_at(run_length)),
+               .steps_per_epoch = timeline.batches_per_epoch,
+               .position_after =
+                   [timeline](const Length& length) { return timeline.position(timeline.step_at(length)); }},
       decay_(decay.build(context_)) {}
 
 double Schedule::rate(int64_t step) const {
-  const int64_t position = context_.timeline.position(step - 1);
-  if (position >= context_.start) return decay_.call(&Decay::rate, position);
+  const int64_t position = timeline_.position(step - 1);
+  if (position >= context_.start) return decay_.call(&LrSchedule::rate, position);
 
   const double base = context_.base_rate;
   if (warmup_.shape == "constant") return base * warmup_.start_factor.value_or(1.0 / 3);
@@ -182,7 +173,8 @@ double Schedule::rate(int64_t step) const {
 void register_schedules(Registry& registry) {
   registry.add<Constant>("constant", "The optimizer's rate throughout");
   registry.add<Cosine>("cosine", "Half a cosine, from the end of warmup to the end of the run");
-  registry.add<CosineRestarts>("cosine_restarts", "Half cosines, each starting again from the full rate");
+  registry.add<CosineRestarts>("cosine_restarts",
+                               "Half cosines, each starting again from the full learning rate");
   registry.add<MultiStep>("multi_step", "A drop at each milestone");
   registry.add<Polynomial>("polynomial", "A power of the share of the run that is left");
 }

@@ -5,8 +5,8 @@
 #include "engine/config/compose.h"
 #include "engine/config/difference.h"
 #include "engine/config/stored.h"
+#include "engine/experiment/target.h"
 #include "engine/model/weights_source.h"
-#include "engine/train/target.h"
 
 namespace dtengine {
 namespace {
@@ -31,12 +31,12 @@ bool are_same_weights(const Location& now, const std::string& before, const Save
 }
 
 /// Takes those out of `samples` that the run has been given.
-void drop_used(std::set<int64_t>& samples, const Experiment& experiment, Split split, const RunState& state) {
+void drop_used(std::set<int64_t>& samples, const Training& training, Split split, const RunState& state) {
   if (split == Split::kValidation) {
     if (state.last_evaluated_step > 0) samples.clear();
     return;
   }
-  const RequestStream next = experiment.order().requests(0, {});
+  const RequestStream next = training.order().requests(0, {});
   for (int64_t batch = 0; batch < state.timeline.position(state.step) && !samples.empty(); ++batch) {
     for (const int64_t index : next().value_or(BatchRequest()).indices) samples.erase(index);
   }
@@ -57,14 +57,14 @@ std::string former_misreading(const std::string& dataset) {
 }
 
 /// Empty if there is none.
-std::string data_change(const Experiment& experiment, Split split, const Fingerprint& before,
+std::string data_change(const Training& training, Split split, const Fingerprint& before,
                         const Fingerprint& now, RunState& state) {
   if (before.labels != now.labels) {
     const bool is_of_first_release =
-        !before.images.defined() && experiment.config().data.of(split).dataset.is_valid();
+        !before.images.defined() && training.config().data.of(split).dataset.is_valid();
     return concat(
         before.labels, " -> ", now.labels,
-        is_of_first_release ? former_misreading(experiment.config().data.of(split).dataset.name()) : "");
+        is_of_first_release ? former_misreading(training.config().data.of(split).dataset.name()) : "");
   }
   if (!before.images.defined()) return "";
   if (before.annotations != now.annotations || before.images.sizes() != now.images.sizes())
@@ -82,10 +82,10 @@ std::string data_change(const Experiment& experiment, Split split, const Fingerp
   }
   // Whoever repairs one bad sample repairs those too that the run had not yet come to.
   std::set<int64_t> repaired = knew_of_bad_data ? replaced : std::set<int64_t>();
-  drop_used(repaired, experiment, split, state);
+  drop_used(repaired, training, split, state);
 
   const SampleSource& source =
-      split == Split::kTraining ? experiment.train_feed().source : *experiment.val_data();
+      split == Split::kTraining ? training.train_feed().source : training.validation()->data();
   std::vector<std::string> names;
   for (const int64_t index : replaced) {
     if (!repaired.contains(index)) names.push_back(source.name_of(index));
@@ -154,28 +154,34 @@ Changes config_changes(const Config& config, const SavedRun& saved) {
   for (const auto& [key, old_text, new_text] : differences(saved.config, config.resolved())) {
     const bool is_place_of_data = is_within_any(key, {"data.train.dataset", "data.val.dataset"}) &&
                                   (old_text.starts_with('/') || new_text.starts_with('/'));
-    if (!is_place_of_data && !starts.contains(key))
+    // 0.1 stored neither a task nor a loss. A teacher is known by its weights, wherever they are.
+    const bool is_same =
+        (old_text == "null" && config.usual_choices.contains(key)) || key == "distill.teacher";
+    if (!is_place_of_data && !is_same && !starts.contains(key))
       changes.push_back({.key = key, .text = concat(old_text, " -> ", new_text)});
   }
   return changes;
 }
 
-Changes data_changes(const Experiment& experiment, const Provenance& now, const SavedRun& saved,
+Changes data_changes(const Training& training, const Provenance& now, const SavedRun& saved,
                      RunState& state) {
   Changes changes = {
-      {kTrainData, data_change(experiment, Split::kTraining, saved.provenance.train, now.train, state)},
-      {kValData, data_change(experiment, Split::kValidation, saved.provenance.val, now.val, state)}};
+      {kTrainData, data_change(training, Split::kTraining, saved.provenance.train, now.train, state)},
+      {kValData, data_change(training, Split::kValidation, saved.provenance.val, now.val, state)}};
   // Their indices may no longer mean the same samples.
   if (!changes.front().text.empty()) state.skipped_in_training.clear();
   if (!changes.back().text.empty()) state.skipped_in_validation.clear();
   state.stopped_on_bad_data = false;
   std::erase_if(changes, [](const Change& change) { return change.text.empty(); });
-  if (saved.weights.card.class_names != experiment.card().class_names) {
+  if (const std::string& before = saved.provenance.teacher;
+      !before.empty() && !now.teacher.empty() && before != now.teacher)
+    changes.push_back({.key = "distill.teacher", .text = "it has other weights"});
+  if (saved.weights.card.class_names != training.card().class_names) {
     std::vector<std::string> renamed;
     for (size_t row = 0; row < saved.weights.card.class_names.size(); ++row) {
       const std::string& name = saved.weights.card.class_names[row];
-      if (name != experiment.card().class_names.at(row))
-        renamed.push_back(concat(name, " -> ", experiment.card().class_names[row]));
+      if (name != training.card().class_names.at(row))
+        renamed.push_back(concat(name, " -> ", training.card().class_names[row]));
     }
     changes.push_back({.key = "classes", .text = join(renamed, 8)});
   }
@@ -186,8 +192,8 @@ bool keep_scores(const Changes& changes, const Config& config) {
   // A list of what is known to be harmless, so that a new key is safe without being thought of here.
   return std::ranges::all_of(changes, [&](const Change& change) {
     const bool only_steers =
-        is_within_any(change.key, {"train.length", "schedule", "optimizer", "loss_scaling", "deterministic",
-                                   "eval.stop_at", "eval.patience", "eval.min_delta"});
+        is_within_any(change.key, {"train.length", "loss", "distill", "schedule", "optimizer", "loss_scaling",
+                                   "deterministic", "eval.stop_at", "eval.patience", "eval.min_delta"});
     const bool shapes_batches = is_within_any(
         change.key, {"data.train", kTrainData, "data.batch_size", "data.fast_decode", "seed",
                      "train.accumulate", "train.sync_bn", "train.sync_bn_over", "optimizer.freeze"});

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/train/experiment.h"
 #include "engine/train/saved_run.h"
+#include "engine/train/training.h"
 
 namespace dtengine {
 
@@ -26,8 +26,7 @@ Changes config_changes(const Config& config, const SavedRun& saved);
 
 /// Between the `saved` data and the experiment's, which is `now`. A bad sample that has been repaired is no
 /// change, and `state` forgets that it was skipped.
-Changes data_changes(const Experiment& experiment, const Provenance& now, const SavedRun& saved,
-                     RunState& state);
+Changes data_changes(const Training& training, const Provenance& now, const SavedRun& saved, RunState& state);
 
 /// Whether the scores so far are still what an evaluation of the same weights would give.
 bool keep_scores(const Changes& changes, const Config& config);

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "engine/config/stored.h"
+#include "engine/experiment/target.h"
 #include "engine/model/weights.h"
-#include "engine/train/target.h"
 
 namespace dtengine {
 namespace {
@@ -16,24 +16,24 @@ constexpr const char* kBestPrefix = "best/";
 
 }  // namespace
 
-Checkpointer::Checkpointer(const Experiment& experiment, RunFolder folder, Provenance provenance)
-    : experiment_(experiment),
+Checkpointer::Checkpointer(const Training& training, RunFolder folder, Provenance provenance)
+    : training_(training),
       folder_(std::move(folder)),
-      resolved_config_(experiment.config().resolved()),
+      resolved_config_(training.config().resolved()),
       inference_config_(inference_config(resolved_config_)),
       provenance_(std::move(provenance)) {}
 
 void Checkpointer::restore(const SavedRun& saved, const Changes& changes) {
   const NamedTensors& tensors = saved.checkpoint.tensors;
-  if (const std::string& device = saved.checkpoint.metadata.at("device"); device != experiment_.hardware()) {
+  if (const std::string& device = saved.checkpoint.metadata.at("device"); device != training_.hardware()) {
     spdlog::warn(
         "the checkpoint was made on '{}'; sums may round differently here, so not every bit will repeat",
         device);
   }
   try {
-    if (saved.weights.structures != experiment_.network().structures)
+    if (saved.weights.structures != training_.network().structures)
       throw InputError("the model's structure, such as its graph, is not the one that was saved");
-    load_weights(*experiment_.model().object(), with_prefix(tensors, kModelPrefix));
+    load_weights(*training_.model().object(), with_prefix(tensors, kModelPrefix));
   } catch (...) {
     rethrow_with_context("cannot resume from " + display_path(saved.path) + " (--restart starts again)");
   }
@@ -43,7 +43,7 @@ void Checkpointer::restore(const SavedRun& saved, const Changes& changes) {
   restore_optimizer(saved_state);
   restore_average(with_prefix(tensors, kAveragePrefix));
 
-  if (!keep_scores(changes, experiment_.config())) return;
+  if (!keep_scores(changes, training_.config())) return;
   note_scored(with_prefix(tensors, kScoredPrefix), saved.weights.step);
   if (!saved.state.standing.best) return;
   best_weights_ = with_prefix(tensors, kBestPrefix);
@@ -51,7 +51,7 @@ void Checkpointer::restore(const SavedRun& saved, const Changes& changes) {
 }
 
 void Checkpointer::rewind_folder(const RunState& state) const {
-  if (!experiment_.job().is_root()) return;
+  if (!training_.job().is_root()) return;
   write_atomically(folder_.config(), stored_text(resolved_config_));
   fs::remove(folder_.result());
   fs::remove(folder_.report());
@@ -69,11 +69,11 @@ void Checkpointer::rewind_folder(const RunState& state) const {
 }
 
 void Checkpointer::save(const RunState& state) const {
-  if (!experiment_.job().is_root()) return;
+  if (!training_.job().is_root()) return;
   TensorFile checkpoint = weights_file({}, state.step);
-  add_with_prefix(checkpoint.tensors, kModelPrefix, weights_of(*experiment_.model().object()));
+  add_with_prefix(checkpoint.tensors, kModelPrefix, weights_of(*training_.model().object()));
   add_with_prefix(checkpoint.tensors, kOptimizerPrefix, optimizer_state());
-  if (const WeightAverage* average = experiment_.weight_average())
+  if (const Ema* average = training_.ema())
     add_with_prefix(checkpoint.tensors, kAveragePrefix, average->state());
   if (const auto name = first_not_finite(checkpoint.tensors)) {
     throw Error(concat(*name, " is not finite after step ", state.step,
@@ -87,41 +87,41 @@ void Checkpointer::save(const RunState& state) const {
   provenance_.add_to(checkpoint);
   checkpoint.metadata["state"] = json_text(state.to_json());
   checkpoint.metadata["run_config"] = stored_text(resolved_config_);
-  checkpoint.metadata["device"] = experiment_.hardware();
+  checkpoint.metadata["device"] = training_.hardware();
   CheckpointStore(folder_.checkpoints())
-      .save(state.step, std::move(checkpoint), experiment_.config().checkpoint.keep);
+      .save(state.step, std::move(checkpoint), training_.config().checkpoint.keep);
 }
 
 void Checkpointer::note_scored(const NamedTensors& weights, int64_t step) {
-  if (!experiment_.config().eval.precise_bn) return;
+  if (!training_.config().eval.precise_bn) return;
   scored_weights_ = weights;
   scored_step_ = step;
 }
 
 void Checkpointer::save_best(NamedTensors weights, int64_t step) {
-  if (!experiment_.job().is_root()) return;
+  if (!training_.job().is_root()) return;
   best_weights_ = std::move(weights);
   write_safetensors(folder_.best_weights(), weights_file(best_weights_, step));
 }
 
 void Checkpointer::save_final(int64_t step) const {
-  if (!experiment_.job().is_root()) return;
-  write_safetensors(folder_.final_weights(), weights_file(weights_of(*experiment_.model().object()), step));
+  if (!training_.job().is_root()) return;
+  write_safetensors(folder_.final_weights(), weights_file(weights_of(*training_.model().object()), step));
 }
 
 NamedTensors Checkpointer::optimizer_state() const {
-  NamedTensors state = experiment_.optimizer().state();
-  if (const LossScaler* scaler = experiment_.loss_scaler()) state.merge(scaler->state());
+  NamedTensors state = training_.optimizer().state();
+  if (const LossScaler* scaler = training_.loss_scaler()) state.merge(scaler->state());
   return state;
 }
 
 bool Checkpointer::best_is_current(const RunState& state) const {
-  return state.standing.best && state.standing.best->step == state.step &&
-         experiment_.weight_average() == nullptr && !experiment_.config().eval.precise_bn;
+  return state.standing.best && state.standing.best->step == state.step && training_.ema() == nullptr &&
+         !training_.config().eval.precise_bn;
 }
 
 void Checkpointer::restore_average(const NamedTensors& saved) const {
-  const WeightAverage* average = experiment_.weight_average();
+  const Ema* average = training_.ema();
   if (average == nullptr) return;
   average->reset();  // For a run that had none so far.
   for (const auto& [name, tensor] : saved) average->state().at(name).copy_(tensor);
@@ -142,10 +142,10 @@ void Checkpointer::restore_optimizer(const NamedTensors& saved) const {
 
 TensorFile Checkpointer::weights_file(NamedTensors tensors, int64_t step) const {
   return SavedWeights{.tensors = std::move(tensors),
-                      .card = experiment_.card(),
+                      .card = training_.card(),
                       .step = step,
                       .config = inference_config_,
-                      .structures = experiment_.network().structures}
+                      .structures = training_.network().structures}
       .to_file();
 }
 

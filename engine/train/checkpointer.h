@@ -10,7 +10,7 @@ namespace dtengine {
 /// Every rank restores. Only rank 0 writes, since all ranks hold the same state after each step.
 class Checkpointer {
  public:
-  Checkpointer(const Experiment& experiment, RunFolder folder, Provenance provenance = {});
+  Checkpointer(const Training& training, RunFolder folder, Provenance provenance = {});
 
   /// Restores the model, the optimizer and the best weights. Changes no file.
   void restore(const SavedRun& saved, const Changes& changes = {});
@@ -35,7 +35,7 @@ class Checkpointer {
   void restore_optimizer(const NamedTensors& saved) const;
   TensorFile weights_file(NamedTensors tensors, int64_t step) const;
 
-  const Experiment& experiment_;
+  const Training& training_;
   RunFolder folder_;
   Value resolved_config_;
   std::string inference_config_;

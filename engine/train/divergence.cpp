@@ -19,17 +19,16 @@ std::string what_is_not_finite(const Scores& values) {
   return join(parts);
 }
 
-std::string samples_of(const Experiment& experiment, int64_t batch) {
+std::string samples_of(const Training& training, int64_t batch) {
   std::vector<std::string> names;
-  for (const int64_t index : experiment.order().batch(batch))
-    names.push_back(experiment.train_feed().source.name_of(index));
+  for (const int64_t index : training.order().batch(batch))
+    names.push_back(training.train_feed().source.name_of(index));
   return join(names, names.size());
 }
 
 }  // namespace
 
-void check_for_divergence(const Experiment& experiment, const StepReport& report, double rate,
-                          RunState& state) {
+void check_for_divergence(const Training& training, const StepReport& report, double rate, RunState& state) {
   const bool loss_is_finite = std::isfinite(report.values.at("loss"));
   state.skips_in_a_row = report.skipped ? state.skips_in_a_row + 1 : 0;
   if (loss_is_finite && state.skips_in_a_row < kMostSkipsForGradients) return;
@@ -42,15 +41,15 @@ void check_for_divergence(const Experiment& experiment, const StepReport& report
                                                 " (the loss scale is ", report.loss_scale.value_or(1))
                                        : concat("the loss is not finite at step ", report.step, " (",
                                                 what_is_not_finite(report.values));
-  message += concat("; the rate was ", rate, ")");
+  message += concat("; the learning rate was ", rate, ")");
   if (report.skipped) message += concat(", and ", state.skips_in_a_row, " steps in a row have been skipped");
   message +=
       concat(". Earlier checkpoints are intact. Try ",
              report.skipped ? "precision=bf16, a lower loss_scaling.scale, " : "",
              "a lower optimizer.lr, a warmup or optimizer.clip_norm, or look at the batch's samples:\n  ",
-             samples_of(experiment, state.timeline.position(report.step - 1)));
+             samples_of(training, state.timeline.position(report.step - 1)));
   state.step = report.step;  // For the result: one more has been queued since.
-  experiment.job().together("end of a diverged run", [&] { throw Error(message); });
+  training.job().together("end of a diverged run", [&] { throw Error(message); });
 }
 
 }  // namespace dtengine

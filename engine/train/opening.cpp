@@ -6,13 +6,13 @@
 
 #include "engine/config/difference.h"
 #include "engine/config/stored.h"
+#include "engine/experiment/trained_samples.h"
 #include "engine/model/weights_source.h"
 #include "engine/plugins/loader.h"
 #include "engine/plugins/trust.h"
-#include "engine/report/attempt_log.h"
-#include "engine/report/console.h"
-#include "engine/report/run_history.h"
-#include "engine/train/trained_samples.h"
+#include "engine/runlog/attempt_log.h"
+#include "engine/runlog/console.h"
+#include "engine/runlog/run_history.h"
 
 namespace dtengine {
 namespace {
@@ -45,9 +45,12 @@ Opening::Opening(const Job& job, LoadedConfig loaded, const RunFlags& flags)
   const bool restarts = lock_earlier_run(flags);
   const std::optional<SavedRun> saved = restarts ? std::nullopt : find_saved_run(loaded, flags);
   const SavedRun* resumed = saved ? &*saved : nullptr;
-  experiment_ = std::make_unique<Experiment>(
+  training_ = std::make_unique<Training>(
       job, std::move(loaded),
-      Start{.run = saved ? std::optional(folder_.path()) : std::nullopt, .resumed = resumed});
+      Start{.run = saved ? std::optional(folder_.path()) : std::nullopt,
+            .resumed = saved ? std::make_shared<ResumedRun>(
+                                   ResumedRun{saved->config, saved->weights, saved->provenance.train})
+                             : nullptr});
   Provenance provenance;
   if (saved) state_ = saved->state;
   job.together("look at the data", [&] {
@@ -59,8 +62,8 @@ Opening::Opening(const Job& job, LoadedConfig loaded, const RunFlags& flags)
     require_consent(changes_, flags);
     if (job.is_root()) claim_folder(restarts);
   });
-  checkpointer_ = std::make_unique<Checkpointer>(*experiment_, folder_, std::move(provenance));
-  const int64_t batches_per_epoch = experiment_->order().batches_per_epoch();
+  checkpointer_ = std::make_unique<Checkpointer>(*training_, folder_, std::move(provenance));
+  const int64_t batches_per_epoch = training_->order().batches_per_epoch();
   state_.timeline = saved ? state_.timeline.rescaled(state_.step, batches_per_epoch)
                           : Timeline{.batches_per_epoch = batches_per_epoch};
   if (saved) restore(*saved);
@@ -103,15 +106,16 @@ void Opening::claim_folder(bool restarts) {
                        "; give the command again");
   }
   if (restarts) move_aside(folder_);
-  trust_plugins_of(experiment_->config());
+  trust_plugins_of(training_->config());
 }
 
 void Opening::restore(const SavedRun& saved) {
   job_.together("resume", [&] { checkpointer_->restore(saved, changes_); });
   if (!changes_.empty()) spdlog::warn("resuming with changed settings:{}", changes_text(changes_));
-  if (keep_scores(changes_, experiment_->config())) return;
+  if (keep_scores(changes_, training_->config())) return;
   spdlog::warn(
-      "the scores so far no longer hold, so the model is evaluated again, and the best and patience start "
+      "the scores so far no longer hold, so the model is evaluated again, and the best and early stopping "
+      "start "
       "anew");
   state_.standing = {};
   state_.last_evaluated_step = std::min(state_.last_evaluated_step, state_.step - 1);
@@ -139,7 +143,7 @@ void Opening::prepare_folder() const {
   if (!changes_.empty() || has_others_weights) keep_as_earlier(folder_, state_.standing.best.has_value());
   checkpointer_->rewind_folder(state_);
   if (state_.step == 0) fs::remove(folder_.trained_samples());
-  record_trained_samples(folder_, experiment_->train_feed().source);
+  record_trained_samples(folder_, training_->train_feed().source);
   copy_log_to(folder_.log());
   if (!changes_.empty()) checkpointer_->save(state_);  // So that the changes need consent only once.
 }
@@ -175,15 +179,16 @@ void Opening::adapt_config(LoadedConfig& loaded, const SavedRun& saved, const Ru
 
 /// Finds the changes on the way.
 Provenance Opening::take_provenance(const SavedRun* saved) {
-  const SampleSource* val = experiment_->val_data();
-  Provenance now{.given_keys = experiment_->given_keys(),
-                 .start_checksums = experiment_->network().checksums,
-                 .train = take_fingerprint(experiment_->train_feed().source),
-                 .val = val != nullptr ? take_fingerprint(*val) : Fingerprint()};
+  const Validation* val = training_->validation();
+  Provenance now{.given_keys = training_->given_keys(),
+                 .start_checksums = training_->network().checksums,
+                 .teacher = training_->objective().teacher_checksum(),
+                 .train = take_fingerprint(training_->train_feed().source),
+                 .val = val != nullptr ? take_fingerprint(val->data()) : Fingerprint()};
   if (saved == nullptr) return now;
 
-  changes_ = config_changes(experiment_->config(), *saved);
-  std::ranges::move(data_changes(*experiment_, now, *saved, state_), std::back_inserter(changes_));
+  changes_ = config_changes(training_->config(), *saved);
+  std::ranges::move(data_changes(*training_, now, *saved, state_), std::back_inserter(changes_));
   now.start_checksums = saved->provenance.start_checksums;
   // A run's own config.yaml spells out every key, which does not make them the user's choice.
   std::erase_if(now.given_keys, [&](const std::string& key) {

@@ -17,7 +17,7 @@ class Opening {
   /// forbids the run, and has by then changed no file.
   Opening(const Job& job, LoadedConfig loaded, const RunFlags& flags);
 
-  const Experiment& experiment() const { return *experiment_; }
+  const Training& training() const { return *training_; }
   const RunFolder& folder() const { return folder_; }
   const Launch& launch() const { return launch_; }
   Checkpointer& checkpointer() const { return *checkpointer_; }
@@ -44,7 +44,7 @@ class Opening {
   const Job& job_;
   RunFolder folder_;
   Launch launch_;
-  std::unique_ptr<Experiment> experiment_;
+  std::unique_ptr<Training> training_;
   std::unique_ptr<Checkpointer> checkpointer_;
   RunState state_;
   Changes changes_;

@@ -3,9 +3,9 @@
 #include <spdlog/spdlog.h>
 
 #include "engine/config/stored.h"
-#include "engine/page/page.h"
 #include "engine/profile/summary.h"
-#include "engine/report/console.h"
+#include "engine/report/page.h"
+#include "engine/runlog/console.h"
 #include "engine/train/opening.h"
 #include "engine/train/trainer.h"
 #include "engine/util/signals.h"
@@ -17,11 +17,13 @@ void announce(const Opening& run, const Json& result, bool has_finished) {
   const Scores scores = scores_from_json(result.value("metrics", Json::object()));
   spdlog::info("{} at step {}, epoch {:.2f}{}", result.at("status").get<std::string>(),
                result.at("step").get<int64_t>(), result.at("epoch").get<double>(),
-               scores.empty() ? "" : ":  " + scores_text(scores, run.experiment().scores()));
+               run.training().validation() == nullptr || scores.empty()
+                   ? ""
+                   : ":  " + scores_text(scores, run.training().validation()->scores()));
   if (has_finished) {
     spdlog::info("the weights are in {}", display_path(run.folder().final_weights()));
   } else {
-    spdlog::info("the run is saved; the same command goes on with it");
+    spdlog::info("the run is saved; the same command resumes it");
   }
 }
 
@@ -45,7 +47,7 @@ void show_finished(const Opening& run, const Json& result) {
   const RunFolder& folder = run.folder();
   spdlog::info("the run in {} has already finished; --restart trains again", display_path(folder.path()));
   // So that other commands find the data where it is now.
-  const Value resolved = run.experiment().config().resolved();
+  const Value resolved = run.training().config().resolved();
   const std::string stored = file_exists(folder.config()) ? read_text(folder.config()) : "";
   if (std::ranges::any_of(paths_in(resolved), [&](const fs::path& path) {
         return stored.find(path.string()) == std::string::npos;
@@ -58,12 +60,12 @@ void show_finished(const Opening& run, const Json& result) {
 
 /// Trains until there is a reason to stop, and records it.
 std::pair<Status, int> train(const Opening& run, bool profiles, Stopwatch clock) {
-  const Experiment& experiment = run.experiment();
-  const Job& job = experiment.job();
-  Trainer trainer(experiment, run.folder(), run.checkpointer(), run.state(), run.launch(), clock);
+  const Training& training = run.training();
+  const Job& job = training.job();
+  Trainer trainer(training, run.folder(), run.checkpointer(), run.state(), run.launch(), clock);
   std::optional<Profiler> profiler;
   if (profiles && job.is_root())
-    profiler.emplace(*experiment.model().object(), [&] { experiment.device().wait(); });
+    profiler.emplace(*training.model().object(), [&] { training.device().wait(); });
   try {
     const Status status = trainer.run();
     if (profiler)

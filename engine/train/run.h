@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/distributed/job.h"
-#include "engine/train/config.h"
+#include "engine/experiment/config.h"
 
 namespace dtengine {
 

@@ -7,12 +7,12 @@
 
 #include "engine/device/versions.h"
 #include "engine/model/cost.h"
-#include "engine/report/console.h"
+#include "engine/runlog/console.h"
 
 namespace dtengine {
 namespace {
 
-/// The loss and, from a classifier, the accuracy.
+/// The loss, and the accuracy if the task logs one.
 std::string headline(const Scores& values) {
   return scores_text(values, {{.name = "loss"}, {.name = "top1"}});
 }
@@ -27,8 +27,8 @@ Json record_start(const char* phase, const RunState& state) {
 }
 
 /// For attempts.json.
-Json attempt_facts(const Experiment& experiment, const RunState& start, int64_t last_step) {
-  const Config& config = experiment.config();
+Json attempt_facts(const Training& training, const RunState& start, int64_t last_step) {
+  const Config& config = training.config();
   const Length& warmup = config.schedule.shared().warmup.length;
   const int64_t warmup_end = warmup.amount > 0 ? start.timeline.step_at(warmup) : 0;
   Json facts = {{"step", start.step},
@@ -37,10 +37,11 @@ Json attempt_facts(const Experiment& experiment, const RunState& start, int64_t 
                 {"warmup_end",
                  {{"step", warmup_end}, {"epoch", warmup_end > 0 ? start.timeline.epoch(warmup_end) : 0}}},
                 {"scores", Json::array()},
-                {"monitor", experiment.stop_rule().monitored()},
+                {"monitor", training.early_stopping().monitored()},
                 {"targets", config.eval.stop_at},
-                {"hardware", experiment.hardware()}};
-  for (const Score& score : experiment.val_data() != nullptr ? experiment.scores() : std::vector<Score>())
+                {"hardware", training.hardware()}};
+  for (const Score& score :
+       training.validation() != nullptr ? training.validation()->scores() : std::vector<Score>())
     facts["scores"].push_back({{"name", score.name}, {"is_detail", score.is_detail}});
   for (const auto& [name, version] : versions()) facts["versions"][name] = version;
   return facts;
@@ -48,36 +49,36 @@ Json attempt_facts(const Experiment& experiment, const RunState& start, int64_t 
 
 }  // namespace
 
-RunReporter::RunReporter(const Experiment& experiment, const RunFolder& folder, const RunState& start,
+RunReporter::RunReporter(const Training& training, const RunFolder& folder, const RunState& start,
                          int64_t last_step, const Launch& launch, Stopwatch clock)
-    : experiment_(experiment), folder_(folder), last_step_(last_step) {
-  const Job& job = experiment.job();
+    : training_(training), folder_(folder), last_step_(last_step) {
+  const Job& job = training.job();
   if (job.is_root()) {
     metrics_.emplace(folder, start.step, start.last_evaluated_step);
-    Json facts = attempt_facts(experiment, start, last_step);
+    Json facts = attempt_facts(training, start, last_step);
     facts["jobs"] = launch.jobs;
     attempts_.emplace(folder, std::move(facts), clock);
   }
   list_skipped(start);
 
-  const int64_t parameters = count_parameters(*experiment.model().object());
-  const SampleSource* val = experiment.val_data();
-  spdlog::info("{}: {} parameters, on {}{}", experiment.model().label(), parameters,
+  const int64_t parameters = count_parameters(*training.model().object());
+  const Validation* val = training.validation();
+  spdlog::info("{}: {} parameters, on {}{}", training.model().label(), parameters,
                job.size() > 1 ? fmt::format("{} ranks, each ", job.size()) : "",
-               experiment.device().description());
+               training.device().description());
   spdlog::info("data: {} training and {} validation images, {} classes",
-               experiment.train_feed().source.info().size, val != nullptr ? val->info().size : 0,
-               experiment.card().class_names.size());
+               training.train_feed().source.info().size, val != nullptr ? val->data().info().size : 0,
+               training.card().class_names.size());
   spdlog::info("{} {} steps of {} images, {} to an epoch, in {}",
                start.step > 0 ? fmt::format("resuming after step {} of", start.step) : "training for",
-               last_step, experiment.config().data.batch_size, start.timeline.batches_per_epoch,
+               last_step, training.config().data.batch_size, start.timeline.batches_per_epoch,
                display_path(folder.path()));
 }
 
 void RunReporter::step_timed(double seconds_computing, double seconds_waiting) {
   const double seconds = seconds_computing + seconds_waiting;
   for (Speed* speed : {&since_last_line_, &since_start_}) {
-    speed->images += experiment_.config().data.batch_size;
+    speed->images += training_.config().data.batch_size;
     speed->seconds += seconds;
     speed->seconds_waiting += seconds_waiting;
   }
@@ -102,7 +103,7 @@ void RunReporter::warn_of_slow_data() {
   spdlog::warn(
       "{:.0f}% of the time goes to waiting for data; raise data.workers (now {}), set data.cache_mb, or "
       "store smaller images",
-      100 * share, experiment_.train_feed().loading.workers);
+      100 * share, training_.train_feed().loading.workers);
 }
 
 void RunReporter::step_reported(const StepReport& report, double rate) {
@@ -113,7 +114,7 @@ void RunReporter::step_reported(const StepReport& report, double rate) {
   show_progress(
       static_cast<double>(report.step) / static_cast<double>(last_step_),
       fmt::format("{}/{}  {}  lr {:.2g}  {:.0f} img/s  {} left", report.step, last_step_, headline(smoothed_),
-                  rate, experiment_.config().data.batch_size / smoothed_seconds_,
+                  rate, training_.config().data.batch_size / smoothed_seconds_,
                   duration_text(smoothed_seconds_ * static_cast<double>(last_step_ - report.step))));
 }
 
@@ -132,7 +133,7 @@ void RunReporter::log_training(const RunState& state, double rate) {
   record["images_per_second"] = images_per_second;
   record["data_wait"] = data_wait;
   record["time"] = std::round(unix_time() * 1e3) / 1e3;
-  for (const auto& [name, summary] : experiment_.model().call(&Model::summaries)) {
+  for (const auto& [name, summary] : training_.model().call(&Model::summaries)) {
     const at::Tensor values = summary.detach().to(at::kCPU, at::kDouble).flatten().contiguous();
     record["summaries"][name] =
         std::vector(values.const_data_ptr<double>(), values.const_data_ptr<double>() + values.numel());
@@ -153,14 +154,16 @@ void RunReporter::log_evaluation(const RunState& state, const Evaluation& evalua
   if (!evaluation.tables.empty())
     write_atomically(folder_.tables(),
                      json_text({{"step", state.step}, {"tables", tables_json(evaluation.tables)}}) + "\n");
-  Json found = mistakes.gather(experiment_.job().host(), *experiment_.val_data());
+  Json found =
+      mistakes.gather(training_.job().host(), training_.validation()->data(), training_.card().class_names);
   if (attempts_) {
-    found.update({{"step", state.step}, {"classes", experiment_.card().class_names}});
+    found["step"] = state.step;
     write_atomically(folder_.mistakes(), json_text(found) + "\n");
     attempts_->write();
   }
   spdlog::info("validation at step {}, epoch {:.2f}:  {}{}", state.step, state.epoch(),
-               scores_text(evaluation.scores, experiment_.scores()), is_best ? "  (best so far)" : "");
+               scores_text(evaluation.scores, training_.validation()->scores()),
+               is_best ? "  (best so far)" : "");
 }
 
 void RunReporter::log_skipped(RunState& state, Split split, const BadSamples& found) const {
@@ -173,7 +176,7 @@ void RunReporter::log_skipped(RunState& state, Split split, const BadSamples& fo
 }
 
 void RunReporter::list_skipped(const RunState& state) const {
-  if (!experiment_.job().is_root()) return;
+  if (!training_.job().is_root()) return;
   std::string text;
   for (const auto& [index, message] : state.skipped_in_training) text += "train\t" + message + "\n";
   for (const auto& [index, message] : state.skipped_in_validation) text += "val\t" + message + "\n";

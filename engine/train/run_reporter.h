@@ -1,9 +1,9 @@
 #pragma once
 
 #include "engine/distributed/launch.h"
-#include "engine/report/attempt_log.h"
-#include "engine/report/metrics_log.h"
-#include "engine/train/mistakes.h"
+#include "engine/eval/mistakes.h"
+#include "engine/runlog/attempt_log.h"
+#include "engine/runlog/metrics_log.h"
 #include "engine/train/run_state.h"
 #include "engine/train/stepper.h"
 
@@ -12,7 +12,7 @@ namespace dtengine {
 /// What a run shows on the console and writes to its folder for people to look at.
 class RunReporter {
  public:
-  RunReporter(const Experiment& experiment, const RunFolder& folder, const RunState& start, int64_t last_step,
+  RunReporter(const Training& training, const RunFolder& folder, const RunState& start, int64_t last_step,
               const Launch& launch, Stopwatch clock);
 
   /// For the speed.
@@ -41,7 +41,7 @@ class RunReporter {
   void list_skipped(const RunState& state) const;
   void warn_of_slow_data();
 
-  const Experiment& experiment_;
+  const Training& training_;
   RunFolder folder_;
   /// These two are on rank 0 only.
   std::optional<MetricsLog> metrics_;

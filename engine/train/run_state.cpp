@@ -10,14 +10,14 @@
 namespace dtengine {
 namespace {
 
-Json write_milestone(const std::optional<Milestone>& milestone) {
+Json write_milestone(const std::optional<EvaluationResult>& milestone) {
   if (!milestone) return nullptr;
   return {{"step", milestone->step}, {"epoch", milestone->epoch}, {"metrics", milestone->metrics}};
 }
 
-std::optional<Milestone> read_milestone(const Json& json) {
+std::optional<EvaluationResult> read_milestone(const Json& json) {
   if (json.is_null()) return std::nullopt;
-  return Milestone{
+  return EvaluationResult{
       .step = json.at("step"), .epoch = json.at("epoch"), .metrics = scores_from_json(json.at("metrics"))};
 }
 

@@ -24,16 +24,16 @@ bool is_finished(Status status);
 /// JSON has no NaN or infinity; both are written as null, and read as NaN.
 Scores scores_from_json(const Json& json);
 
-struct Milestone {
+struct EvaluationResult {
   int64_t step = 0;
   double epoch = 0;
   Scores metrics;
 };
 
 /// The evaluations so far, as far as stopping depends on them.
-struct Standing {
-  std::optional<Milestone> last;
-  std::optional<Milestone> best;
+struct EarlyStoppingState {
+  std::optional<EvaluationResult> last;
+  std::optional<EvaluationResult> best;
   std::optional<double> score_to_beat;  ///< Where the monitored score stood when patience was last renewed.
   int evaluations_without_gain = 0;
 };
@@ -52,7 +52,7 @@ struct LogWindow {
 struct RunState {
   int64_t step = 0;
   Timeline timeline;
-  Standing standing;
+  EarlyStoppingState standing;
   int64_t last_evaluated_step = 0;
   bool owes_evaluation = false;  ///< The scores so far are void, so one is due whatever the step.
   LogWindow window;

@@ -1,7 +1,7 @@
 #include "engine/train/saved_run.h"
 
 #include "engine/checkpoint/store.h"
-#include "engine/train/config.h"
+#include "engine/experiment/config.h"
 
 namespace dtengine {
 namespace {
@@ -15,7 +15,7 @@ std::string images_name(const char* data) {
 }  // namespace
 
 void Provenance::add_to(TensorFile& checkpoint) const {
-  Json json = {{"given_keys", given_keys}, {"start_checksums", start_checksums}};
+  Json json = {{"given_keys", given_keys}, {"start_checksums", start_checksums}, {"teacher", teacher}};
   for (const auto& [data, print] : {std::pair(kTrainData, &train), std::pair(kValData, &val)}) {
     checkpoint.metadata[data] = print->labels;
     if (!print->images.defined()) continue;
@@ -39,6 +39,7 @@ Provenance Provenance::of(const TensorFile& checkpoint) {
   };
   return {.given_keys = json.value("given_keys", std::set<std::string>()),
           .start_checksums = json.value("start_checksums", std::set<std::string>()),
+          .teacher = json.value("teacher", ""),
           .train = fingerprint(kTrainData),
           .val = fingerprint(kValData)};
 }

@@ -7,7 +7,7 @@
 
 #include "engine/data/fingerprint.h"
 #include "engine/model/saved_weights.h"
-#include "engine/report/run_folder.h"
+#include "engine/runlog/run_folder.h"
 #include "engine/train/run_state.h"
 
 namespace dtengine {
@@ -19,6 +19,7 @@ inline constexpr const char* kValData = "val_data";
 struct Provenance {
   std::set<std::string> given_keys;  ///< All others had their defaults.
   std::set<std::string> start_checksums;
+  std::string teacher;  ///< The checksum of its weights, if there is one.
   Fingerprint train;
   Fingerprint val;
 

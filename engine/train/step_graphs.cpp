@@ -14,62 +14,62 @@ namespace {
 /// Each keeps a copy of its inputs.
 constexpr size_t kMostGraphs = 32;
 
-std::vector<at::Tensor*> inputs_of(std::vector<Batch>& pieces) {
+std::vector<at::Tensor*> inputs_of(std::vector<Batch>& micro_batches) {
   std::vector<at::Tensor*> all;
-  for (Batch& piece : pieces) {
-    std::ranges::copy(tensors_in(piece), std::back_inserter(all));
-    if (piece.padded) std::ranges::copy(piece.padded->tensors(), std::back_inserter(all));
+  for (Batch& micro_batch : micro_batches) {
+    std::ranges::copy(tensors_in(micro_batch), std::back_inserter(all));
+    if (micro_batch.padded) std::ranges::copy(micro_batch.padded->tensors(), std::back_inserter(all));
   }
   return all;
 }
 
 /// All that the host can see of them, and that a graph would therefore hold fixed.
-std::string shapes_of(std::vector<Batch>& pieces) {
+std::string shapes_of(std::vector<Batch>& micro_batches) {
   std::ostringstream text;
-  for (const at::Tensor* tensor : inputs_of(pieces)) text << tensor->sizes();
-  for (const Batch& piece : pieces) {
-    for (const Size size : piece.images.sizes) text << size.height << 'x' << size.width << ' ';
+  for (const at::Tensor* tensor : inputs_of(micro_batches)) text << tensor->sizes();
+  for (const Batch& micro_batch : micro_batches) {
+    for (const Size size : micro_batch.images.sizes) text << size.height << 'x' << size.width << ' ';
   }
   return text.str();
 }
 
 }  // namespace
 
-at::Tensor StepGraphs::run(std::vector<Batch> pieces) {
-  for (Batch& piece : pieces) {
+at::Tensor StepGraphs::run(std::vector<Batch> micro_batches) {
+  for (Batch& micro_batch : micro_batches) {
     // A replay could not follow these, so no step has them.
-    std::ranges::fill(piece.indices, -1);
-    std::ranges::fill(piece.originals, Original());
+    std::ranges::fill(micro_batch.indices, -1);
+    std::ranges::fill(micro_batch.originals, Original());
     if (!network_.traits.pads_objects) continue;
-    piece.padded = std::make_shared<PaddedInstances>(piece);
-    piece.instances.clear();
-    piece.images.sizes.clear();
+    micro_batch.padded = std::make_shared<PaddedInstances>(micro_batch);
+    micro_batch.instances.clear();
+    micro_batch.images.sizes.clear();
   }
   // NCCL needs all ranks to capture, and to replay, together. A profiler has to see each operator.
   std::string shapes;
   for (const std::string& each :
-       hosts_.exchange(at::hasCallbacks() ? "" : shapes_of(pieces), "shapes of the step")) {
-    if (each.empty()) return step_(pieces);
+       hosts_.exchange(at::hasCallbacks() ? "" : shapes_of(micro_batches), "shapes of the step")) {
+    if (each.empty()) return step_(micro_batches);
     shapes += each + '\n';
   }
   if (!graphs_.contains(shapes)) {
     if (graphs_.size() == kMostGraphs || ++sightings_[std::hash<std::string>()(shapes)] == 1)
-      return step_(pieces);
-    capture(graphs_[shapes], pieces);
+      return step_(micro_batches);
+    capture(graphs_[shapes], micro_batches);
   }
 
   Graph& graph = graphs_.at(shapes);
-  const std::vector<at::Tensor*> given = inputs_of(pieces);
+  const std::vector<at::Tensor*> given = inputs_of(micro_batches);
   const std::vector<at::Tensor*> fixed = inputs_of(graph.inputs);
   for (size_t i = 0; i < fixed.size(); ++i) fixed[i]->copy_(*given[i]);
   graph.replay();
   return graph.numbers;
 }
 
-void StepGraphs::capture(Graph& graph, const std::vector<Batch>& pieces) const {
-  graph.inputs = pieces;
-  for (Batch& piece : graph.inputs) {
-    if (piece.padded) piece.padded = std::make_shared<PaddedInstances>(*piece.padded);
+void StepGraphs::capture(Graph& graph, const std::vector<Batch>& micro_batches) const {
+  graph.inputs = micro_batches;
+  for (Batch& micro_batch : graph.inputs) {
+    if (micro_batch.padded) micro_batch.padded = std::make_shared<PaddedInstances>(*micro_batch.padded);
   }
   for (at::Tensor* tensor : inputs_of(graph.inputs)) *tensor = tensor->clone();
 
@@ -80,7 +80,7 @@ void StepGraphs::capture(Graph& graph, const std::vector<Batch>& pieces) const {
   for (const auto& [name, tensor] : weights_of(*network_.model.object())) {
     if (tensor.const_data_ptr() == addresses[name]) continue;
     throw Error(concat("a training step cannot be captured as a CUDA graph, because it gives '", name,
-                            "' new memory; update it in place, or set train.cuda_graphs=false"));
+                       "' new memory; update it in place, or set train.cuda_graphs=false"));
   }
   if (graphs_.size() == 1) spdlog::info("the training step is captured as a CUDA graph");
   if (graphs_.size() == kMostGraphs)

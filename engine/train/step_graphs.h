@@ -4,8 +4,8 @@
 #include <map>
 #include <optional>
 
-#include "engine/distributed/group.h"
-#include "engine/model/assembly.h"
+#include "engine/distributed/process_group.h"
+#include "engine/model/builder.h"
 
 namespace dtengine {
 
@@ -19,11 +19,11 @@ class StepGraphs {
   using Step = std::function<at::Tensor(const std::vector<Batch>&)>;
 
   /// `hosts` are all ranks, on the CPU.
-  StepGraphs(const Network& network, Group hosts, Step step)
+  StepGraphs(const Network& network, ProcessGroup hosts, Step step)
       : network_(network), hosts_(std::move(hosts)), step_(std::move(step)) {}
 
   /// The result holds until the next call.
-  at::Tensor run(std::vector<Batch> pieces);
+  at::Tensor run(std::vector<Batch> micro_batches);
 
  private:
   struct Graph {
@@ -32,10 +32,10 @@ class StepGraphs {
     std::function<void()> replay;
   };
 
-  void capture(Graph& graph, const std::vector<Batch>& pieces) const;
+  void capture(Graph& graph, const std::vector<Batch>& micro_batches) const;
 
   const Network& network_;
-  Group hosts_;
+  ProcessGroup hosts_;
   Step step_;
   std::map<size_t, int> sightings_;  ///< By a hash of the shapes, since there may be millions.
   std::map<std::string, Graph> graphs_;

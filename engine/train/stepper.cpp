@@ -1,6 +1,6 @@
 #include "engine/train/stepper.h"
 
-#include "engine/device/autocast.h"
+#include "engine/data/collate.h"
 #include "engine/profile/profiler.h"
 #include "engine/util/stopwatch.h"
 
@@ -15,17 +15,18 @@ void check_scalars(const NamedTensors& tensors) {
 }
 
 /// The model's losses and statistics, and the total of the losses as `loss`.
-NamedTensors forward(Model& model, const Batch& batch, const Device& device) {
+NamedTensors forward(const Training& training, const Batch& batch, const std::vector<at::Tensor>& counts) {
   const Phase phase(Phase::kForward);
-  const Autocast autocast(device);
-  TrainOutput output = model.losses(batch);
-  if (output.losses.empty()) throw Error("it gave no loss");
-  check_scalars(output.losses);
-  check_scalars(output.statistics);
+  TrainOutput output = training.objective().losses(batch, counts);
+  training.model().call([&](const Model&) {
+    if (output.losses.empty()) throw Error("it gave no loss");
+    check_scalars(output.losses);
+    check_scalars(output.statistics);
+  });
 
   at::Tensor total;
   for (const auto& [name, loss] : output.losses) {
-    const at::Tensor wide = loss.to(device.weight_type()).reshape({});
+    const at::Tensor wide = loss.to(training.device().weight_type()).reshape({});
     total = total.defined() ? total + wide : wide;
   }
   output.losses.merge(output.statistics);
@@ -44,37 +45,36 @@ std::vector<at::Tensor> tensors_of(const std::vector<TrainedParameter>& paramete
   if (message.find("out of memory") == std::string::npos &&
       message.find("can't allocate memory") == std::string::npos)
     throw;
-  throw Error(concat(
-      message, "\nA piece of the batch does not fit in memory. Set train.accumulate=", 2 * accumulate,
-      " to compute the same batch in smaller pieces, with --allow-changes if the run has a checkpoint"));
+  throw Error(concat(message, "\nA micro-batch does not fit in memory. Set train.accumulate=", 2 * accumulate,
+                     " to compute the same batch in smaller micro-batches, with --allow-changes if the run "
+                     "has a checkpoint"));
 }
 
 }  // namespace
 
-Stepper::Stepper(const Experiment& experiment, const Timeline& timeline, int64_t steps_done)
-    : experiment_(experiment),
-      schedule_(experiment.config().schedule, experiment.optimizer().base_rate(), timeline,
-                experiment.config().train.length),
-      feed_(experiment.train_feed()),
-      loader_(feed_.source,
-              experiment.order().requests(timeline.position(steps_done), experiment.batch_cut()),
+Stepper::Stepper(const Training& training, const Timeline& timeline, int64_t steps_done)
+    : training_(training),
+      schedule_(training.config().schedule, training.optimizer().base_rate(), timeline,
+                training.config().train.length),
+      feed_(training.train_feed()),
+      loader_(feed_.source, training.order().requests(timeline.position(steps_done), training.batch_cut()),
               feed_.loading),
-      reducer_(experiment.ranks(), experiment.job().host(), tensors_of(experiment.optimizer().parameters()),
-               experiment.sums_gradients_late()),
+      reducer_(training.ranks(), training.job().host(), tensors_of(training.optimizer().parameters()),
+               training.sums_gradients_late()),
       first_step_(steps_done),
       step_(steps_done) {
-  if (experiment.uses_cuda_graphs())
-    graphs_.emplace(experiment.network(), experiment.job().host(), std::bind_front(&Stepper::compute, this));
+  if (training.config().train.cuda_graphs && training.device().is_gpu())
+    graphs_.emplace(training.network(), training.job().host(), std::bind_front(&Stepper::compute, this));
 }
 
 bool Stepper::load() {
   const Phase phase("data");
   const Stopwatch watch;
   try {
-    while (!load_failure_ && std::ssize(pieces_) < experiment_.config().train.accumulate) {
-      LoadedBatch piece = loader_.next().value_or(LoadedBatch());
-      pieces_.push_back(std::move(piece.batch));
-      std::ranges::move(piece.bad_samples, std::back_inserter(bad_samples_));
+    while (!load_failure_ && std::ssize(micro_batches_) < training_.config().train.accumulate) {
+      LoadedBatch micro_batch = loader_.next().value_or(LoadedBatch());
+      micro_batches_.push_back(std::move(micro_batch.batch));
+      std::ranges::move(micro_batch.bad_samples, std::back_inserter(bad_samples_));
     }
   } catch (...) {
     load_failure_ = std::current_exception();
@@ -91,45 +91,48 @@ const std::vector<BadSample>& Stepper::bad_samples() const {
 void Stepper::step() {
   ++step_;
   // Dropout is thus a function of the step too, and a checkpoint needs no generator state.
-  seed_generators(experiment_.rng().fork("step").fork(step_).fork(experiment_.job().rank()));
-  experiment_.enter_training_mode();
-  experiment_.optimizer().set_rate(rate(step_));
-  if (const WeightAverage* average = experiment_.weight_average()) average->prepare(step_);
+  seed_generators(training_.rng().fork("step").fork(step_).fork(training_.job().rank()));
+  training_.enter_training_mode();
+  training_.optimizer().set_rate(rate(step_));
+  if (const Ema* average = training_.ema()) average->prepare(step_);
   bad_samples_.clear();
   try {
-    std::vector<Batch> pieces = std::exchange(pieces_, {});
-    if (graphs_) {
+    std::vector<Batch> micro_batches = std::exchange(micro_batches_, {});
+    for (Batch& micro_batch : micro_batches) {
       const Phase phase("data");
-      for (Batch& piece : pieces) piece = feed_.normalize(std::move(piece));
+      feed_.device.upload(tensors_in(micro_batch));
+      if (graphs_) micro_batch = feed_.normalize(std::move(micro_batch));
     }
-    const at::Tensor numbers = graphs_ ? graphs_->run(std::move(pieces)) : compute(pieces);
-    pending_.push_back({.step = step_, .numbers = experiment_.device().download(numbers)});
+    const at::Tensor numbers = graphs_ ? graphs_->run(std::move(micro_batches)) : compute(micro_batches);
+    pending_.push_back({.step = step_, .numbers = training_.device().download(numbers)});
   } catch (...) {
-    rethrow_with_memory_advice(experiment_.config().train.accumulate);
+    rethrow_with_memory_advice(training_.config().train.accumulate);
   }
 }
 
-at::Tensor Stepper::compute(const std::vector<Batch>& pieces) {
-  experiment_.optimizer().clear_gradients();
-  if (LossScaler* scaler = experiment_.loss_scaler()) scaler->remember_buffers();
+at::Tensor Stepper::compute(const std::vector<Batch>& micro_batches) {
+  training_.optimizer().clear_gradients();
+  if (LossScaler* scaler = training_.loss_scaler()) scaler->remember_buffers();
   NamedTensors totals;
   double own_share = 0;
-  // One at a time, unless a graph needs them all at the start.
-  const auto on_device = [&](const Batch& piece) {
+  const std::vector<at::Tensor> counts = training_.objective().step_counts(micro_batches, training_.ranks());
+  // Pixels stay bytes until their turn, unless a graph needs them all at the start.
+  const auto normalized = [&](const Batch& micro_batch) {
     const Phase phase("data");
-    return graphs_ ? piece : feed_.normalize(piece);
+    return graphs_ ? micro_batch : feed_.normalize(micro_batch);
   };
-  for (const Batch& piece : pieces)
-    own_share += accumulate(on_device(piece), &piece == &pieces.back(), totals);
+  for (const Batch& micro_batch : micro_batches)
+    own_share += accumulate(normalized(micro_batch), counts, &micro_batch == &micro_batches.back(), totals);
   return update(totals, own_share);
 }
 
-double Stepper::accumulate(const Batch& piece, bool is_last, NamedTensors& totals) {
-  const double share = static_cast<double>(piece.size()) / experiment_.config().data.batch_size;
-  const Plugin<Model>& model = experiment_.model();
-  const NamedTensors values = model.call(forward, piece, experiment_.device());
+double Stepper::accumulate(const Batch& micro_batch, const std::vector<at::Tensor>& counts, bool is_last,
+                           NamedTensors& totals) {
+  const double share = static_cast<double>(micro_batch.size()) / training_.config().data.batch_size;
+  const Plugin<Model>& model = training_.model();
+  const NamedTensors values = forward(training_, micro_batch, counts);
 
-  const LossScaler* scaler = experiment_.loss_scaler();
+  const LossScaler* scaler = training_.loss_scaler();
   const at::Tensor loss =
       scaler != nullptr ? values.at("loss") * share * scaler->scale() : values.at("loss") * share;
   model.call([&](const Model&) {  // A plugin's own backward may throw.
@@ -153,16 +156,16 @@ at::Tensor Stepper::update(const NamedTensors& totals, double own_share) {
     reported_names_.push_back(name);
     own.push_back(total);
   }
-  at::Tensor numbers = experiment_.exchange()(at::cat(own), own_share);
+  at::Tensor numbers = training_.exchange()(at::cat(own), own_share);
 
-  Optimizer& optimizer = experiment_.optimizer();
+  ModelOptimizer& optimizer = training_.optimizer();
   at::Tensor skip;
-  if (LossScaler* scaler = experiment_.loss_scaler()) {
+  if (LossScaler* scaler = training_.loss_scaler()) {
     skip = scaler->judge(optimizer.gradients(), numbers[std::distance(totals.begin(), totals.find("loss"))]);
     numbers = at::cat({numbers, at::stack({skip, scaler->scale()}).to(at::kDouble)});
   }
   optimizer.step(skip);
-  if (const WeightAverage* average = experiment_.weight_average()) average->update();
+  if (const Ema* average = training_.ema()) average->update();
   return numbers;
 }
 
@@ -174,7 +177,7 @@ std::vector<StepReport> Stepper::take_reports(bool including_latest) {
     const auto* number = numbers.const_data_ptr<double>();
     StepReport& report = reports.emplace_back(StepReport{.step = pending.step});
     for (const std::string& name : reported_names_) report.values[name] = *number++;
-    if (experiment_.loss_scaler() != nullptr) {
+    if (training_.loss_scaler() != nullptr) {
       report.skipped = number[0] != 0;
       report.loss_scale = number[1];
     }

@@ -4,8 +4,8 @@
 #include <functional>
 
 #include "engine/distributed/gradient_reducer.h"
-#include "engine/train/experiment.h"
 #include "engine/train/step_graphs.h"
+#include "engine/train/training.h"
 
 namespace dtengine {
 
@@ -17,13 +17,13 @@ struct StepReport {
   std::optional<double> loss_scale;
 };
 
-/// Takes optimizer steps: load, forward and backward for each piece of the batch, then update.
+/// Takes optimizer steps: load, forward and backward for each micro-batch, then update.
 ///
 /// A step only queues work on a GPU. Its report is read a step late, so that the host stays ahead.
 class Stepper {
  public:
   /// The first step taken will be the one after `steps_done`.
-  Stepper(const Experiment& experiment, const Timeline& timeline, int64_t steps_done);
+  Stepper(const Training& training, const Timeline& timeline, int64_t steps_done);
 
   bool has_stepped() const { return step_ > first_step_; }
   double rate(int64_t step) const { return schedule_.rate(step); }
@@ -47,18 +47,19 @@ class Stepper {
     std::function<at::Tensor()> numbers;
   };
 
-  /// Adds the piece's share to the gradients and to `totals`, and returns that share.
-  double accumulate(const Batch& piece, bool is_last, NamedTensors& totals);
+  /// Adds the micro-batch's share to the gradients and to `totals`, and returns that share.
+  double accumulate(const Batch& micro_batch, const std::vector<at::Tensor>& counts, bool is_last,
+                    NamedTensors& totals);
   /// Gives the numbers to report.
   at::Tensor update(const NamedTensors& totals, double own_share);
   /// All that a CUDA graph holds.
-  at::Tensor compute(const std::vector<Batch>& pieces);
+  at::Tensor compute(const std::vector<Batch>& micro_batches);
 
-  const Experiment& experiment_;
+  const Training& training_;
   Schedule schedule_;
   Feed feed_;
   Loader loader_;
-  std::vector<Batch> pieces_;
+  std::vector<Batch> micro_batches_;
   std::vector<BadSample> bad_samples_;
   std::exception_ptr load_failure_;
   double seconds_waited_ = 0;

@@ -4,27 +4,27 @@
 
 #include "engine/model/weights.h"
 #include "engine/profile/profiler.h"
-#include "engine/report/console.h"
+#include "engine/runlog/console.h"
 #include "engine/train/divergence.h"
 #include "engine/util/signals.h"
 
 namespace dtengine {
 
-Trainer::Trainer(const Experiment& experiment, const RunFolder& folder, Checkpointer& checkpointer,
+Trainer::Trainer(const Training& training, const RunFolder& folder, Checkpointer& checkpointer,
                  RunState start, const Launch& launch, Stopwatch clock)
-    : experiment_(experiment),
-      config_(experiment.config()),
+    : training_(training),
+      config_(training.config()),
       checkpointer_(checkpointer),
       state_(std::move(start)),
       clock_(clock),
       last_step_(state_.timeline.step_at(config_.train.length)),
-      stepper_(experiment, state_.timeline, state_.step),
-      delivery_(experiment),
-      reporter_(experiment, folder, state_, last_step_, launch, clock),
-      scored_(state_.standing.last.value_or(Milestone())) {}
+      stepper_(training, state_.timeline, state_.step),
+      evaluation_weights_(training),
+      reporter_(training, folder, state_, last_step_, launch, clock),
+      scored_(state_.standing.last.value_or(EvaluationResult())) {}
 
 Status Trainer::run() {
-  if (state_.step == 0) settle_new_norms(experiment_);
+  if (state_.step == 0) settle_new_norms(training_);
   evaluate_if_due();  // The checkpoint may be from the middle of an evaluation, or from the very end.
   std::optional<Status> status = reason_to_stop();
   while (!status) {
@@ -53,14 +53,14 @@ void Trainer::step() {
 void Trainer::take_reports(bool including_latest) {
   for (const StepReport& report : stepper_.take_reports(including_latest)) {
     const double rate = stepper_.rate(report.step);
-    check_for_divergence(experiment_, report, rate, state_);
+    check_for_divergence(training_, report, rate, state_);
     state_.window.add(report.values, report.skipped);
     reporter_.step_reported(report, rate);
   }
 }
 
 bool Trainer::evaluation_is_due() const {
-  return experiment_.val_data() != nullptr && state_.step > state_.last_evaluated_step &&
+  return training_.validation() != nullptr && state_.step > state_.last_evaluated_step &&
          (is_due(config_.eval.every) || state_.step >= last_step_ || state_.owes_evaluation);
 }
 
@@ -72,17 +72,17 @@ void Trainer::evaluate(bool counts) {
   const Phase phase("evaluate");
   const Stopwatch watch;
   std::optional<Evaluation> evaluation;
-  Mistakes mistakes;
+  Mistakes mistakes(training_.task().plugin);
   NamedTensors evaluated_weights;
-  delivery_.with_weights(state_.timeline.position(state_.step), /*may_stop=*/true, [&] {
-    evaluation = experiment_.evaluate(std::bind_front(&Mistakes::add, &mistakes));
-    if (experiment_.job().is_root()) evaluated_weights = snapshot(weights_of(*experiment_.model().object()));
+  evaluation_weights_.with_weights(state_.timeline.position(state_.step), /*may_stop=*/true, [&] {
+    evaluation = training_.validation()->run(std::bind_front(&Mistakes::add, &mistakes));
+    if (training_.job().is_root()) evaluated_weights = snapshot(weights_of(*training_.model().object()));
   });
   reporter_.add_seconds(Activity::kEvaluating, watch.seconds());
   if (!evaluation) return;
   if (!evaluation->bad_samples.empty()) {
     save_if_failing([&] {
-      require_tolerable(evaluation->bad_samples, {}, *experiment_.val_data(), config_.data.skip_bad);
+      require_tolerable(evaluation->bad_samples, {}, training_.validation()->data(), config_.data.skip_bad);
     });
     reporter_.log_skipped(state_, Split::kValidation, evaluation->bad_samples);
   }
@@ -93,7 +93,7 @@ void Trainer::evaluate(bool counts) {
     state_.owes_evaluation = false;
     checkpointer_.note_scored(evaluated_weights, state_.step);
   }
-  const bool is_best = counts && experiment_.stop_rule().record(state_.standing, scored_);
+  const bool is_best = counts && training_.early_stopping().record(state_.standing, scored_);
   reporter_.log_evaluation(state_, *evaluation, mistakes, is_best);
   if (is_best) checkpointer_.save_best(std::move(evaluated_weights), state_.step);
 }
@@ -104,13 +104,13 @@ std::optional<Status> Trainer::reason_to_stop() {
   const bool is_late = limit && stepper_.has_stepped() && clock_.seconds() >= limit->seconds;
   const bool has_bad_data = state_.step < last_step_ && !stepper_.load();
   const at::Tensor requests = at::tensor({stop_signal(), is_late ? 1 : 0, has_bad_data ? 1 : 0});
-  experiment_.job().host().maximum(requests, "requests to stop");
+  training_.job().host().maximum(requests, "requests to stop");
   signal_ = requests[0].item<int>();
 
   if (evaluation_is_due()) return Status::kInterrupted;  // Only a signal leaves one owing.
-  if (experiment_.stop_rule().targets_met(state_.standing)) return Status::kTargetReached;
+  if (training_.early_stopping().targets_met(state_.standing)) return Status::kTargetReached;
   if (state_.step >= last_step_) return Status::kCompleted;
-  if (experiment_.stop_rule().out_of_patience(state_.standing)) return Status::kNoImprovement;
+  if (training_.early_stopping().out_of_patience(state_.standing)) return Status::kNoImprovement;
   if (signal_ != 0) return Status::kInterrupted;
   if (requests[1].item<int>() != 0) return Status::kTimeLimit;
   if (requests[2].item<int>() != 0) judge_bad_samples();
@@ -120,9 +120,9 @@ std::optional<Status> Trainer::reason_to_stop() {
 void Trainer::judge_bad_samples() {
   std::vector<BadSample> own;
   save_if_failing([&] { own = stepper_.bad_samples(); });
-  const BadSamples found = gather_bad_samples(experiment_.job().host(), own);
+  const BadSamples found = gather_bad_samples(training_.job().host(), own);
   save_if_failing([&] {
-    require_tolerable(found, state_.skipped_in_training, experiment_.train_feed().source,
+    require_tolerable(found, state_.skipped_in_training, training_.train_feed().source,
                       config_.data.skip_bad);
   });
   reporter_.log_skipped(state_, Split::kTraining, found);
@@ -130,13 +130,13 @@ void Trainer::judge_bad_samples() {
 
 void Trainer::save_if_failing(const std::function<void()>& check) {
   try {
-    experiment_.job().together("check of the data", check);
+    training_.job().together("check of the data", check);
   } catch (...) {
     if (state_.step == 0) throw;
     state_.stopped_on_bad_data = true;
     save();
     hide_progress();
-    spdlog::info("the run is saved at step {}; once the data is mended, the same command goes on with it",
+    spdlog::info("the run is saved at step {}; once the data is fixed, the same command resumes it",
                  state_.step);
     throw;
   }
@@ -155,12 +155,12 @@ void Trainer::finish(Status status) {
   if (state_.step > 0) save();
   hide_progress();
   if (status == Status::kInterrupted) return;
-  delivery_.with_weights(state_.timeline.position(state_.step), /*may_stop=*/false,
-                         [&] { checkpointer_.save_final(state_.step); });
+  evaluation_weights_.with_weights(state_.timeline.position(state_.step), /*may_stop=*/false,
+                                   [&] { checkpointer_.save_final(state_.step); });
 
   // A stop by the clock falls between evaluations. Its scores are reported but do not count towards the
   // best or patience, or the resumed run would differ from an unbroken one.
-  if (experiment_.val_data() != nullptr && state_.last_evaluated_step != state_.step)
+  if (training_.validation() != nullptr && state_.last_evaluated_step != state_.step)
     evaluate(/*counts=*/false);
 }
 

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "engine/train/checkpointer.h"
-#include "engine/train/delivery.h"
+#include "engine/train/evaluation_weights.h"
 #include "engine/train/run_reporter.h"
 #include "engine/train/stepper.h"
 #include "engine/util/stopwatch.h"
@@ -14,7 +14,7 @@ namespace dtengine {
 class Trainer {
  public:
   /// The time limit counts from the start of `clock`.
-  Trainer(const Experiment& experiment, const RunFolder& folder, Checkpointer& checkpointer, RunState start,
+  Trainer(const Training& training, const RunFolder& folder, Checkpointer& checkpointer, RunState start,
           const Launch& launch, Stopwatch clock);
 
   /// Trains until there is a reason to stop, saves, and returns the reason.
@@ -44,16 +44,16 @@ class Trainer {
   bool is_due(const Length& period) const { return state_.timeline.is_due(period, state_.step); }
   bool evaluation_is_due() const;
 
-  const Experiment& experiment_;
+  const Training& training_;
   const Config& config_;
   Checkpointer& checkpointer_;
   RunState state_;
   Stopwatch clock_;
   int64_t last_step_;
   Stepper stepper_;
-  Delivery delivery_;
+  EvaluationWeights evaluation_weights_;
   RunReporter reporter_;
-  Milestone scored_;
+  EvaluationResult scored_;
   int signal_ = 0;
 };
 

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
+#include "dtengine/value.h"
 #include "engine/util/files.h"
 
 namespace dtengine {
@@ -13,6 +14,17 @@ using Json = nlohmann::ordered_json;
 /// One line, or indented. Bytes that are not UTF-8, as in some file names, become U+FFFD.
 inline std::string json_text(const Json& json, int indent = -1) {
   return json.dump(indent, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+}
+
+/// A scalar that is no string becomes what its spelling says.
+inline Json json_of(const Value& value) {
+  if (value.is_null()) return nullptr;
+  if (value.is_scalar())
+    return value.is_string ? Json(value.text) : Json::parse(value.text, nullptr, /*allow_exceptions=*/false);
+  Json json = value.is_map() ? Json::object() : Json::array();
+  for (const Value& child : value.children)
+    (value.is_map() ? json[child.key] : json.emplace_back()) = json_of(child);
+  return json;
 }
 
 /// Null if the file is missing or is not JSON.

@@ -1,16 +1,13 @@
 #pragma once
 
+#include <spdlog/stopwatch.h>
+
 #include <chrono>
 
 namespace dtengine {
 
-class Stopwatch {
- public:
-  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start_ = Clock::now();
+struct Stopwatch : spdlog::stopwatch {
+  double seconds() const { return elapsed().count(); }
 };
 
 /// Seconds since 1970.

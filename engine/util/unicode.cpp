@@ -55,10 +55,6 @@ std::string plain_name(std::string_view text) {
   return name;
 }
 
-std::string unmarked(std::string_view text) {
-  return mapped(text, UTF8PROC_DECOMPOSE | UTF8PROC_COMPAT | UTF8PROC_STRIPMARK);
-}
-
 std::string printable(std::string_view text, std::string_view layout) {
   std::string shown;
   while (!text.empty()) {

@@ -18,9 +18,6 @@ std::string plain_word(std::string_view text);
 /// The same, but it keeps punctuation that can carry a meaning, as in "C++" or "1.5".
 std::string plain_name(std::string_view text);
 
-/// Without accents and other marks.
-std::string unmarked(std::string_view text);
-
 /// With control characters, and bytes that are not UTF-8, spelt out, so that a terminal shows them and does
 /// not act on them. Those in `layout` are kept. JSON keeps its meaning.
 std::string printable(std::string_view text, std::string_view layout = {});

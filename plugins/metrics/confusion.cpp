@@ -15,9 +15,9 @@ class Confusion : public dtengine::Metric {
     return {{.name = "mean_class_accuracy"}, {.name = "worst_class_accuracy"}};
   }
 
-  /// A row for each sample: its label and the best guess, or -1 if there is a NaN among its logits.
+  /// A row for each sample: its label and the prediction, or -1 if there is a NaN among its logits.
   at::Tensor records(const dtengine::Predictions& predictions, const dtengine::Batch& batch) const override {
-    if (!predictions.logits.defined() || !batch.labels.defined()) {
+    if (!predictions.logits.defined() || predictions.logits.dim() != 2 || !batch.labels.defined()) {
       throw dtengine::InputError("it needs a model that gives logits, and data with a class for each image");
     }
     return at::stack(
@@ -28,9 +28,9 @@ class Confusion : public dtengine::Metric {
   dtengine::MetricResult compute(const at::Tensor& records) const override {
     const int64_t classes = std::ssize(class_names_);
     const at::Tensor labels = records.select(1, 0).to(at::kLong);
-    const at::Tensor guesses = records.select(1, 1).to(at::kLong);
+    const at::Tensor predicted = records.select(1, 1).to(at::kLong);
     const at::Tensor samples = labels.bincount({}, classes).to(at::kDouble);
-    const at::Tensor accuracy = labels.masked_select(labels.eq(guesses)).bincount({}, classes) / samples;
+    const at::Tensor accuracy = labels.masked_select(labels.eq(predicted)).bincount({}, classes) / samples;
     const at::Tensor present = accuracy.masked_select(samples.gt(0));
 
     dtengine::MetricResult result{.scores = {{"mean_class_accuracy", present.mean().item<double>()},
@@ -41,7 +41,7 @@ class Confusion : public dtengine::Metric {
                                               .values = at::stack({accuracy, samples}, 1)}}};
     if (classes <= kMostClassesInMatrix) {
       const at::Tensor cells =
-          (labels * classes + guesses).masked_select(guesses.ge(0) & guesses.lt(classes));
+          (labels * classes + predicted).masked_select(predicted.ge(0) & predicted.lt(classes));
       result.tables.push_back({.name = "confusion",
                                .rows = class_names_,
                                .columns = class_names_,
@@ -58,5 +58,5 @@ class Confusion : public dtengine::Metric {
 
 DTENGINE_PLUGIN(registry) {
   registry.add<Confusion>("confusion",
-                          "Accuracy for each class, and the matrix of true against guessed classes");
+                          "Accuracy for each class, and the matrix of true against predicted classes");
 }

@@ -2,8 +2,6 @@
 
 #include <limits>
 
-#include "dtengine/error.h"
-
 namespace dtengine {
 
 void ClassifierOptions::declare(Schema& schema) {
@@ -13,23 +11,7 @@ void ClassifierOptions::declare(Schema& schema) {
 }
 
 TrainOutput Classifier::losses(const Batch& batch) {
-  if (!batch.labels.defined()) throw InputError("a classifier needs data with a class for each image");
-  const at::Tensor scores = logits(batch.images.pixels);
-  // A term for each image, by its own label and any that was mixed in.
-  const auto mean_over_targets = [&](const auto& term) {
-    const at::Tensor own = term(batch.labels);
-    if (!batch.mixed_labels.defined()) return own.mean();
-    return own.lerp(term(batch.mixed_labels), batch.mixed_shares.to(own.scalar_type())).mean();
-  };
-  const at::Tensor loss = mean_over_targets([&](const at::Tensor& labels) {
-    return at::cross_entropy_loss(scores, labels, /*weight=*/{}, at::Reduction::None, /*ignore_index=*/-100,
-                                  label_smoothing_);
-  });
-  const auto accuracy = [&](int k) {
-    return mean_over_targets(
-        [&](const at::Tensor& labels) { return label_ranks(scores.detach(), labels).lt(k).to(at::kDouble); });
-  };
-  return {.losses = {{"cross_entropy", loss}}, .statistics = {{"top1", accuracy(1)}, {"top5", accuracy(5)}}};
+  return batch.objective({.logits = logits(batch.images.pixels)}, batch, label_smoothing_);
 }
 
 Predictions Classifier::predict(const Images& images) {

@@ -48,7 +48,7 @@ Length Length::parse(std::string_view text) {
     throw InputError(concat("'", text, "' is not a length; write one like '2.5 epochs' or '500 steps'"));
   }
   if (quantity->amount != std::floor(quantity->amount)) {
-    throw InputError(concat("'", text, "' is not a whole number of steps; only epochs may be fractional"));
+    throw InputError(concat("'", text, "' is not an integer of steps; only epochs may be fractional"));
   }
   return steps(quantity->amount);
 }

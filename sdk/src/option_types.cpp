@@ -39,8 +39,8 @@ double parse_real(const std::string& text) {
 template <class Integer>
 Integer parse_integer(const std::string& text) {
   if (const auto exact = parse_number<Integer>(text)) return *exact;
-  const auto real = parse_number<double>(text);  // 1e4 and 64.0 are whole numbers too.
-  if (!real || *real != std::floor(*real)) throw InputError("expected a whole number, got '" + text + "'");
+  const auto real = parse_number<double>(text);  // 1e4 and 64.0 are integers too.
+  if (!real || *real != std::floor(*real)) throw InputError("expected an integer, got '" + text + "'");
   constexpr Integer kLargest = std::numeric_limits<Integer>::max();
   if (std::abs(*real) >= static_cast<double>(kLargest)) {
     throw InputError(concat(text, " is too large; the limit is ", kLargest));
@@ -111,13 +111,13 @@ void detail::reject_current_exception(const Reading& reading) {
 template <class T>
 std::string ScalarOptionType<T>::name() {
   if constexpr (std::is_same_v<T, bool>) return "true or false";
-  if constexpr (std::is_integral_v<T>) return "whole number";
+  if constexpr (std::is_integral_v<T>) return "integer";
   if constexpr (std::is_same_v<T, double>) return "number";
   if constexpr (std::is_same_v<T, fs::path>) return "path";
   if constexpr (std::is_same_v<T, Length>) return "length";
   if constexpr (std::is_same_v<T, Duration>) return "duration";
-  if constexpr (std::is_same_v<T, AutoCount>) return "whole number or auto";
-  return "text";
+  if constexpr (std::is_same_v<T, AutoCount>) return "integer or auto";
+  return "string";
 }
 
 template <class T>
@@ -137,7 +137,7 @@ void ScalarOptionType<T>::read(const Value& value, T& field, const Reading& read
   } else if constexpr (std::is_same_v<T, AutoCount>) {
     field.count = parse_number<int>(value.text);
     if (!field.count && lower_case(value.text) != "auto") {
-      throw InputError("expected a whole number or auto, got '" + value.text + "'");
+      throw InputError("expected an integer or auto, got '" + value.text + "'");
     }
   } else {
     field = T::parse(value.text);

@@ -5,6 +5,7 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
+#include <iomanip>
 
 namespace dtengine {
 namespace {
@@ -93,6 +94,10 @@ std::string number_text(double number) {
   const auto format =
       size == 0 || (size >= 1e-12 && size < 1e16) ? std::chars_format::fixed : std::chars_format::general;
   return {buffer.data(), std::to_chars(buffer.data(), buffer.data() + buffer.size(), number, format).ptr};
+}
+
+std::string fixed_text(double number, int decimals) {
+  return concat(std::fixed, std::setprecision(decimals), number);
 }
 
 std::string lower_case(std::string_view text) {

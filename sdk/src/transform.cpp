@@ -8,6 +8,8 @@ void Sample::move_annotations(const Affine& motion, Size size) {
   for (Object& object : objects) object.box = motion.apply(object.box).within(Box::of({.size = size}));
   std::erase_if(objects, [](const Object& object) { return object.box.is_empty(); });
   for (Object& object : objects) object.mask = object.mask.moved(motion, size);
+  for (const FieldSpec& spec : declared)
+    annotations.for_each(spec, [&](Field& field) { field = field.moved(spec, motion, size); });
 }
 
 void Window::render(const Image& image, Image& result) const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include <cmath>
 #include "dtengine/error.h"
 #include "dtengine/text.h"
 
@@ -20,12 +21,24 @@ Value Value::string(std::string content) {
   return {.kind = Kind::kScalar, .text = std::move(content), .is_string = true};
 }
 
-Value Value::list() {
-  return {.kind = Kind::kList};
+Value Value::number(double number) {
+  return std::isfinite(number) ? literal(number_text(number)) : Value();
 }
 
-Value Value::map() {
-  return {.kind = Kind::kMap};
+Value Value::list(std::vector<Value> items) {
+  return {.kind = Kind::kList, .children = std::move(items)};
+}
+
+Value Value::numbers(const std::vector<double>& numbers) {
+  Value all = list();
+  std::ranges::transform(numbers, std::back_inserter(all.children), &number);
+  return all;
+}
+
+Value Value::map(std::vector<std::pair<std::string, Value>> entries) {
+  Value all{.kind = Kind::kMap};
+  for (auto& entry : entries) all.set(entry.first, std::move(entry.second));
+  return all;
 }
 
 const Value* Value::find(std::string_view name) const {

@@ -1,6 +1,6 @@
 #include <future>
 
-#include "engine/train/benchmark.h"
+#include "engine/bench/benchmark.h"
 #include "tests/support/cli_fixture.h"
 
 namespace dtengine::test {
@@ -95,7 +95,7 @@ TEST_F(Bench, ProfilesByPhaseAndLayer) {
   std::map<std::string, int> counts;
   for (const Json& event : trace["traceEvents"]) ++counts[event["name"]];
   EXPECT_EQ(counts["update"], 3);
-  EXPECT_EQ(counts["layer2.0.conv1"], 3 * 2 * 2);  // Steps, pieces and directions.
+  EXPECT_EQ(counts["layer2.0.conv1"], 3 * 2 * 2);  // Steps, micro-batches and directions.
 }
 
 TEST_F(Bench, AProfiledRunEndsOnThePlainRunsBits) {

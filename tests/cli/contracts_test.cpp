@@ -48,6 +48,15 @@ TEST_F(Contracts, EachFaultFailsTheClauseThatItBreaks) {
       {"dataset", "label", "its samples agree with its info and facts: sample 2 has the label 2"},
       {"dataset", "facts", "its samples agree with its info and facts: sample 1 has one label"},
       {"dataset", "state", "a sample is a function of its index"},
+      {"task", "loss", "its trial model trains on its trial data"},
+      {"task", "state", "what it says of an image does not depend on the batch"},
+      {"loss", "mean", "its gradient is finite, and its sum and count add up over any split: its sum is"},
+      {"optimizer", "ascent", "it lowers a quadratic loss"},
+      {"optimizer", "state", "it skips a step, and resumes to the bit from its slots"},
+      {"schedule", "negative",
+       "its learning rate is a finite function of the step, and never negative: its learning rate at step 1 "
+       "is -1"},
+      {"schedule", "state", "its learning rate is a finite function of the step"},
       {"transform", "objects", "its objects fit its image"},
       {"transform", "state", "its result is a function of the sample and the rng"}};
   for (const auto& [kind, fault, clause] : cases) {

@@ -14,9 +14,6 @@ using testing::StartsWith;
 class Downloads : public Photos {
  protected:
   void SetUp() override {  // NOLINT(readability-identifier-naming)
-#ifndef DTENGINE_HAS_LIBCURL
-    GTEST_SKIP() << "built without libcurl";
-#endif
     Photos::SetUp();
     ASSERT_THAT(train("first", {"train.length=1 step"}), ends_with(0));
     file = read_text(scratch / "first/final.safetensors");

@@ -65,7 +65,7 @@ TEST_F(Plugins, AreListedWithTheirOptions) {
   const Outcome table = dtengine({"list-plugins"});
   EXPECT_THAT(table.out, testing::ContainsRegex("sampler +sequential +sequential.so +Every sample once"));
   EXPECT_THAT(dtengine({"list-plugins", "resnet"}),
-              ends_with(0, {"depth: 18  (whole number, one of 18, 34", "num_classes: null"}));
+              ends_with(0, {"depth: 18  (integer, one of 18, 34", "num_classes: null"}));
   const Json options =
       Json::parse(dtengine({"list-plugins", "accuracy", "--json"}).out)["plugins"][0]["options"];
   EXPECT_EQ(options[0]["name"], "top_k");

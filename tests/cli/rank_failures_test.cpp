@@ -95,7 +95,7 @@ TEST_F(RankFailures, ALossThatIsNotFiniteOnOneIsReportedOnce) {
 
 TEST_F(RankFailures, AMistakeInTheConfigIsReportedOnce) {
   const Outcome outcome = run("run", ranks(3) + Arguments{"data.batch_size=5"});
-  EXPECT_THAT(outcome, ends_with(2, {"a batch of 5 cannot be cut into 2 pieces on each of 3 ranks"}));
+  EXPECT_THAT(outcome, ends_with(2, {"a batch of 5 cannot be cut into 2 micro-batches on each of 3 ranks"}));
   EXPECT_EQ(outcome.err.find("error:"), outcome.err.rfind("error:"));
 }
 

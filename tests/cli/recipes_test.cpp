@@ -22,17 +22,19 @@ class ShippedConfig : public Cli, public testing::WithParamInterface<std::string
 
 TEST_P(ShippedConfig, TakesAStepOnStandInData) {
   const fs::path path = source_dir() / "configs" / (GetParam() + ".yaml");
-  const std::string text = read_text(path);
+  const bool has_teacher = GetParam() == "distill";
+  const fs::path base = has_teacher ? source_dir() / "configs/quickstart.yaml" : path;
+  const std::string text = read_text(base);
   const auto mentions = [&](const char* word) { return text.find(word) != std::string::npos; };
   scratch.write("images", idx_file({4, 28, 28}, std::string(size_t{4} * 28 * 28, 'x')));
   scratch.write("labels", idx_file({4}, {0, 1, 2, 9}));
-  const char* dataset = mentions("backbone") ? "{name: scenes, length: 2}"
-                        : mentions("idx")    ? "{name: idx, images: images, labels: labels}"
-                                             : "{name: synthetic, length: 2}";
+  const char* dataset = mentions("unet")       ? "{name: scenes, annotations: class_map, length: 2}"
+                        : mentions("backbone") ? "{name: scenes, length: 2}"
+                        : mentions("idx")      ? "{name: idx, images: images, labels: labels}"
+                                               : "{name: synthetic, length: 2}";
 
-  Arguments arguments = {
-      "run",       path,           "train.length=1 step",         "data.batch_size=2",
-      "threads=1", "weights=null", "data.val.allow_overlap=true", "device=" + test_device()};
+  Arguments arguments = {"train.length=1 step", "data.batch_size=2",           "threads=1",
+                         "weights=null",        "data.val.allow_overlap=true", "device=" + test_device()};
   if (mentions("backbone")) arguments.emplace_back("model.backbone.weights=null");
   // At 800 pixels, with all its proposals and a random backbone, this one step would take a minute.
   if (GetParam() == "coco_mask_rcnn") {
@@ -42,7 +44,11 @@ TEST_P(ShippedConfig, TakesAStepOnStandInData) {
   }
   for (const char* split : {"train", "val"})
     arguments.push_back(concat("data.", split, ".dataset=", dataset));
-  EXPECT_THAT(dtengine(arguments), ends_with(0, {"completed at step 1"}));
+  if (has_teacher) {
+    ASSERT_THAT(dtengine(Arguments{"run", base, "output_dir=teacher"} + arguments), ends_with(0));
+  }
+  EXPECT_THAT(dtengine(Arguments{"run", path} + arguments, {{"TEACHER", scratch / "teacher"}}),
+              ends_with(0, {"completed at step 1"}));
 }
 
 INSTANTIATE_TEST_SUITE_P(, ShippedConfig, testing::ValuesIn(shipped_configs()),

@@ -238,5 +238,27 @@ TEST_F(Labelled, CifarIsReadInBothFormsAndItsPythonFormIsExplained) {
   EXPECT_THAT(refusal([&] { open("cifar", "root", "python"); }), HasSubstr("cifar-10-binary.tar.gz"));
 }
 
+TEST_F(Labelled, MultiLabelListsInEachUsualFormGiveTheSameVectors) {
+  for (const char* name : {"a.jpg", "b.jpg", "c.jpg"}) scratch.write(name, png);
+  const std::map<std::string, std::string> cases = {
+      {"image,labels\na.jpg,rust scab\nb.jpg,scab\nc.jpg,\n", ", label_separator: ' '"},
+      {"a.jpg,scab|rust\nb.jpg,scab|scab\nc.jpg,\n", ", label_separator: '|'"},
+      {"image,tags\na.jpg,\"['rust', 'scab']\"\nb.jpg,['scab']\nc.jpg,[]\n", ", label_separator: ','"},
+      {"image;labels\r\na.jpg;rust, scab\r\nb.jpg;scab\r\nc.jpg;\r\n", ", label_separator: ','"},
+      {"image,label\na.jpg,rust\na.jpg,scab\nb.jpg,scab\nc.jpg,\n", ", label_separator: '|'"},
+      {"image,labels\na.jpg,0 1\nb.jpg,1\nc.jpg,\n", ", label_separator: ' ', classes: [rust, scab]"},
+      {"filename, rust, scab\na.jpg, 1, 1\nb.jpg, 0, 1\nc.jpg, 0, 0\n", ""},
+      {"id,rust,scab\na,1.0,1.0\nb,0.0,1.0\nc,0.0,0.0\n", ""}};
+  for (const auto& [text, options] : cases) {
+    SCOPED_TRACE(text);
+    const auto source = list(text, options);
+    EXPECT_THAT(source->info().class_names, ElementsAre("rust", "scab"));
+    std::vector<float> flags;
+    for (int64_t i = 0; i < source->info().size; ++i)
+      std::ranges::copy(source->annotations(i).fields.at(kMultiHot).values(), std::back_inserter(flags));
+    EXPECT_THAT(flags, ElementsAre(1, 1, 0, 1, 0, 0));
+  }
+}
+
 }  // namespace
 }  // namespace dtengine::test

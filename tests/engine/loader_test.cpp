@@ -15,10 +15,11 @@ using testing::HasSubstr;
 class Loading : public testing::Test {
  protected:
   /// The pixels of `count` batches from `first` on.
-  at::Tensor pixels(int64_t first, int count, int pieces, const LoaderSettings& settings) const {
-    Loader loader(source, order.requests(first, {.pieces = pieces}), settings);
-    std::vector<at::Tensor> all(static_cast<size_t>(count) * pieces);
-    for (at::Tensor& piece : all) piece = loader.next().value_or(LoadedBatch()).batch.images.pixels;
+  at::Tensor pixels(int64_t first, int count, int micro_batches, const LoaderSettings& settings) const {
+    Loader loader(source, order.requests(first, {.micro_batches = micro_batches}), settings);
+    std::vector<at::Tensor> all(static_cast<size_t>(count) * micro_batches);
+    for (at::Tensor& micro_batch : all)
+      micro_batch = loader.next().value_or(LoadedBatch()).batch.images.pixels;
     return at::cat(all);
   }
 

@@ -1,17 +1,9 @@
-#include "engine/train/mistakes.h"
+#include "engine/eval/mistakes.h"
 
-#include "engine/util/base64.h"
 #include "tests/support/helpers.h"
 
 namespace dtengine::test {
 namespace {
-
-TEST(Base64, GivesTheRfcsExamples) {
-  const std::map<std::string, std::string> examples = {
-      {"", ""},        {"f", "Zg=="},        {"fo", "Zm8="},
-      {"foo", "Zm9v"}, {"foob", "Zm9vYg=="}, {"\xff\xef\xbe", "/+++"}};
-  for (const auto& [bytes, text] : examples) EXPECT_EQ(base64(as_bytes(bytes)), text);
-}
 
 TEST(WorstDetections, EachTrueObjectIsFoundOnceAndCrowdsCountForNothing) {
   const Box left{0, 0, 10, 10};
@@ -25,11 +17,12 @@ TEST(WorstDetections, EachTrueObjectIsFoundOnceAndCrowdsCountForNothing) {
                                      {.box = right, .score = 0.7},
                                      {.box = right, .label = 1, .score = 0.4},
                                      {.box = {5, 30, 9, 40}, .score = 0.6}};
-  Mistakes mistakes;
+  Mistakes mistakes(from_yaml<Component<Task>>("detection").build({}));
   mistakes.add({.objects = {found, {{.box = left}}}},
                {.originals = {{.objects = truths}, {.objects = {{.box = left}}}}, .indices = {3, 4}});
 
-  const Json worst = mistakes.gather(Group(), *open_source("{dataset: scenes}")).at("worst");
+  const Json worst =
+      mistakes.gather(ProcessGroup(), *open_source("{dataset: scenes}"), {"a", "b"}).at("worst");
   ASSERT_EQ(worst.size(), 1);
   EXPECT_EQ(worst[0]["index"], 3);
   EXPECT_EQ(worst[0]["badness"], 3);

@@ -1,4 +1,4 @@
-#include "engine/optim/optimizer.h"
+#include "engine/optim/model_optimizer.h"
 
 #include <torch/torch.h>
 
@@ -21,7 +21,7 @@ void check_against(const std::string& yaml, const ReferenceOptions& options, dou
       model->register_parameter("seldom", at::randn({21}))};
   const std::vector<at::Tensor> exact = {own[0].detach().to(at::kDouble).requires_grad_(),
                                          own[1].detach().to(at::kDouble).requires_grad_()};
-  Optimizer optimizer(from_yaml<Component<UpdateRule>>(yaml), *model);
+  ModelOptimizer optimizer(from_yaml<Component<Optimizer>>(yaml), *model);
   Reference reference(exact, options);
 
   for (int step = 0; step < 10; ++step) {
@@ -56,8 +56,8 @@ TEST(Optimizer, ASkippedStepChangesNothing) {
   for (const char* rule : {"sgd, momentum: 0.9", "adam", "adamw", "rmsprop, momentum: 0.5"}) {
     const auto model = std::make_shared<torch::nn::Module>();
     const at::Tensor weight = model->register_parameter("weight", at::randn({40}));
-    Optimizer optimizer(
-        from_yaml<Component<UpdateRule>>(concat("{weight_decay: 0.1, clip_norm: 1, name: ", rule, "}")),
+    ModelOptimizer optimizer(
+        from_yaml<Component<Optimizer>>(concat("{weight_decay: 0.1, clip_norm: 1, name: ", rule, "}")),
         *model);
     const auto state_after = [&](double gradient, double skip) {
       weight.mutable_grad() = at::full({40}, gradient);
@@ -77,8 +77,8 @@ TEST(Optimizer, ASkippedStepChangesNothing) {
 std::map<std::string, double> after_decay(const std::string& options) {
   const auto model = from_yaml<Component<Model>>("tiny").build({.num_classes = 2}).object();
   model->register_module("plain_norm", torch::nn::GroupNorm(1, 2));
-  Optimizer optimizer(from_yaml<Component<UpdateRule>>("{name: sgd, weight_decay: 0.25, " + options + "}"),
-                      *model);
+  ModelOptimizer optimizer(
+      from_yaml<Component<Optimizer>>("{name: sgd, weight_decay: 0.25, " + options + "}"), *model);
   for (const at::Tensor& parameter : model->parameters())
     parameter.mutable_grad() = at::zeros_like(parameter.detach().fill_(1));
   optimizer.set_rate(1);

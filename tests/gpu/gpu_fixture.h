@@ -16,6 +16,7 @@ inline const std::map<std::string, std::string>& small_models() {
       {"shufflenet_v2", "{name: shufflenet_v2, width: 0.5}"},
       {"randwire", "{name: randwire, width: 4, nodes: 6, small_images: true}"},
       {"routed_randwire", "{name: randwire, width: 4, nodes: 6, small_images: true, routed: true}"},
+      {"unet", "{name: unet, width: 4, backbone: {name: resnet, depth: 18, base_width: 8}}"},
       {"ssd", "{name: ssd, size: 48, extra_width: 8, " + backbone + "}"},
       // It samples all candidates, since a GPU draws them in another way than the CPU.
       {"mask_rcnn", "{name: mask_rcnn, fpn_width: 8, box_width: 16, mask_width: 8, roi_samples: 64, " +
@@ -44,19 +45,23 @@ class Gpu : public RanksFixture {
 
   static bool is_detector(const std::string& name) { return name == "ssd" || name == "mask_rcnn"; }
 
-  /// Three steps with blocks, EMA and, for a classifier, mixing.
+  /// Three steps with blocks, EMA and, but for a detector, mixing.
   static Arguments recipe(const std::string& name, int batch_size = 8) {
     const std::string resize =
         name == "ssd" ? "{name: resize, size: [48, 48]}" : "{name: shortest_edge_resize, sizes: [48]}";
     const std::string data = is_detector(name)
                                  ? "{name: scenes, size: 64, size_jitter: 0.4, objects: [0, 2], length: "
-                                 : "{name: synthetic, size: 32, length: ";
+                             : name == "unet" ? "{name: scenes, annotations: class_map, size: 64, length: "
+                                              : "{name: synthetic, size: 32, length: ";
     return {"device=cuda",
             "model={}",
             "model=" + small_models().at(name),
             "data={}",
             concat("data={batch_size: ", batch_size, ", train: {dataset: ", data, "64}, transforms: [",
-                   is_detector(name) ? resize : "mixup", "]}, val: {dataset: ", data, "3}}}"),
+                   is_detector(name) ? resize
+                   : name == "unet"  ? "cutmix"
+                                     : "mixup",
+                   "]}, val: {dataset: ", data, "3}}}"),
             name == "repvgg" ? "blocks={name: repvgg, include: [stage0, stage1]}" : "blocks=repvgg",
             "optimizer.lr=0.001",
             "loss_scaling.scale=64",

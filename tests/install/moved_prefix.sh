@@ -36,7 +36,7 @@ source "$prefix/share/bash-completion/completions/dtengine"
 [[ $(completed new-plugin m) == "model metric" ]] || fail "kinds are not completed"
 [[ -z $(completed run my) ]] || fail "files are not left to the shell"
 
-for kind in model block sampler metric dataset transform; do
+for kind in model block sampler metric dataset transform task loss optimizer schedule; do
   dtengine new-plugin $kind my_$kind
   cmake -S my_$kind -B my_$kind/build
   cmake --build my_$kind/build

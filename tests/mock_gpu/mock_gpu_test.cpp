@@ -77,11 +77,31 @@ TEST_F(MockGpu, AReplayedStepLaunchesFewKernelsAndDoesNotWait) {
 }
 
 TEST_F(MockGpu, EachOptimizerStepsWithoutWaiting) {
-  for (const std::string name : {"sgd", "adamw", "rmsprop"}) {
+  for (const std::string name : {"sgd", "adamw", "rmsprop", "muon"}) {
     const Arguments arguments = {"device=cuda", "precision=fp16", "train.length=3 steps",
                                  "optimizer={name: " + name + ", lr: 0.001, clip_norm: 1, larc: {}}"};
     for (const Json& step : counted(name, arguments))
       EXPECT_THAT(step["synchronisations"], IsEmpty()) << name;
+  }
+}
+
+TEST_F(MockGpu, EachLossAndDistillationStepWithoutWaitingAndCanBeCaptured) {
+  const std::string tags = "{name: scenes, annotations: multi_hot, size: 32, length: 16}";
+  const std::vector<Arguments> cases = {
+      recipe("unet", 4) + Arguments{"loss=[{name: focal, class_weights: balanced}, dice]"},
+      recipe("resnet", 4) +
+          Arguments{"loss={name: cross_entropy, class_weights: balanced}", "optimizer=muon"},
+      recipe("resnet", 4) +
+          Arguments{"loss=[bce, focal]", "data.train.dataset=" + tags, "data.val.dataset=" + tags}};
+  for (size_t i = 0; i < cases.size(); ++i) {
+    const std::string teacher = concat("teacher", i);
+    ASSERT_THAT(run(teacher, cases[i]), ends_with(0));
+    const Arguments taught = cases[i] + Arguments{"distill.teacher=" + teacher, "precision=bf16"};
+    for (const Json& step : counted(concat("plain", i), taught))
+      EXPECT_THAT(step["synchronisations"], IsEmpty()) << i;
+    ASSERT_THAT(run(concat("captured", i), taught + Arguments{"train.cuda_graphs=true"}),
+                ends_with(0, {"is captured"}));
+    expect_same_run(concat("captured", i), concat("plain", i));
   }
 }
 

@@ -3,7 +3,7 @@
 #include <torch/torch.h>
 
 #include "dtengine/layers/conv_layer.h"
-#include "engine/model/norm_survey.h"
+#include "engine/model/precise_bn.h"
 #include "engine/model/weights.h"
 #include "tests/support/helpers.h"
 
@@ -148,7 +148,7 @@ TEST(Blocks, AWrongFusionIsCaughtAndItsSiteNamed) {
               testing::ThrowsMessage<Error>(HasSubstr("the block at 'conv': its fused form differs")));
 }
 
-TEST(NormSurvey, RecentringKeepsTheOutputAndMakesTrainingAgreeWithIt) {
+TEST(PreciseBn, RecentringKeepsTheOutputAndMakesTrainingAgreeWithIt) {
   torch::manual_seed(0);
   const auto site =
       std::make_shared<OneSite>(ConvShape{.in_channels = 3, .out_channels = 4, .bias = true}, "");
@@ -158,7 +158,7 @@ TEST(NormSurvey, RecentringKeepsTheOutputAndMakesTrainingAgreeWithIt) {
   const BatchNorms norms = live_batch_norms(*site);
   EXPECT_TRUE(lacks_statistics(*norms.at(0)));
   {
-    const NormSurvey survey(norms);
+    const PreciseBn survey(norms);
     for (const at::Tensor& part : input.split(3)) site->layer->forward(part);
     survey.recentre();
   }

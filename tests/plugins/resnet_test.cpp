@@ -39,7 +39,9 @@ TEST(ResNet, TunedPathAgreesWithPlainFloat64) {
   const auto plain = resnet(20, 10);
   load_weights(*plain, weights_of(*tuned));
   plain->to(at::kDouble);
-  Batch batch{.images = {.pixels = at::randn({8, 3, 32, 32})}, .labels = at::randint(10, {8}, at::kLong)};
+  Batch batch{.images = {.pixels = at::randn({8, 3, 32, 32})},
+              .labels = at::randint(10, {8}, at::kLong),
+              .objective = mean_cross_entropy};
 
   const at::Tensor loss = tuned->losses(batch).losses.at("cross_entropy");
   const at::Tensor logits = tuned->predict(batch.images).logits;

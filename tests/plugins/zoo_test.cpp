@@ -79,7 +79,8 @@ TEST(Classifier, AMixedBatchIsTrainedOnBothLabels) {
   const Batch batch{.images = {.pixels = at::randn({3, 3, 8, 8})},
                     .labels = at::tensor({0L, 1L, 2L}),
                     .mixed_labels = at::tensor({2L, 1L, 4L}),
-                    .mixed_shares = at::tensor({0.25, 0.5, 1.0})};
+                    .mixed_shares = at::tensor({0.25, 0.5, 1.0}),
+                    .objective = mean_cross_entropy};
   const at::Tensor targets =
       at::lerp(at::one_hot(batch.labels, 5).to(at::kFloat), at::one_hot(batch.mixed_labels, 5).to(at::kFloat),
                batch.mixed_shares.to(at::kFloat).unsqueeze(1));

@@ -47,8 +47,10 @@ std::vector<at::Tensor> results_on(Path path, torch::nn::Module& owner, std::vec
       inputs.push_back(parameter);
   }
   torch::manual_seed(0);
-  // Fades out where a ReLU bends, or a few values rounded across 0 would drown every other error.
-  const at::Tensor upstream = at::randn(y.sizes()).to(at::kBFloat16) * y.detach().abs().clamp_max(1);
+  // Fades out where ReLU, hard swish and ReLU6 bend, or a few values rounded across would drown every other
+  // error.
+  at::Tensor upstream = at::randn(y.sizes()).to(at::kBFloat16);
+  for (const int bend : {0, 3, 6}) upstream = upstream * (y.detach() - bend).abs().clamp_max(1);
   std::vector<at::Tensor> results = torch::autograd::grad({y}, inputs, {upstream});
   results.insert(results.begin(), y);
   for (const at::Tensor& buffer : owner.buffers()) results.push_back(buffer.to(at::kDouble) + 1);

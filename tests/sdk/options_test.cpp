@@ -73,7 +73,7 @@ TEST(Options, NumbersAreReadAsPeopleWriteThem) {
   EXPECT_THAT(refusal_of<double>("0,1"), HasSubstr("with a point"));
   EXPECT_THAT(refusal_of<double>("76%"), HasSubstr("fraction"));
   EXPECT_THAT(refusal_of<double>("nan"), HasSubstr("expected a number"));
-  EXPECT_THAT(refusal_of<int>("1.5"), HasSubstr("whole number"));
+  EXPECT_THAT(refusal_of<int>("1.5"), HasSubstr("integer"));
   EXPECT_THAT(refusal_of<int>("3000000000"), HasSubstr("too large"));
   EXPECT_THAT(refusal_of<int>("[1]"), HasSubstr("expected one value"));
   EXPECT_THAT(refusal_of<bool>("2"), HasSubstr("true or false"));

@@ -8,7 +8,7 @@
 
 #include "engine/config/yaml.h"
 #include "engine/data/sample_source.h"
-#include "engine/train/config.h"
+#include "engine/experiment/config.h"
 
 namespace dtengine::test {
 
@@ -33,6 +33,12 @@ std::unique_ptr<SampleSource> open_source(const std::string& yaml, Split split =
 
 /// With fresh weights, for `classes` of RGB images.
 std::shared_ptr<Model> new_model(const std::string& yaml, int64_t classes);
+
+/// For float64 logits. The classes are named by number, and occur once, twice, and so on, in 10 images.
+std::shared_ptr<Loss> new_loss(const std::string& yaml, int64_t classes);
+
+/// An `Objective`.
+TrainOutput mean_cross_entropy(const Predictions& predictions, const Batch& batch, double label_smoothing);
 
 /// Gives every batch norm within `root` random statistics, scales and shifts.
 void randomize_norms(const torch::nn::Module& root);

@@ -73,6 +73,18 @@ std::string tiff_directory(const std::vector<std::pair<int, uint64_t>>& entries)
 
 }  // namespace
 
+std::string palette_png_file(const Image& indices, const std::vector<Color>& palette) {
+  png_image header{.version = PNG_IMAGE_VERSION,
+                   .width = static_cast<uint32_t>(indices.size().width),
+                   .height = static_cast<uint32_t>(indices.size().height),
+                   .format = PNG_FORMAT_RGB_COLORMAP,
+                   .colormap_entries = static_cast<uint32_t>(palette.size())};
+  size_t size = PNG_IMAGE_PNG_SIZE_MAX(header);
+  std::string file(size, 0);
+  png_image_write_to_memory(&header, file.data(), &size, 0, indices.bytes().data(), 0, palette.data());
+  return file.substr(0, size);
+}
+
 std::string with_orientation(const std::string& jpeg, int orientation) {
   const std::string block = "Exif" + little_endian(0, 2) + tiff_directory({{0x0112, orientation}});
   return jpeg.substr(0, 2) + "\xFF\xE1" + little_endian(0, 1) + little_endian(block.size() + 2, 1) + block +

@@ -16,6 +16,8 @@ namespace dtengine::test {
 std::string jpeg_file(const Image& image, bool progressive = false);
 /// One to four channels: grey, grey and alpha, RGB, RGBA.
 std::string png_file(const Image& image);
+/// `indices` has one channel.
+std::string palette_png_file(const Image& indices, const std::vector<Color>& palette);
 /// The same picture with an EXIF orientation.
 std::string with_orientation(const std::string& jpeg, int orientation);
 /// RGB, without loss.

@@ -6,8 +6,8 @@
 #include "dtengine/layers/functional.h"
 #include "dtengine/layers/norm.h"
 #include "dtengine/tuning.h"
+#include "engine/bench/benchmark.h"
 #include "engine/device/autocast.h"
-#include "engine/train/benchmark.h"
 #include "engine/util/stopwatch.h"
 
 namespace dtengine {

@@ -1,8 +1,8 @@
 
 #include "engine/config/compose.h"
 #include "engine/contracts/contracts.h"
-#include "engine/report/console.h"
-#include "engine/train/config.h"
+#include "engine/experiment/config.h"
+#include "engine/runlog/console.h"
 #include "engine/util/exit_status.h"
 #include "engine/util/files.h"
 #include "tools/cli/commands.h"

@@ -6,7 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/train/use.h"
+#include "engine/bench/options.h"
+#include "engine/experiment/use.h"
 
 namespace dtengine::cli {
 
@@ -45,6 +46,7 @@ struct PredictArguments {
   int top = 5;
   std::optional<double> min_score;
   std::filesystem::path drawings;
+  std::filesystem::path masks;
 };
 
 struct ExportArguments {
@@ -59,16 +61,8 @@ struct InfoArguments {
   std::vector<int> size;
 };
 
-struct BenchArguments {
+struct BenchArguments : BenchOptions {
   TargetArguments target;
-  std::string mode = "train";
-  int warmup = 10;
-  int iterations = 20;
-  std::vector<int> batch_sizes;
-  std::filesystem::path results_file;
-  std::filesystem::path baseline;
-  bool profile = false;
-  bool no_fuse = false;
 };
 
 struct ListPluginsArguments {
@@ -98,7 +92,7 @@ int run(const RunArguments& arguments);
 int check(const CheckArguments& arguments);
 int eval(const EvalArguments& arguments);
 int predict_images(const PredictArguments& arguments);
-int export_weights(const ExportArguments& arguments);
+int export_target(const ExportArguments& arguments);
 int info(const InfoArguments& arguments);
 int bench(const BenchArguments& arguments);
 int list_plugins(const ListPluginsArguments& arguments);

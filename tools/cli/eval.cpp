@@ -1,10 +1,7 @@
 #include <spdlog/spdlog.h>
 
-#include "engine/report/console.h"
-#include "engine/train/experiment.h"
-#include "engine/train/output_guard.h"
-#include "engine/train/saved_predictions.h"
-#include "engine/train/target.h"
+#include "engine/eval/scoring.h"
+#include "engine/runlog/console.h"
 #include "engine/util/files.h"
 #include "engine/util/unicode.h"
 #include "tools/cli/commands.h"
@@ -37,45 +34,19 @@ void print_table(const Table& table) {
   print(concat(text, '\n'));
 }
 
-void print_scores(const Experiment& experiment, const Evaluation& evaluation, bool as_json) {
+void print_scores(const std::vector<Score>& scores, const Evaluation& evaluation, bool as_json) {
   if (as_json) {
     Json json = {{"samples", evaluation.samples}, {"metrics", evaluation.scores}};
     if (!evaluation.tables.empty()) json["tables"] = tables_json(evaluation.tables);
     print(concat(json_text(json), '\n'));
     return;
   }
-  print(concat(evaluation.samples, " samples:  ", scores_text(evaluation.scores, experiment.scores()), '\n'));
-  for (const Score& score : experiment.scores()) {
+  print(concat(evaluation.samples, " samples:  ", scores_text(evaluation.scores, scores), '\n'));
+  for (const Score& score : scores) {
     if (score.is_detail)
       print(fmt::format("  {:<18} {:.4f}\n", score.name, evaluation.scores.at(score.name)));
   }
   for (const Table& table : evaluation.tables) print_table(table);
-}
-
-int evaluate(const Job& job, const LoadedConfig& config, const Target& target,
-             const EvalArguments& arguments) {
-  const Experiment experiment(job, config, target.start());
-  if (target.weights) spdlog::info("evaluating the weights of step {}", target.weights->step);
-
-  const bool saves = !arguments.predictions.empty();
-  job.together("folder for the predictions", [&] {
-    if (!saves || !job.is_root()) return;
-    OutputGuard guard = guard_inputs(target, experiment.config());
-    guard.protect(*experiment.val_data());
-    guard.require_free(arguments.predictions, OutputGuard::Kind::kPredictions);
-    make_folder(fs::absolute(arguments.predictions).parent_path());
-  });
-  SavedPredictions saved(*experiment.val_data(), experiment.card());
-  const Evaluation evaluation =
-      experiment.evaluate(saves ? std::bind_front(&SavedPredictions::add, &saved) : PredictionWatcher())
-          .value_or(Evaluation());
-  job.together("check of the data", [&] {
-    require_tolerable(evaluation.bad_samples, {}, *experiment.val_data(), experiment.config().data.skip_bad);
-  });
-  for (const auto& [index, message] : evaluation.bad_samples) spdlog::warn("skipping {}", message);
-  if (saves) saved.write(job.host(), arguments.predictions);
-  if (job.is_root()) print_scores(experiment, evaluation, arguments.json);
-  return 0;
 }
 
 }  // namespace
@@ -84,8 +55,12 @@ int eval(const EvalArguments& arguments) {
   const Target target = open_target(arguments.target.path, arguments.target.best);
   const LoadedConfig config =
       load_config(target.config, arguments.target.overrides, Purpose::kEvaluation, arguments.target.use());
-  return Job::run(config.distribution(),
-                  [&](const Job& job) { return evaluate(job, config, target, arguments); });
+  return Job::run(config.distribution(), [&](const Job& job) {
+    const Scoring scoring(job, config, target);
+    const Evaluation evaluation = scoring.run(arguments.predictions);
+    if (job.is_root()) print_scores(scoring.scores(), evaluation, arguments.json);
+    return 0;
+  });
 }
 
 }  // namespace dtengine::cli

@@ -1,8 +1,8 @@
 #include <spdlog/spdlog.h>
 
+#include "engine/infer/predictor.h"
 #include "engine/model/cost.h"
-#include "engine/report/console.h"
-#include "engine/train/predictor.h"
+#include "engine/runlog/console.h"
 #include "engine/util/json.h"
 #include "tools/cli/commands.h"
 
@@ -25,7 +25,7 @@ void print_costs(const ModelCost& cost, const ModelCost& fused, const std::strin
                       parameters, macs));
   };
   print(concat(title, "\n\n"));
-  line("layer", "output", "parameters", "multiply-adds");
+  line("layer", "output", "parameters", "MACs");
   for (const LayerCost& layer : cost.layers) {
     std::string output;
     for (size_t i = layer.output.size() > 1 && layer.output[0] == 1 ? 1 : 0; i < layer.output.size(); ++i)
@@ -46,15 +46,8 @@ int info(const InfoArguments& arguments) {
   const Network& network = predictor.network();
   const Size size =
       arguments.size.empty() ? card.input_size : Size{arguments.size.front(), arguments.size.back()};
-  const auto measure = [&] {
-    const at::NoGradGuard no_grad;
-    return measure_cost(*network.model.object(), [&] {
-      network.model.call(&Model::predict,
-                         noise_image(size, card.channels, network.traits, predictor.device()));
-    });
-  };
-  const ModelCost cost = measure();
-  const ModelCost fused = predictor.fuse() ? measure() : cost;
+  const ModelCost cost = predictor.cost(size);
+  const ModelCost fused = predictor.fuse() ? predictor.cost(size) : cost;
 
   if (!arguments.json) {
     print_costs(

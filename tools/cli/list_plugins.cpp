@@ -3,24 +3,14 @@
 #include <algorithm>
 
 #include "engine/config/option_list.h"
-#include "engine/report/console.h"
-#include "engine/train/config.h"
+#include "engine/experiment/config.h"
+#include "engine/runlog/console.h"
 #include "engine/util/files.h"
 #include "engine/util/json.h"
 #include "tools/cli/commands.h"
 
 namespace dtengine::cli {
 namespace {
-
-Json to_json(const Value& value) {
-  if (value.is_null()) return nullptr;
-  if (value.is_scalar())
-    return value.is_string ? Json(value.text) : Json::parse(value.text, nullptr, /*allow_exceptions=*/false);
-  Json json = value.is_map() ? Json::object() : Json::array();
-  for (const Value& child : value.children)
-    (value.is_map() ? json[child.key] : json.emplace_back()) = to_json(child);
-  return json;
-}
 
 Json describe(const Registry::Entry& entry, bool with_options) {
   Json json = {{"kind", entry.kind},
@@ -33,7 +23,7 @@ Json describe(const Registry::Entry& entry, bool with_options) {
     options.push_back({{"name", option.key},
                        {"type", option.type},
                        {"required", option.is_required},
-                       {"default", option.is_required ? Json() : to_json(option.default_value)},
+                       {"default", option.is_required ? Json() : json_of(option.default_value)},
                        {"allowed", option.allowed},
                        {"help", option.help}});
   }

@@ -6,7 +6,7 @@
 #include "dtengine/error.h"
 #include "dtengine/text.h"
 #include "engine/device/versions.h"
-#include "engine/report/console.h"
+#include "engine/runlog/console.h"
 #include "engine/util/exit_status.h"
 #include "engine/util/prefix.h"
 #include "tools/cli/commands.h"
@@ -169,8 +169,8 @@ class CommandLine {
   }
 
   void add_predict() {
-    CLI::App& command =
-        add_command("predict", "Classify images, or detect the objects in them", predict_images, predict_);
+    CLI::App& command = add_command("predict", "Classify or segment images, or detect the objects in them",
+                                    predict_images, predict_);
     command.footer(examples({"predict runs/my a.jpg b.jpg", "predict runs/my photos --json --draw marked"}));
     add_target(command, predict_.target, /*takes_images=*/true);
     add_allow_untrained(command, predict_.target);
@@ -182,15 +182,19 @@ class CommandLine {
         ->capture_default_str();
     command
         .add_option("--min-score", predict_.min_score,
-                    "Of detections to give; by default 0.5, or all with --json")
+                    "The least confidence to give; by default 0.5, or with --json all detections")
         ->check(CLI::Range(0.0, 1.0));
     command.add_option("--draw", predict_.drawings, "Write each image there with its result drawn on it")
+        ->type_name("DIR");
+    command
+        .add_option("--masks", predict_.masks,
+                    "Write a PNG of class indices there for each image, at its own size")
         ->type_name("DIR");
   }
 
   void add_export() {
     CLI::App& command = add_command(
-        "export", "Write weights with their blocks fused, for dtengine or PyTorch", export_weights, export_);
+        "export", "Write weights with their blocks fused, for dtengine or PyTorch", export_target, export_);
     command.footer(examples({"export runs/my --best --out my.pt"}));
     add_target(command, export_.target);
     add_allow_untrained(command, export_.target);
@@ -199,8 +203,7 @@ class CommandLine {
   }
 
   void add_info() {
-    CLI::App& command =
-        add_command("info", "Count parameters and multiply-adds, in all and by layer", info, info_);
+    CLI::App& command = add_command("info", "Count parameters and MACs, in all and by layer", info, info_);
     command.footer(examples({"info my.yaml --size 224"}));
     add_target(command, info_.target);
     command.add_flag("--json", info_.json, "Print JSON");
@@ -266,7 +269,8 @@ class CommandLine {
     command.footer(examples({"new-plugin model my_net"}));
     command.add_option("kind", new_plugin_.kind, "Of plugin")
         ->required()
-        ->check(CLI::IsMember({"model", "block", "sampler", "metric", "dataset", "transform"}));
+        ->check(CLI::IsMember({"model", "block", "sampler", "metric", "dataset", "transform", "task", "loss",
+                               "optimizer", "schedule"}));
     command.add_option("name", new_plugin_.name, "Of the folder, and in configs")->required();
   }
 

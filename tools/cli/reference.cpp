@@ -2,8 +2,8 @@
 #include <map>
 
 #include "engine/config/option_list.h"
-#include "engine/report/console.h"
-#include "engine/train/config.h"
+#include "engine/experiment/config.h"
+#include "engine/runlog/console.h"
 #include "tools/cli/commands.h"
 
 namespace dtengine::cli {

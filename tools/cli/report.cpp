@@ -1,8 +1,8 @@
 #include "dtengine/error.h"
 #include "dtengine/text.h"
-#include "engine/page/page.h"
-#include "engine/report/console.h"
-#include "engine/train/output_guard.h"
+#include "engine/experiment/output_guard.h"
+#include "engine/report/page.h"
+#include "engine/runlog/console.h"
 #include "tools/cli/commands.h"
 
 namespace dtengine::cli {

@@ -1,7 +1,7 @@
 #include "engine/train/run.h"
 
-#include "engine/report/console.h"
-#include "engine/report/run_folder.h"
+#include "engine/runlog/console.h"
+#include "engine/runlog/run_folder.h"
 #include "tools/cli/commands.h"
 
 namespace dtengine::cli {
@@ -10,8 +10,8 @@ int run(const RunArguments& arguments) {
   start_console(LogStream::kStandardOutput);
   const fs::path& path = arguments.config.path;
   if (const RunFolder folder(path); fs::is_directory(path) && fs::exists(folder.config())) {
-    throw InputError(concat(display_path(path), " is a folder; to go on with that run, give ",
-                            display_path(folder.config())));
+    throw InputError(
+        concat(display_path(path), " is a folder; to resume that run, give ", display_path(folder.config())));
   }
   const LoadedConfig config =
       load_config(ConfigSource::from_file(path), arguments.config.overrides, Purpose::kTraining);

@@ -38,7 +38,13 @@ requirements:
     - openjpeg
     - libavif
     - libiconv
+    - cpr
     - libcurl
+    - libexif
+    - freetype
+    - font-ttf-dejavu-sans-mono
+    - libabseil
+    - libprotobuf
     - libutf8proc
     - simdjson
     - pugixml
@@ -58,4 +64,4 @@ tests:
       - test -f "$PREFIX/lib/cmake/dtengine/dtengineConfig.cmake"
 
 about:
-  summary: A training engine for classifiers, SSD and Mask R-CNN
+  summary: A training engine for vision models

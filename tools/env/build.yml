@@ -30,7 +30,12 @@ dependencies:
   - openjpeg=2.5
   - libavif=1.4
   - libiconv=1.18
-  - libcurl=8
+  - cpr=1.14
+  - libexif=0.6
+  - freetype=2.14
+  - font-ttf-dejavu-sans-mono
+  - libabseil
+  - libprotobuf=7.35
   - libutf8proc=2.11
   - simdjson=4.6
   - pugixml=1.15

@@ -8,6 +8,7 @@ dependencies:
   - torchvision=0.28.0
   - timm=1.0
   - pycocotools
+  - scikit-learn
   - tensorboard
   - safetensors
   - onnx

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from parity import Finding, coco, detectors, events, exchange, images, ranks, runs, steps, torchrun, zoo
+from parity import Finding, coco, detectors, events, exchange, images, losses, ranks, runs, scores, steps, torchrun, zoo
 
 Check = Callable[[Path], Iterator[Finding]]
 
@@ -20,6 +20,9 @@ def all_checks(image_folders: list[Path], coco_folders: list[Path]) -> dict[str,
         "zoo": zoo.check_zoo,
         "exchange": exchange.check_exchange,
         "optimizers": steps.check_optimizers,
+        "muon": losses.check_muon,
+        "losses": losses.check_losses,
+        "scores": scores.check_scores,
         "schedules": steps.check_schedules,
         "run": runs.check_run,
         "tensorboard": events.check_events,

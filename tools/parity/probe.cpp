@@ -14,9 +14,9 @@
 #include <iostream>
 
 #include "engine/datasets/coco_file.h"
+#include "engine/infer/predictor.h"
 #include "engine/model/weights.h"
-#include "engine/train/experiment.h"
-#include "engine/train/predictor.h"
+#include "engine/train/training.h"
 #include "engine/util/stopwatch.h"
 
 namespace dtengine {
@@ -40,11 +40,11 @@ void add_gradients(const Model& model, NamedTensors& results) {
 
 NamedTensors take_steps(const fs::path& path, const fs::path& input) {
   const Job alone;
-  const Experiment experiment(alone, load(path, Purpose::kTraining));
+  const Training experiment(alone, load(path, Purpose::kTraining));
   const NamedTensors batches = read_safetensors(input).tensors;
   Model& model = *experiment.model().object();
   const Config& config = experiment.config();
-  Optimizer& optimizer = experiment.optimizer();
+  ModelOptimizer& optimizer = experiment.optimizer();
   const Schedule schedule(config.schedule, optimizer.base_rate(),
                           {.batches_per_epoch = experiment.order().batches_per_epoch()}, config.train.length);
   const at::Tensor& images = batches.at("images");
@@ -57,9 +57,15 @@ NamedTensors take_steps(const fs::path& path, const fs::path& input) {
   std::vector<double> rates;
   for (int64_t step = 0; step < images.size(0); ++step) {
     optimizer.clear_gradients();
-    const Batch batch{.images = {.pixels = placed(images[step], experiment.device())},
-                      .labels = batches.at("labels")[step]};
-    losses.push_back(model.losses(batch).losses.at("cross_entropy"));
+    Batch batch{.images = {.pixels = placed(images[step], experiment.device())},
+                .indices = std::vector<int64_t>(images.size(1))};
+    if (batches.contains("labels")) batch.labels = batches.at("labels")[step];
+    for (const auto& [name, field] : with_prefix(batches, "field/")) batch.fields[name] = field[step];
+    const TrainingObjective& objective = experiment.objective();
+    at::Tensor total = at::zeros({}, experiment.device().weight_type());
+    for (const auto& [name, loss] : objective.losses(batch, objective.step_counts({batch}, {})).losses)
+      total = total + loss;
+    losses.push_back(total);
     losses.back().backward();
     if (step == 0) add_gradients(model, results);
     rates.push_back(schedule.rate(step + 1));

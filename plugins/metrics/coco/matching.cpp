@@ -9,7 +9,7 @@ namespace {
 using dtengine::Object;
 using Objects = std::vector<const Object*>;
 
-/// With the very rounding of NumPy's linspace, since overlaps do land on these.
+/// With the very rounding of NumPy's linspace, since IoUs do land on these.
 double threshold_at(int index) {
   return index == kThresholds - 1 ? 0.95 : (index * ((0.95 - 0.5) / (kThresholds - 1))) + 0.5;
 }
@@ -25,7 +25,7 @@ double area_of(const Object& object, Kind kind) {
 }
 
 /// Against a crowd, it is the share of the detection that lies within it.
-double overlap(const Object& detection, const Object& truth, Kind kind) {
+double iou(const Object& detection, const Object& truth, Kind kind) {
   if (!truth.mask.is_defined()) kind = Kind::kBoxes;
   const double shared = kind == Kind::kMasks ? static_cast<double>(detection.mask.overlap(truth.mask))
                                              : detection.box.within(truth.box).area();
@@ -39,7 +39,7 @@ class Matcher {
  public:
   Matcher(const Objects& detections, const Objects& truths, Kind kind) : truths_(truths), kind_(kind) {
     for (const Object* detection : detections) {
-      for (const Object* truth : truths) overlaps_.push_back(overlap(*detection, *truth, kind));
+      for (const Object* truth : truths) ious_.push_back(iou(*detection, *truth, kind));
     }
   }
 
@@ -59,7 +59,7 @@ class Matcher {
       std::optional<size_t> best;
       double to_beat = threshold;
       for (size_t truth = 0; truth < truths_.size(); ++truth) {
-        const double value = overlaps_[(detection * truths_.size()) + truth];
+        const double value = ious_[(detection * truths_.size()) + truth];
         if (value < to_beat || is_taken_[truth] || counts(truth, size) != counted) continue;
         to_beat = value;
         best = truth;
@@ -74,7 +74,7 @@ class Matcher {
  private:
   const Objects& truths_;
   Kind kind_;
-  std::vector<double> overlaps_;
+  std::vector<double> ious_;
   std::vector<bool> is_taken_;
 };
 

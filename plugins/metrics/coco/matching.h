@@ -11,7 +11,7 @@ namespace coco {
 
 enum class Kind : uint8_t { kBoxes, kMasks };
 
-inline constexpr int kThresholds = 10;  ///< Of the overlap, from 0.5 to 0.95.
+inline constexpr int kThresholds = 10;  ///< Of the IoU, from 0.5 to 0.95.
 inline constexpr int kSizes = 4;        ///< All, small, medium and large.
 
 /// A detection or a true object. It is all doubles, so that a list of them is a tensor.

@@ -56,7 +56,7 @@ class MaskRcnn : public dtengine::Model {
 
   dtengine::ModelTraits traits() const override {
     dtengine::ModelTraits traits{
-        .default_metric = "coco_map",
+
         .size_divisor = static_cast<int>(pyramid_->body().levels().back().stride),
         .skippable_modules = {"roi_heads"},  // A rank may have no object to make a mask for.
         .needs_objects = true,

@@ -20,7 +20,7 @@ void ProposalOptions::declare(dtengine::Schema& schema) {
       .must([this] { return !aspect_ratios.empty(); }, "needs at least one");
   schema.add("train_proposals", train_proposals, "kept on each map, and then in each image").at_least(1);
   schema.add("test_proposals", test_proposals, "the same in evaluation").at_least(1);
-  schema.add("nms_overlap", nms_overlap, "the overlap above which the weaker of two proposals is dropped")
+  schema.add("nms_overlap", nms_overlap, "the IoU above which the weaker of two proposals is dropped")
       .above(0)
       .at_most(1);
   schema.add("samples", samples, "anchors of an image that count in the loss").at_least(2);

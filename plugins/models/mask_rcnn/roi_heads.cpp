@@ -57,8 +57,8 @@ void RoiOptions::declare(dtengine::Schema& schema) {
   schema.add("box_width", box_width, "of the box head's two hidden layers").at_least(1).at_most(16384);
   schema.add("mask_width", mask_width, "channels of the mask head").at_least(1).at_most(4096);
   schema.add("roi_samples", samples, "proposals of an image that count in the loss").at_least(4);
-  schema.add("min_score", min_score, "weaker detections are dropped").at_least(0).below(1);
-  schema.add("nms_overlap", nms_overlap, "the overlap above which the weaker of two detections is dropped")
+  schema.add("min_score", min_score, "detections of lower confidence are dropped").at_least(0).below(1);
+  schema.add("nms_overlap", nms_overlap, "the IoU above which the weaker of two detections is dropped")
       .above(0)
       .at_most(1);
   schema.add("max_detections", max_detections, "in an image").at_least(1);

@@ -19,10 +19,10 @@ struct Targets {
 /// A default box takes the object that it overlaps most, if by more than a half. Each object also claims its
 /// best default box, and of two that claim the same one the later wins.
 Targets targets_for(const dtengine::PaddedInstances& truth, const at::Tensor& defaults) {
-  const at::Tensor overlaps = truth.iou(defaults);
-  const auto [best, nearest] = overlaps.max(1);
-  const at::Tensor objects = at::where(truth.is_real, at::arange(overlaps.size(1), nearest.options()), -1);
-  const at::Tensor claims = at::full_like(nearest, -1).scatter_reduce(1, overlaps.argmax(2), objects, "amax");
+  const at::Tensor ious = truth.iou(defaults);
+  const auto [best, nearest] = ious.max(1);
+  const at::Tensor objects = at::where(truth.is_real, at::arange(ious.size(1), nearest.options()), -1);
+  const at::Tensor claims = at::full_like(nearest, -1).scatter_reduce(1, ious.argmax(2), objects, "amax");
   const at::Tensor chosen = at::where(claims.ge(0), claims, nearest);
   const at::Tensor is_positive = claims.ge(0) | best.gt(0.5);
   return {.classes = at::where(is_positive, truth.labels.gather(1, chosen) + 1, 0),
@@ -66,7 +66,7 @@ std::vector<Instances> decode(const Outputs& outputs, const at::Tensor& defaults
     const at::Tensor rows = best_boxes.masked_select(is_strong);
     const at::Tensor boxes =
         kCoder.decode(outputs.offsets[image].index_select(0, rows), defaults.index_select(0, rows));
-    // An overlap of just the limit suppresses too.
+    // An IoU of just the limit suppresses too.
     const at::Tensor kept = dtengine::nms(boxes, scores, labels, std::nextafter(options.nms_overlap, 0.0),
                                           options.max_detections);
     found.push_back({.boxes = boxes.index_select(0, kept),

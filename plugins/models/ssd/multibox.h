@@ -18,8 +18,8 @@ struct DecodingOptions {
   int max_detections = 200;
 
   void declare(dtengine::Schema& schema) {
-    schema.add("min_score", min_score, "weaker detections are dropped").at_least(0).below(1);
-    schema.add("nms_overlap", nms_overlap, "the overlap at which the weaker of two detections is dropped")
+    schema.add("min_score", min_score, "detections of lower confidence are dropped").at_least(0).below(1);
+    schema.add("nms_overlap", nms_overlap, "the IoU at which the weaker of two detections is dropped")
         .above(0)
         .at_most(1);
     schema.add("max_detections", max_detections, "in an image").at_least(1);

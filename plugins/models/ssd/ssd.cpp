@@ -82,10 +82,8 @@ class Ssd : public dtengine::Model {
   }
 
   dtengine::ModelTraits traits() const override {
-    dtengine::ModelTraits traits{.default_metric = "coco_map",
-                                 .needs_objects = true,
-                                 .heads = {.modules = {"conf"}, .has_background = true},
-                                 .pads_objects = true};
+    dtengine::ModelTraits traits{
+        .needs_objects = true, .heads = {.modules = {"conf"}, .has_background = true}, .pads_objects = true};
     backbone_.add_traits(traits, "backbone");
     return traits;
   }

@@ -11,15 +11,15 @@ struct ClassifierOptions {
   void declare(Schema& schema);
 };
 
-/// A model that only has to give logits. It trains with cross-entropy and logs `top1` and `top5`.
+/// A model that only has to give logits. It serves any task that reads those, with the config's `loss`.
 class Classifier : public Model {
  public:
   explicit Classifier(const ClassifierOptions& options = {}) : label_smoothing_(options.label_smoothing) {}
 
-  /// [N, C, H, W] to [N, classes].
+  /// [N, C, H, W] to [N, classes], or to [N, classes, H, W].
   virtual at::Tensor logits(const at::Tensor& pixels) = 0;
 
-  ModelTraits traits() const override { return {.default_metric = "accuracy"}; }
+  ModelTraits traits() const override { return {}; }
   TrainOutput losses(const Batch& batch) override;
   Predictions predict(const Images& images) override;
 

@@ -8,6 +8,8 @@
 #include <variant>
 #include <vector>
 
+#include <algorithm>
+#include "dtengine/field.h"
 #include "dtengine/image.h"
 #include "dtengine/mask.h"
 #include "dtengine/options.h"
@@ -26,6 +28,7 @@ struct Object {
   enum class Role : uint8_t { kOrdinary, kCrowd, kDifficult, kUntrained } role = Role::kOrdinary;
   std::optional<double> area;  ///< Decides between small, medium and large. By default, the box's.
   double score = 1;            ///< Of a detection.
+  Fields fields;
 
   bool is_scored() const { return role == Role::kOrdinary || role == Role::kUntrained; }
 };
@@ -36,6 +39,14 @@ struct Annotations {
   /// The class of an image that has been mixed in, and its share of the target.
   int64_t mixed_label = kNoLabel;
   double mixed_share = 0;
+  Fields fields;
+
+  /// Calls visit(field) for the image's, or for each object's.
+  template <class Visit>
+  void for_each(const FieldSpec& spec, const Visit& visit) {
+    if (!spec.is_of_objects) return visit(fields[spec.name]);
+    for (Object& object : objects) visit(object.fields[spec.name]);
+  }
 };
 
 /// The bytes of an image file, which the engine decodes.
@@ -52,8 +63,8 @@ struct StoredSample {
 /// What is known about a sample without reading its image.
 struct SampleFacts {
   int64_t label = kNoLabel;
-  Size size;  ///< Zero if unknown.
-  std::vector<int64_t> object_labels;
+  Size size;                           ///< Zero if unknown.
+  std::vector<int64_t> object_labels;  ///< Or, in multi-label data, its classes.
 };
 
 /// What tells a sample from a changed one, wherever the data set lies.
@@ -69,7 +80,7 @@ struct SampleOrigin {
 /// How an annotation file refers to an image or a class.
 using SourceId = std::variant<int64_t, std::string>;
 
-/// One kind of thing that was mended or left out while a data set was opened.
+/// One kind of thing that was repaired or left out while a data set was opened.
 struct Repair {
   std::string what;                ///< Follows a count: "boxes of zero size are left out".
   std::vector<std::string> cases;  ///< How the user can find each.
@@ -88,6 +99,19 @@ struct DatasetInfo {
   bool classes_are_given = false;
   /// Options that were left open, as the data settled them. They are stored, and hold for validation too.
   std::map<std::string, std::string> settled_options;
+  /// Every sample has all of these.
+  std::vector<FieldSpec> fields;
+  bool has_labels = false;  ///< For whole images. The engine fills this in.
+
+  bool has_field(std::string_view name) const {
+    return std::ranges::count(fields, name, &FieldSpec::name) > 0;
+  }
+  /// Whether its annotations are tied to places in the image.
+  bool is_spatial() const {
+    return has_objects || std::ranges::any_of(fields, [](const FieldSpec& spec) {
+             return spec.geometry != FieldSpec::Geometry::kNone;
+           });
+  }
 };
 
 struct DatasetContext {

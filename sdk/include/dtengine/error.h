@@ -5,7 +5,7 @@
 
 namespace dtengine {
 
-/// A failure whose message is written for the user: the place, the value and the mend.
+/// A failure whose message is written for the user: the place, the value and the fix.
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;

@@ -58,6 +58,7 @@ struct Affine {
   /// The one that takes `from` to `to`. It mirrors if the sides of one of them are swapped.
   static Affine between(const Box& from, const Box& to);
 
+  bool operator==(const Affine&) const = default;
   Affine then(const Affine& next) const;
   Affine inverse() const;
   /// The smallest box around where the corners go.

@@ -36,7 +36,7 @@ struct MetricResult {
 
 struct MetricContext {
   std::vector<std::string> class_names;  ///< By the model's labels.
-  bool predicts_masks = false;
+  bool predicts_masks = false;           ///< Of objects.
 };
 
 /// Scores predictions in two stages and keeps no state, so that the result cannot depend on how samples are

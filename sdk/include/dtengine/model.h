@@ -61,7 +61,7 @@ struct ClassHeads {
 };
 
 struct ModelTraits {
-  /// Used when the config lists no metrics.
+  /// In place of its task's, when the config lists no metrics.
   std::string default_metric;
   /// If set, images may differ in size, and a batch is padded to a multiple of it.
   std::optional<int> size_divisor;
@@ -79,13 +79,7 @@ struct ModelTraits {
   /// Its losses learn of objects and image sizes only from a `PaddedInstances`, so that one CUDA graph serves
   /// batches that differ in those.
   bool pads_objects = false;
-};
-
-struct TrainOutput {
-  /// Scalars, each a mean over the batch. Their sum is minimised and logged as `loss`.
-  NamedTensors losses;
-  /// Scalars that are only logged, each a mean over the batch.
-  NamedTensors statistics;
+  bool predicts_pixels = false;  ///< Its logits are [N, classes, H, W], at the size of its input.
 };
 
 struct FeatureLevel {
@@ -104,7 +98,7 @@ struct WeightsOrigin {
   bool is_old_format = false;  ///< As PyTorch saved files before 1.6.
 };
 
-/// A network and its loss. All that changes in training must be a registered parameter or buffer, because
+/// A network. All that changes in training must be a registered parameter or buffer, because
 /// that is what a checkpoint holds.
 class Model : public torch::nn::Module {
  public:
@@ -115,8 +109,9 @@ class Model : public torch::nn::Module {
 
   virtual ModelTraits traits() const = 0;
 
-  /// Gives the same names for every batch.
-  virtual TrainOutput losses(const Batch& batch) = 0;
+  /// By default, the config's `loss` of what `predict` gives. A model whose losses are its own, as a
+  /// detector's are, overrides it, and gives the same names for every batch.
+  virtual TrainOutput losses(const Batch& batch) { return batch.objective(predict(batch.images), batch, 0); }
   virtual Predictions predict(const Images& images) = 0;
 
   /// A model that can be a backbone describes its feature maps, finest first, and computes the first `count`.

@@ -25,6 +25,9 @@ std::string suggest(std::string_view word, const std::vector<std::string>& known
 /// The shortest text that reads back as the same number.
 std::string number_text(double number);
 
+/// "0.1250", with that many decimals.
+std::string fixed_text(double number, int decimals);
+
 std::string lower_case(std::string_view text);
 
 /// Whether it starts with a scheme, such as "https://".

@@ -10,10 +10,11 @@ namespace dtengine {
 struct Sample {
   Image image;
   Annotations annotations;
-  Affine from_original;  ///< Where the stored image's points now are. Detections go back through it.
+  Affine from_original;  ///< Where the stored image's points now are. Predictions go back through it.
+  std::span<const FieldSpec> declared;  ///< Its data set's fields.
 
-  /// Moves the objects along with pixels that went through `motion` into an image of `size`. They are
-  /// clipped, and dropped if nothing is left.
+  /// Moves objects and fields along with pixels that went through `motion` into an image of `size`. Objects
+  /// are clipped, and dropped if nothing is left.
   void move_annotations(const Affine& motion, Size size);
 };
 

@@ -1,4 +1,4 @@
-// A config as a tree of text that remembers where each part was written.
+// A tree of text, for configs and for JSON. A part of a config remembers where it was written.
 #pragma once
 
 #include <cstdint>
@@ -36,8 +36,10 @@ struct Value {
 
   static Value literal(std::string spelling);
   static Value string(std::string content);
-  static Value list();
-  static Value map();
+  static Value number(double number);
+  static Value list(std::vector<Value> items = {});
+  static Value numbers(const std::vector<double>& numbers);
+  static Value map(std::vector<std::pair<std::string, Value>> entries = {});
 
   bool is_null() const { return kind == Kind::kNull; }
   bool is_scalar() const { return kind == Kind::kScalar; }

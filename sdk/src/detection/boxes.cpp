@@ -90,13 +90,13 @@ at::Tensor BoxCoder::decode(const at::Tensor& offsets, const at::Tensor& referen
   return at::cat({centre - half, centre + half}, -1);
 }
 
-at::Tensor BoxMatcher::match(const at::Tensor& overlaps) const {
-  if (overlaps.numel() == 0) return at::full_like(overlaps.sum(-2), kBackground, at::kLong);
-  const auto [best, nearest] = overlaps.max(-2);
+at::Tensor BoxMatcher::match(const at::Tensor& ious) const {
+  if (ious.numel() == 0) return at::full_like(ious.sum(-2), kBackground, at::kLong);
+  const auto [best, nearest] = ious.max(-2);
   at::Tensor matches =
       nearest.masked_fill(best.lt(positive), kIgnored).masked_fill(best.lt(negative), kBackground);
   if (!keeps_best) return matches;
-  return at::where(overlaps.eq(overlaps.amax(-1, /*keepdim=*/true).clamp_min(0)).any(-2), nearest, matches);
+  return at::where(ious.eq(ious.amax(-1, /*keepdim=*/true).clamp_min(0)).any(-2), nearest, matches);
 }
 
 }  // namespace dtengine

@@ -5,7 +5,7 @@
 //   y = A' [(G g G') . (B' d B)] A          (' is a transpose and . an elementwise product)
 //
 // which takes 36 multiplications in place of 144. Summed over input channels, the elementwise product
-// becomes one matrix product for each of the 36 positions. Transposing the formula gives the kernel's
+// becomes one GEMM for each of the 36 positions. Transposing the formula gives the kernel's
 // gradient from the same tiles:
 //
 //   dg = G' [(A dy A') . (B' d B)] G

@@ -3,7 +3,7 @@
 #include "dtengine/error.h"
 #include "dtengine/text.h"
 #include "layers/norm_arithmetic.h"
-#include "layers/shared_batch_norm.h"
+#include "layers/sync_batch_norm.h"
 #include "tuned/fused_layer.h"
 
 namespace dtengine {
@@ -40,7 +40,7 @@ at::Tensor BatchNorm::forward(const at::Tensor& input, const Epilogue& epilogue)
   if (const auto output = tuned::fused_layer(input, tuned::Branch::of(nullptr, this), epilogue))
     return *output;
   if (uses_batch_statistics()) {
-    if (sum_over_ranks_) return epilogue.apply(shared_batch_norm(input, *this));
+    if (sum_over_ranks_) return epilogue.apply(sync_batch_norm(input, *this));
     count_batch(*this, input.numel() / input.size(1));
   }
   return epilogue.apply(at::batch_norm(input, weight, bias, running_mean, running_var,

@@ -1,4 +1,4 @@
-// Convolution as matrix products, a block of pixels at a time. With p the rows of patches under the window,
+// Convolution as GEMMs, a block of pixels at a time. With p the rows of patches under the window,
 // g the rows of the output's gradient and w the weights:
 //
 //   y = p w        dw = g' p        dx = (patches of g) (turned w)
@@ -8,8 +8,8 @@
 // `factors` is the element that the GEMM multiplies. Images of another are converted a block at a time.
 #include <optional>
 
-#include "kernels/matrix_product.h"
-#include "kernels/patches.h"
+#include "kernels/gemm.h"
+#include "kernels/im2col.h"
 #include "layers/tensor_traits.h"
 #include "tuned/convolution.h"
 #include "tuned/sweeps.h"
@@ -20,9 +20,9 @@ namespace dtengine::tuned {
 namespace {
 namespace direct {
 
+using kernels::Gemm;
 using kernels::Images;
 using kernels::kRowBlock;
-using kernels::Product;
 using kernels::Window;
 
 constexpr int64_t kValuesInCache = int64_t{64} * 1024;  // Half of a small second-level cache.
@@ -34,7 +34,7 @@ int64_t rows_in_block(int64_t depth, int64_t columns) {
              : std::clamp<int64_t>(kValuesInCache / 4 / (depth + columns), 48, 240);
 }
 
-void multiply_shared(const Product& product, kernels::UpcomingPair upcoming) {
+void multiply_shared(const Gemm& product, kernels::UpcomingPair upcoming) {
   if (upcoming[0].count + upcoming[1].count > kValuesInCache) upcoming = {};  // It would push this block out.
   const bool by_columns = product.columns >= 8 * kLine && product.columns >= product.rows / 2;
   const int64_t size = by_columns ? product.columns : product.rows;

@@ -1,6 +1,6 @@
 // Two passes. The first takes the gradient through the activation and sums it for every branch's norm. The
 // second, for each branch, takes it through the norm and straight on into the convolution.
-#include "kernels/patches.h"
+#include "kernels/im2col.h"
 #include "tuned/layer_plan.h"
 
 namespace dtengine::tuned {

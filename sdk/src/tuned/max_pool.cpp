@@ -3,7 +3,7 @@
 #include <torch/csrc/autograd/custom_function.h>
 
 #include "dtengine/tuning.h"
-#include "kernels/maxima.h"
+#include "kernels/max_pool.h"
 #include "layers/tensor_traits.h"
 #include "tuned/sweeps.h"
 #include "tuned/workspace.h"

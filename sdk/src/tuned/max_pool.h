@@ -6,7 +6,7 @@
 
 namespace dtengine::tuned {
 
-/// kernels/maxima.h as an autograd node. Nothing, if the tuned kernels are off or do not apply.
+/// kernels/max_pool.h as an autograd node. Nothing, if the tuned kernels are off or do not apply.
 std::optional<at::Tensor> max_pool(const at::Tensor& input, Extent kernel, Extent stride, Extent padding);
 
 }  // namespace dtengine::tuned

@@ -1,6 +1,6 @@
 // With AMX, oneDNN's arithmetic is as fast as any, and what is left to save is memory traffic. So the forward
 // pass takes a few images at a time, and the layer's next pass finds them in cache.
-#include "kernels/patches.h"
+#include "kernels/im2col.h"
 #include "layers/tensor_traits.h"
 #include "tuned/channel_work.h"
 #include "tuned/convolution.h"

@@ -1,4 +1,4 @@
-// A channels-last weight, [out, taps, in] in memory, as the packed factor of kernels/matrix_product.h.
+// A channels-last weight, [out, taps, in] in memory, as the packed factor of kernels/gemm.h.
 //
 // Each writes one panel of kLine columns, with zeros past the last channel.
 #pragma once

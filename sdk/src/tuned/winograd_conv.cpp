@@ -2,7 +2,7 @@
 // block at a time, so that they stay in cache.
 #include <numeric>
 
-#include "kernels/matrix_product.h"
+#include "kernels/gemm.h"
 #include "kernels/window.h"
 #include "kernels/winograd_transforms.h"
 #include "layers/tensor_traits.h"
@@ -58,12 +58,12 @@ void transform_tiles(Transform transform, const Images& images, int64_t first, i
 }
 
 /// For each position, c = a * b. `shape` has all but the three matrices.
-void multiply_planes(kernels::Product shape, const Planes& a, const Planes& b, const Planes& c,
+void multiply_planes(kernels::Gemm shape, const Planes& a, const Planes& b, const Planes& c,
                      const kernels::UpcomingPair& upcoming) {
   shape.b_stride = b.row_stride;
   shape.c_stride = c.row_stride;
   at::parallel_for(0, kTilePositions, 1, [&](int64_t begin, int64_t end) {
-    kernels::Product product = shape;
+    kernels::Gemm product = shape;
     for (int64_t position = begin; position < end; ++position) {
       product.a = a.plane(position);
       product.b = b.plane(position);

@@ -36,14 +36,14 @@ struct BoxMatcher {
   static constexpr int64_t kBackground = -1;
   static constexpr int64_t kIgnored = -2;
 
-  double positive = 0.5;  ///< The least overlap for a match.
+  double positive = 0.5;  ///< The least IoU for a match.
   double negative = 0.5;  ///< Below it, a candidate is background; between the two, it is ignored.
   /// Candidates that are the best for some true box keep their match, however small it is.
   bool keeps_best = false;
 
   /// From [..., true, candidates] IoU, [..., candidates] indices of true boxes. There may be no true box, and
   /// one whose IoU is negative is padding.
-  at::Tensor match(const at::Tensor& overlaps) const;
+  at::Tensor match(const at::Tensor& ious) const;
 };
 
 /// The indices of the boxes that no better one of the same group overlaps by more than `threshold`, best

@@ -1,0 +1,112 @@
+#include "engine/bench/session.h"
+
+#include <spdlog/spdlog.h>
+
+#include <numeric>
+
+#include "engine/bench/benchmark.h"
+#include "engine/bench/results.h"
+#include "engine/experiment/output_guard.h"
+
+namespace dtengine {
+namespace {
+
+fs::path trace_name(const BenchOptions& options, BenchCell cell) {
+  return concat("trace-", options.mode, '-', cell.ranks, 'x', cell.batch_size, ".json");
+}
+
+Latencies measure(const Training& training, const BenchOptions& options, BenchCell cell) {
+  BenchmarkPlan plan{.warmup = options.warmup, .iterations = options.iterations};
+  if (options.profile && training.job().is_root()) plan.trace = trace_name(options, cell);
+  if (options.mode == "train") return measure_training(training, plan);
+  return options.mode == "data" ? measure_loading(training, plan)
+                                : measure_inference(training, plan, !options.no_fuse);
+}
+
+/// Speeds are summed over ranks, and latencies pooled.
+Json metrics_of(const Job& job, const Latencies& own, BenchCell cell, bool comes_in_bursts) {
+  double speed = 0;
+  Latencies all;
+  for (const std::string& text : job.host().exchange(json_text(own), "timings")) {
+    const auto latencies = Json::parse(text).get<Latencies>();
+    all.insert(all.end(), latencies.begin(), latencies.end());
+    std::vector<double> speeds(latencies.size());
+    std::ranges::transform(latencies, speeds.begin(),
+                           [&](double seconds) { return cell.batch_size / seconds; });
+    speed += comes_in_bursts ? cell.batch_size * static_cast<double>(latencies.size()) /
+                                   std::reduce(latencies.begin(), latencies.end())
+                             : percentile(speeds, 0.5);
+  }
+  Json metrics = {{BenchResults::kSpeed, speed}};
+  for (const int percent : {50, 90, 95, 99})
+    metrics[concat("latency_p", percent, "_ms")] = 1000 * percentile(all, percent / 100.0);
+  return metrics;
+}
+
+bool meets_baseline(double speed, double baseline, const std::string& mode) {
+  const double margin = mode == "infer" ? 0.16 : 0.10;
+  const bool meets = speed > (1 - margin) * baseline;
+  spdlog::log(meets ? spdlog::level::info : spdlog::level::err,
+              "{}: {:.1f} images/s is {:.1f}% of the baseline's {:.1f}, and must be over {:.0f}%",
+              meets ? "passed" : "too slow", speed, 100 * speed / baseline, baseline, 100 * (1 - margin));
+  return meets;
+}
+
+/// Before any time is spent, and before the results can overwrite a baseline in the same file. Gives the
+/// baselines.
+std::vector<double> prepare_files(const OutputGuard& guard, const BenchOptions& options,
+                                  const std::vector<BenchCell>& cells) {
+  for (const BenchCell cell : options.profile ? cells : std::vector<BenchCell>())
+    guard.require_free(trace_name(options, cell), OutputGuard::Kind::kTrace);
+  if (!options.results_file.empty()) {
+    guard.require_free(options.results_file, OutputGuard::Kind::kBenchResults);
+    BenchResults::read_or_start(options.results_file, options.mode);
+  }
+  if (options.baseline.empty()) return {};
+  const BenchResults baseline = BenchResults::read(options.baseline, options.mode);
+  std::vector<double> speeds(cells.size());
+  std::ranges::transform(cells, speeds.begin(), [&](BenchCell cell) { return baseline.speed(cell); });
+  return speeds;
+}
+
+}  // namespace
+
+BenchOutcome run_benchmarks(const Job& job, const Target& target, const BenchOptions& options,
+                            const Config& config, const std::vector<std::string>& overrides) {
+  std::vector<BenchCell> cells;
+  cells.reserve(options.batch_sizes.size());
+  for (const int batch_size : options.batch_sizes) cells.push_back({job.size(), batch_size});
+  if (cells.empty()) cells.push_back({job.size(), std::max(config.data.batch_size / job.size(), 1)});
+
+  std::vector<double> baselines;
+  job.together("reading of earlier results", [&] {
+    if (job.is_root()) baselines = prepare_files(guard_inputs(target, config), options, cells);
+  });
+
+  BenchResults results(options.mode);
+  bool has_passed = true;
+  for (size_t i = 0; i < cells.size(); ++i) {
+    std::vector<std::string> own = overrides;
+    if (!options.batch_sizes.empty())
+      own.push_back(concat("data.batch_size=", int64_t{cells[i].batch_size} * job.size()));
+    const Training training(job, load_config(target.config, own, Purpose::kTraining, Use::kCosts),
+                            target.start());
+    Json metrics = metrics_of(job, measure(training, options, cells[i]), cells[i], options.mode == "data");
+    if (!job.is_root()) continue;
+    if (const auto bytes = training.device().peak_bytes()) metrics["peak_device_mb"] = *bytes >> 20;
+    const double speed = metrics[BenchResults::kSpeed];
+    spdlog::info(
+        "{} x batch {}: {:.1f} images/s; half of the iterations within {:.2f} ms, 99% within {:.2f} ms; on "
+        "{}",
+        job.size(), cells[i].batch_size, speed, metrics["latency_p50_ms"].get<double>(),
+        metrics["latency_p99_ms"].get<double>(), training.device().description());
+    results.set(cells[i], metrics);
+    if (!options.results_file.empty())
+      BenchResults::merge_into(options.results_file, options.mode, cells[i], metrics);
+    if (!baselines.empty() && !meets_baseline(speed, baselines[i], options.mode)) has_passed = false;
+  }
+  const bool has_failed = job.host().exchange(has_passed ? "" : "failed", "verdict").front() == "failed";
+  return {.results = results.json(), .meets_baseline = !has_failed};
+}
+
+}  // namespace dtengine

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "engine/bench/options.h"
+#include "engine/distributed/job.h"
+#include "engine/experiment/target.h"
+#include "engine/util/json.h"
+
+namespace dtengine {
+
+struct BenchOutcome {
+  Json results;  ///< On rank 0.
+  bool meets_baseline = true;
+};
+
+/// Measures each batch size, adds it to any results file, and holds it to any baseline. `config` is the
+/// target's, with `overrides`. Every rank must call this.
+BenchOutcome run_benchmarks(const Job& job, const Target& target, const BenchOptions& options,
+                            const Config& config, const std::vector<std::string>& overrides);
+
+}  // namespace dtengine

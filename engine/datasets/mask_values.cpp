@@ -1,0 +1,92 @@
+#include "engine/datasets/mask_values.h"
+
+#include <algorithm>
+#include <regex>
+
+#include <cmath>
+#include "dtengine/error.h"
+#include "engine/images/file_kinds.h"
+#include "engine/images/formats.h"
+
+namespace dtengine {
+namespace {
+
+/// Alpha is dropped.
+template <class Level>
+MaskPixels values_in(Size size, std::span<const Level> levels, size_t channels) {
+  MaskPixels mask{.size = size, .values = std::vector<MaskValue>(levels.size() / channels)};
+  for (size_t i = 0; i < mask.values.size(); ++i) {
+    const auto level = [&](size_t c) { return levels[(i * channels) + c]; };
+    const bool is_grey = channels < 3 || (level(0) == level(1) && level(0) == level(2));
+    if constexpr (std::is_floating_point_v<Level>) {
+      if (!is_grey || !(std::abs(level(0)) < 1e9) || level(0) != std::floor(level(0)))
+        throw InputError(
+            "it has fractions, or colours of more than 8 bits; save it with an integer for each pixel");
+      mask.values[i].number = static_cast<int32_t>(level(0));
+    } else {
+      mask.values[i] = {is_grey ? level(0) : (level(0) * 0x10000) + (level(1) * 0x100) + level(2), !is_grey};
+    }
+  }
+  return mask;
+}
+
+}  // namespace
+
+std::string MaskValue::text() const {
+  return OptionType<MaskValue>::write(*this).summary();
+}
+
+void OptionType<MaskValue>::read(const Value& value, MaskValue& field, const Reading& reading) {
+  field = {.is_colour = value.is_list() || value.text.starts_with('#')};
+  if (!field.is_colour) return OptionType<int>::read(value, field.number, reading);
+  if (std::regex_match(value.text, std::regex("#[0-9a-fA-F]{6}"))) {
+    field.number = std::stoi(value.text.substr(1), nullptr, 16);
+    return;
+  }
+  std::vector<int> levels;
+  if (value.is_list()) OptionType<std::vector<int>>::read(value, levels, reading);
+  if (levels.size() != 3 || std::ranges::min(levels) < 0 || std::ranges::max(levels) > UINT8_MAX)
+    throw InputError("expected an integer, '#rrggbb', or three levels from 0 to 255; got " + value.summary());
+  for (const int level : levels) field.number = (field.number * 0x100) + level;
+}
+
+Value OptionType<MaskValue>::write(const MaskValue& field) {
+  if (!field.is_colour) return OptionType<int>::write(field.number);
+  return OptionType<std::vector<int>>::write(
+      {field.number / 0x10000, field.number / 0x100 % 0x100, field.number % 0x100});
+}
+
+void OptionType<MaskClasses>::read(const Value& value, MaskClasses& field, const Reading& reading) {
+  field = {};
+  if (!value.is_map()) return OptionType<ClassList>::read(value, field.listed, reading);
+  for (const Value& entry : value.children) {
+    MaskValue own;
+    OptionType<MaskValue>::read(entry, own, reading.enter(entry.key, entry));
+    if (std::ranges::count(field.values, own.as_colour(), &MaskValue::as_colour) > 0)
+      throw InputError("it gives " + own.text() + " to two classes; each needs its own value");
+    field.listed.names.push_back(entry.key);
+    field.values.push_back(own);
+  }
+}
+
+Value OptionType<MaskClasses>::write(const MaskClasses& field) {
+  if (field.values.empty()) return OptionType<ClassList>::write(field.listed);
+  Value map = Value::map();
+  for (size_t i = 0; i < field.values.size(); ++i)
+    map.set(field.listed.names[i], OptionType<MaskValue>::write(field.values[i]));
+  return map;
+}
+
+MaskPixels decode_mask(const EncodedImage& file, bool wants_colours) {
+  const std::string_view format = image_format(file);
+  if (format == "JPEG")
+    throw InputError("it is a JPEG file, whose compression changes its values; save masks as PNG");
+  std::optional<Image> indices = format == "PNG" && !wants_colours ? decode_png_indices(file) : std::nullopt;
+  const StoredImage stored = indices ? StoredImage{std::move(*indices)} : decode_whole(file);
+  if (const auto* deep = std::get_if<DeepImage>(&stored.pixels))
+    return values_in<float>(deep->size, deep->values, deep->channels);
+  const auto& image = std::get<Image>(stored.pixels);
+  return values_in(image.size(), image.bytes(), image.channels());
+}
+
+}  // namespace dtengine

@@ -1,0 +1,100 @@
+#include "engine/distributed/process_group.h"
+
+#include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
+
+#include "dtengine/error.h"
+
+namespace dtengine {
+
+struct ProcessGroup::Connection {
+  c10::intrusive_ptr<c10d::ProcessGroup> processes;
+  OnFailure on_failure;
+};
+
+ProcessGroup::ProcessGroup() = default;
+
+ProcessGroup::ProcessGroup(c10::intrusive_ptr<c10d::ProcessGroup> processes, OnFailure on_failure)
+    : connection_(std::make_shared<Connection>(Connection{std::move(processes), std::move(on_failure)})) {}
+
+int ProcessGroup::rank() const {
+  return connection_ ? connection_->processes->getRank() : 0;
+}
+
+int ProcessGroup::size() const {
+  return connection_ ? connection_->processes->getSize() : 1;
+}
+
+void ProcessGroup::maximum(const at::Tensor& tensor, const std::string& what) const {
+  std::vector<at::Tensor> tensors = {tensor};
+  c10d::AllreduceOptions options;
+  options.reduceOp = c10d::ReduceOp::MAX;
+  guarded(what, [&] { connection_->processes->allreduce(tensors, options)->wait(); });
+}
+
+void ProcessGroup::sum(const at::Tensor& tensor, const std::string& what) const {
+  std::vector<at::Tensor> tensors = {tensor};
+  guarded(what, [&] { connection_->processes->allreduce(tensors)->wait(); });
+}
+
+void ProcessGroup::broadcast(const at::Tensor& tensor, const std::string& what) const {
+  std::vector<at::Tensor> tensors = {tensor};
+  guarded(what, [&] { connection_->processes->broadcast(tensors)->wait(); });
+}
+
+std::function<void()> ProcessGroup::start_sum(const at::Tensor& tensor, const std::string& what) const {
+  std::vector<at::Tensor> tensors = {tensor};
+  c10::intrusive_ptr<c10d::Work> summing;
+  guarded(what, [&] { summing = connection_->processes->allreduce(tensors); });
+  return [group = *this, summing, what] { group.guarded(what, [&] { summing->wait(); }); };
+}
+
+std::vector<std::string> ProcessGroup::exchange(const std::string& text, const std::string& what) const {
+  const at::Tensor lengths = gather_to_all(at::tensor(std::ssize(text)), what);
+  const at::Tensor padded = at::zeros({lengths.max().item<int64_t>() + 1}, at::kByte);
+  std::ranges::copy(text, padded.data_ptr<uint8_t>());
+  const at::Tensor all = gather_to_all(padded, what);
+
+  std::vector<std::string> texts;
+  texts.reserve(size());
+  for (int rank = 0; rank < size(); ++rank) {
+    texts.emplace_back(static_cast<const char*>(all[rank].const_data_ptr()), lengths[rank].item<int64_t>());
+  }
+  return texts;
+}
+
+at::Tensor ProcessGroup::gather_rows(const at::Tensor& rows, const std::string& what) const {
+  const at::Tensor shapes = gather_to_all(at::tensor(rows.sizes()), what);
+  std::vector<at::Tensor> parts = {rows.contiguous()};
+  guarded(what, [&] {
+    if (rank() != 0 && rows.numel() > 0) connection_->processes->send(parts, 0, /*tag=*/0)->wait();
+    for (int from = 1; rank() == 0 && from < size(); ++from) {
+      std::vector<at::Tensor> part = {
+          at::empty({shapes[from][0].item<int64_t>(), shapes[from][1].item<int64_t>()}, at::kDouble)};
+      if (part[0].numel() > 0) connection_->processes->recv(part, from, /*tag=*/0)->wait();
+      parts.push_back(part[0]);
+    }
+  });
+  // A rank without a batch cannot know how many columns there are.
+  std::erase_if(parts, [](const at::Tensor& part) { return part.size(1) == 0; });
+  return parts.empty() ? rows : at::cat(parts);
+}
+
+void ProcessGroup::guarded(const std::string& what, const std::function<void()>& collective) const {
+  if (!connection_) return;
+  try {
+    collective();
+  } catch (...) {
+    connection_->on_failure(what, current_exception_message());
+    throw;
+  }
+}
+
+at::Tensor ProcessGroup::gather_to_all(const at::Tensor& own, const std::string& what) const {
+  at::Tensor all = own.repeat({size(), 1});
+  std::vector<std::vector<at::Tensor>> outputs = {all.unbind()};
+  std::vector<at::Tensor> inputs = {own};
+  guarded(what, [&] { connection_->processes->allgather(outputs, inputs)->wait(); });
+  return all;
+}
+
+}  // namespace dtengine

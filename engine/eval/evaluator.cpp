@@ -1,0 +1,137 @@
+#include "engine/eval/evaluator.h"
+
+#include <ATen/Parallel.h>
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+
+#include "dtengine/tuning.h"
+#include "engine/infer/prediction.h"
+#include "engine/runlog/console.h"
+#include "engine/util/signals.h"
+
+namespace dtengine {
+
+at::Tensor checked_records(const Metric& metric, const Predictions& predictions, const Batch& batch) {
+  const at::Tensor records = metric.records(predictions, batch);
+  if (!records.defined() || records.dim() != 2)
+    throw Error("its records must be a tensor of [rows, columns]");
+  return records.to(at::kCPU, at::kDouble);
+}
+
+MetricResult checked_result(const Metric& metric, const at::Tensor& records) {
+  MetricResult result = metric.compute(records);
+  const Scores computed = std::exchange(result.scores, {});
+  for (const Score& score : metric.scores()) {
+    if (!computed.contains(score.name))
+      throw Error("it declares the score '" + score.name + "' but does not compute it");
+    result.scores[score.name] = computed.at(score.name);
+  }
+  for (Table& table : result.tables) {
+    if (!table.values.defined() ||
+        table.values.sizes() != at::IntArrayRef{std::ssize(table.rows), std::ssize(table.columns)})
+      throw Error("its table '" + table.name + "' must have a value for each row and column");
+    table.values = table.values.to(at::kCPU, at::kDouble);
+  }
+  return result;
+}
+
+Evaluator::Evaluator(const std::vector<Component<Metric>>& metrics, const MetricContext& context) {
+  for (const Component<Metric>& component : metrics) {
+    const Plugin<Metric>& metric = metrics_.emplace_back(component.build(context));
+    for (const Score& score : metric.call(&Metric::scores)) {
+      if (std::ranges::count(scores_, score.name, &Score::name) > 0) {
+        throw InputError(concat(metric.label(), " gives the score '", score.name,
+                                "' a second time; remove one of the two"));
+      }
+      scores_.push_back(score);
+    }
+  }
+  if (scores_.empty()) throw InputError("there is no score to compute; list a metric, such as accuracy");
+}
+
+std::optional<Evaluation> Evaluator::run(const Job& job, const Experiment& experiment, const Feed& feed,
+                                         const EvaluationPlan& plan) const {
+  const Collected own = collect(job, experiment, feed, plan);
+  const at::Tensor samples = at::tensor(own.samples);
+  job.host().sum(samples, "count of evaluated samples");
+  hide_progress();
+  Evaluation evaluation{.samples = samples.item<int64_t>(),
+                        .bad_samples = gather_bad_samples(job.host(), own.bad_samples)};
+  if (evaluation.samples + std::ssize(evaluation.bad_samples) < plan.count) return std::nullopt;
+  if (evaluation.samples > 0) compute(job.host(), own, evaluation);
+  return evaluation;
+}
+
+Evaluator::Collected Evaluator::collect(const Job& job, const Experiment& experiment, const Feed& feed,
+                                        const EvaluationPlan& plan) const {
+  // Whole batches, with no padding. A rank may get none.
+  const Range batches = Range{.last = at::divup(plan.count, plan.batch_size)}.part(job.rank(), job.size());
+  const Range range{.first = std::min(batches.first * plan.batch_size, plan.count),
+                    .last = std::min(batches.last * plan.batch_size, plan.count)};
+  const at::NoGradGuard no_grad;
+  const FixedWeights fixed;
+  Loader loader(feed.source, evaluation_requests(range, plan.batch_size), feed.loading);
+
+  Collected own;
+  std::vector<std::vector<at::Tensor>> by_batch(metrics_.size());
+  for (std::optional<LoadedBatch> loaded; stop_signal() == 0 && (loaded = loader.next());) {
+    job.check();
+    std::ranges::move(loaded->bad_samples, std::back_inserter(own.bad_samples));
+    if (loaded->batch.size() == 0) continue;
+    const Batch batch = feed.normalize(std::move(loaded->batch));
+    const Predictions predictions = predict(experiment, batch);
+    for (size_t i = 0; i < metrics_.size(); ++i)
+      by_batch[i].push_back(metrics_[i].call(checked_records, predictions, batch));
+    if (plan.watcher) plan.watcher(predictions, batch);
+    own.samples += batch.size();
+    show_progress(static_cast<double>(own.samples) / static_cast<double>(range.size()), "evaluating");
+  }
+  for (const auto& parts : by_batch)
+    own.records.push_back(parts.empty() ? at::zeros({0, 0}, at::kDouble) : at::cat(parts));
+  return own;
+}
+
+void Evaluator::compute(const ProcessGroup& ranks, const Collected& own, Evaluation& evaluation) const {
+  Scores& scores = evaluation.scores;
+  for (size_t i = 0; i < metrics_.size(); ++i) {
+    const at::Tensor records = ranks.gather_rows(own.records[i], "records of " + metrics_[i].label());
+    if (ranks.rank() != 0) continue;
+    MetricResult result = metrics_[i].call(checked_result, records);
+    scores.merge(result.scores);
+    std::ranges::move(result.tables, std::back_inserter(evaluation.tables));
+  }
+  // Every rank then stops, or goes on, by the very same bits.
+  std::vector<double> numbers(scores_.size());
+  for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = scores[scores_[i].name];
+  ranks.broadcast(at::from_blob(numbers.data(), std::ssize(numbers), at::kDouble), "scores");
+  for (size_t i = 0; i < numbers.size(); ++i) scores[scores_[i].name] = numbers[i];
+}
+
+std::string scores_text(const Scores& scores, const std::vector<Score>& declared) {
+  std::string text;
+  for (const Score& score : declared) {
+    const auto found = scores.find(score.name);
+    if (found != scores.end() && !score.is_detail)
+      text += fmt::format("{}{} {:.4f}", text.empty() ? "" : "  ", score.name, found->second);
+  }
+  return text;
+}
+
+Json tables_json(const std::vector<Table>& tables) {
+  Json json = Json::object();
+  for (const Table& table : tables) {
+    Json values = Json::array();
+    for (const at::Tensor& row : table.values.contiguous().unbind()) {
+      Json& cells = values.emplace_back(Json::array());
+      for (const double value : std::span(row.const_data_ptr<double>(), row.numel()))
+        cells.push_back(std::abs(value) < 1e15 && value == std::floor(value)
+                            ? Json(static_cast<int64_t>(value))
+                            : Json(value));
+    }
+    json[table.name] = {{"rows", table.rows}, {"columns", table.columns}, {"values", std::move(values)}};
+  }
+  return json;
+}
+
+}  // namespace dtengine

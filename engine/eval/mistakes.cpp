@@ -1,0 +1,93 @@
+#include "engine/eval/mistakes.h"
+
+#include <absl/strings/escaping.h>
+
+#include <algorithm>
+
+#include "engine/images/drawing.h"
+
+namespace dtengine {
+namespace {
+
+constexpr size_t kWorstKept = 12;
+
+/// Ties go to the earlier sample, so that the choice does not depend on batches and ranks.
+template <class Entry, class BadnessAndIndex>
+void keep_worst(std::vector<Entry>& entries, const BadnessAndIndex& of) {
+  std::ranges::sort(entries, {},
+                    [&](const Entry& entry) { return std::pair(-of(entry).first, of(entry).second); });
+  entries.resize(std::min(entries.size(), kWorstKept));
+}
+
+/// A small one stays as it is, and lossless.
+std::string thumbnail(const Image& image, int side) {
+  if (std::max(image.size().height, image.size().width) <= side / 2)
+    return "data:image/png;base64," + absl::Base64Escape(encode_png(image));
+  Image small(fitted_size(image.size(), side), 3);
+  resample(image, Box::of({.size = image.size()}), Filter::kBilinear, small);
+  return "data:image/jpeg;base64," + absl::Base64Escape(encode_jpeg(small, 85));
+}
+
+/// Marks stay data, and a class map goes into the picture.
+Json entry_of(int64_t index, const Review& review, const SampleSource& source) {
+  const Drawing& drawing = review.drawing;
+  Json entry = {{"index", index},
+                {"badness", review.badness},
+                {"name", source.name_of(index)},
+                {"caption", drawing.caption}};
+  entry.update(json_of(review.facts));
+  for (const Mark& mark : drawing.marks) {
+    constexpr std::array kVerdicts = {"marked", "found", "spurious", "missed"};
+    entry["boxes"].push_back({{"verdict", kVerdicts.at(static_cast<size_t>(mark.verdict))},
+                              {"label", mark.label},
+                              {"box", {mark.box.left, mark.box.top, mark.box.right, mark.box.bottom}}});
+  }
+  try {
+    Image image = to_rgb(source.inspect(index).image);
+    draw(image, {.class_map = drawing.class_map}, {});
+    entry["size"] = {image.size().height, image.size().width};
+    entry["picture"] = thumbnail(image, drawing.marks.empty() && !drawing.class_map.is_defined() ? 192 : 384);
+  } catch (const Error&) {
+    return entry;  // It was read a moment ago. A picture is not worth the run.
+  }
+  return entry;
+}
+
+}  // namespace
+
+void Mistakes::add(const Predictions& predictions, const Batch& batch) {
+  for (int64_t image = 0; image < batch.size(); ++image) {
+    Review review = task_.call(&Task::review, predictions, batch, image);
+    if (review.confusion) ++counts_[*review.confusion];
+    if (review.badness > 0 && std::isfinite(review.badness))
+      worst_.emplace_back(batch.indices[image], std::move(review));
+  }
+  keep_worst(worst_, [](const auto& entry) { return std::pair(entry.second.badness, entry.first); });
+}
+
+Json Mistakes::gather(const ProcessGroup& ranks, const SampleSource& source,
+                      const std::vector<std::string>& class_names) const {
+  Json own = {{"counts", counts_}, {"worst", Json::array()}};
+  for (const auto& [index, review] : worst_) own["worst"].push_back(entry_of(index, review, source));
+  const std::vector<std::string> parts = ranks.exchange(json_text(own), "mistakes of an evaluation");
+  if (ranks.rank() != 0) return {};
+
+  std::map<std::pair<int64_t, int64_t>, int64_t> counts;
+  std::vector<Json> worst;
+  for (const std::string& text : parts) {
+    const Json part = Json::parse(text);
+    for (const Json& cell : part.at("counts")) counts[{cell[0][0], cell[0][1]}] += cell[1].get<int64_t>();
+    std::ranges::copy(part.at("worst"), std::back_inserter(worst));
+  }
+  keep_worst(worst, [](const Json& entry) {
+    return std::pair(entry.at("badness").get<double>(), entry.at("index").get<int64_t>());
+  });
+  Json confusion = Json::array();
+  for (const auto& [labels, count] : counts) confusion.push_back({labels.first, labels.second, count});
+  return {{"confusion", std::move(confusion)},
+          {"worst", worst},
+          {"legend", task_.call(&Task::traits).worst_legend},
+          {"classes", class_names}};
+}
+
+}  // namespace dtengine

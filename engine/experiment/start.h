@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include <memory>
+#include "engine/data/fingerprint.h"
+#include "engine/experiment/config.h"
+#include "engine/model/saved_weights.h"
+#include "engine/util/files.h"
+
+namespace dtengine {
+
+/// What set-up needs to know of a checkpoint.
+struct ResumedRun {
+  Value config;
+  SavedWeights weights;
+  Fingerprint train_data;
+};
+
+/// The weights that the model starts from.
+struct Start {
+  std::optional<SavedWeights> weights;
+  bool is_trained = false;      ///< They are the target's own, and not the config's `weights`.
+  std::optional<fs::path> run;  ///< The folder of the run that is used or resumed.
+  std::shared_ptr<const ResumedRun> resumed;
+  std::map<std::string, SavedWeights> parts;  ///< Without `weights`, those of the model's parts, by location.
+};
+
+/// Adds the weights that the config names, unless `given` has a target's. A resumed run opens none: its
+/// checkpoint stands in for them.
+Start open_start(LoadedConfig& loaded, Start given);
+
+}  // namespace dtengine

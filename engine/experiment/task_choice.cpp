@@ -1,0 +1,56 @@
+#include "engine/experiment/task_choice.h"
+
+#include "dtengine/classifier.h"
+
+namespace dtengine {
+
+TaskContext task_context(const Network& network, const ModelCard& card, std::optional<int> stated_classes) {
+  const Model* model = network.model.object().get();
+  return {.class_names = card.class_names,
+          .num_classes = stated_classes.value_or(card.class_names.size()),
+          .model = network.model.label(),
+          .model_traits = network.traits,
+          .model_gives_logits = dynamic_cast<const Classifier*>(model) != nullptr};
+}
+
+std::string best_fitting_task(const Registry& registry, const TaskContext& context, const DatasetInfo* data) {
+  std::string best;
+  Task::Fit best_fit = Task::Fit::kNone;
+  for (const Registry::Entry& entry : registry.entries()) {
+    if (entry.kind != Task::kKind) continue;
+    Problems problems;
+    Component<Task> task(entry.name);
+    task.read({}, {.problems = problems, .registry = registry});
+    const Task::Fit fit = task.is_valid() ? task.build(context).call(&Task::fit, data) : Task::Fit::kNone;
+    if (fit > best_fit) std::tie(best, best_fit) = std::pair(entry.name, fit);
+  }
+  return best;
+}
+
+ChosenTask choose_task(LoadedConfig& loaded, const TaskContext& context, const DatasetInfo* data,
+                       const Start& start) {
+  Component<Task>& task = loaded.config.task;
+  ChosenTask chosen;
+  loaded.stage("task", {}, [&] {
+    const std::string usual = best_fitting_task(loaded.registry, context, data);
+    if (task.name().empty()) {
+      const bool is_stated =
+          start.weights && !start.weights->task.is_null() && loaded.config.purpose != Purpose::kTraining;
+      if (!is_stated && usual.empty())
+        throw InputError("missing; no task that is loaded suits the model and the data");
+      loaded.derive("task", task, is_stated ? start.weights->task : Value::string(usual));
+    }
+    if (!task.is_valid()) return;
+    if (task.name() == usual) loaded.config.usual_choices.insert("task");
+    chosen.plugin = task.build(context);
+    chosen.traits = chosen.plugin.call(&Task::traits);
+    // A classifier's "accuracy" does not hold for whatever other task the data gives it.
+    const std::string& own = context.model_traits.default_metric;
+    if (!own.empty() &&
+        (!context.model_gives_logits || task.name() == best_fitting_task(loaded.registry, context, nullptr)))
+      chosen.traits.default_metric = own;
+  });
+  return chosen;
+}
+
+}  // namespace dtengine

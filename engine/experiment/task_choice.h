@@ -1,0 +1,25 @@
+#pragma once
+
+#include "dtengine/task.h"
+#include "engine/experiment/start.h"
+#include "engine/model/builder.h"
+
+namespace dtengine {
+
+struct ChosenTask {
+  Plugin<Task> plugin;  ///< Empty if there is a problem.
+  TaskTraits traits;    ///< With the model's own default metric, if it has one for this task.
+};
+
+TaskContext task_context(const Network& network, const ModelCard& card, std::optional<int> stated_classes);
+
+/// Of the tasks that need no options. Of two that fit equally, the one that was loaded first. `data` may be
+/// null.
+std::string best_fitting_task(const Registry& registry, const TaskContext& context, const DatasetInfo* data);
+
+/// The config's; outside training, that of the weights; or else the best fitting, which it writes into the
+/// config.
+ChosenTask choose_task(LoadedConfig& loaded, const TaskContext& context, const DatasetInfo* data,
+                       const Start& start);
+
+}  // namespace dtengine

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "dtengine/image.h"
+
+namespace dtengine {
+
+/// At scale 1.
+inline constexpr int kLabelHeight = 13;
+
+/// White text on a bar of `color`, moved left if it would not fit. The font has Latin, Greek and Cyrillic
+/// letters.
+void draw_label(Image& image, int top, int left, const std::string& text, Color color, int scale);
+
+}  // namespace dtengine

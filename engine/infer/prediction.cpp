@@ -1,0 +1,104 @@
+#include "engine/infer/prediction.h"
+
+#include "dtengine/detection/masks.h"
+#include "engine/data/collate.h"
+#include "engine/device/autocast.h"
+
+namespace dtengine {
+
+std::vector<Object> objects_of(const Instances& found, const Original& original) {
+  const at::Tensor boxes = found.boxes.to(at::kCPU, at::kDouble);
+  const int64_t count = boxes.size(0);
+  const at::Tensor labels =
+      found.labels.defined() ? found.labels.to(at::kCPU, at::kLong) : at::zeros(count, at::kLong);
+  const at::Tensor scores =
+      found.scores.defined() ? found.scores.to(at::kCPU, at::kDouble) : at::ones(count, at::kDouble);
+  at::Tensor masks = found.masks.defined() ? found.masks.to(at::kCPU, at::kFloat) : at::Tensor();
+  if (boxes.sizes() != at::IntArrayRef{count, 4} || labels.numel() != count || scores.numel() != count ||
+      (masks.defined() && (masks.dim() != 3 || masks.size(0) != count))) {
+    throw Error("its boxes, labels, scores and masks must be [K, 4], [K], [K] and [K, M, M]");
+  }
+  const Affine back = original.to_batch.inverse();
+  if (masks.defined() && back.xx < 0) masks = masks.flip(2);
+  if (masks.defined() && back.yy < 0) masks = masks.flip(1);
+
+  NamedTensors fields;
+  for (const auto& [name, field] : found.fields) fields[name] = field.to(at::kCPU, at::kFloat).contiguous();
+  std::vector<Object> objects;
+  const auto corners = boxes.accessor<double, 2>();
+  for (int64_t i = 0; i < count; ++i) {
+    Object object{.box = back.apply({corners[i][0], corners[i][1], corners[i][2], corners[i][3]}),
+                  .label = labels.accessor<int64_t, 1>()[i],
+                  .score = scores.accessor<double, 1>()[i]};
+    if (!std::isfinite(object.box.width() + object.box.height() + object.score)) continue;
+    if (masks.defined()) object.mask = paste_mask(masks[i], object.box, original.size);
+    for (const auto& [name, field] : fields) {
+      const std::span values(field.const_data_ptr<float>() + (i * field.stride(0)), field[i].numel());
+      object.fields[name] = Field(field[i].sizes().vec(), {values.begin(), values.end()});
+    }
+    objects.push_back(std::move(object));
+  }
+  return objects;
+}
+
+namespace {
+
+/// Outputs for each pixel are padded as the batch's pixels are.
+at::Tensor joined(std::vector<at::Tensor> parts) {
+  std::vector<int64_t> largest = parts.front().sizes().vec();
+  for (const at::Tensor& part : parts) {
+    for (size_t axis = 0; axis < largest.size(); ++axis)
+      largest[axis] = std::max(largest[axis], part.size(static_cast<int64_t>(axis)));
+  }
+  for (at::Tensor& part : parts) {
+    if (part.dim() == 4) part = at::pad(part, {0, largest[3] - part.size(3), 0, largest[2] - part.size(2)});
+  }
+  return at::cat(parts);
+}
+
+Predictions predict_in_groups(Model& model, const Batch& batch, const BatchLayout& layout,
+                              const Device& device) {
+  const Autocast autocast(device);
+  const std::vector<Size>& sizes = batch.images.sizes;
+  Predictions all;
+  std::vector<at::Tensor> logits;
+  std::map<std::string, std::vector<at::Tensor>> fields;
+  for (auto first = sizes.begin(); first != sizes.end();) {
+    const Size padded = layout.padded(*first);
+    const auto last =
+        std::find_if(first, sizes.end(), [&](Size size) { return layout.padded(size) != padded; });
+    const at::Tensor pixels = batch.images.pixels.slice(0, first - sizes.begin(), last - sizes.begin());
+    Predictions part = model.predict(
+        {.pixels = pixels.slice(2, 0, padded.height).slice(3, 0, padded.width).contiguous(device.layout()),
+         .sizes = {first, last}});
+    if (part.logits.defined()) logits.push_back(part.logits);
+    for (const auto& [name, tensor] : part.fields) fields[name].push_back(tensor);
+    std::ranges::move(part.instances, std::back_inserter(all.instances));
+    first = last;
+  }
+  if (!logits.empty()) all.logits = joined(logits);
+  for (const auto& [name, parts] : fields) all.fields[name] = joined(parts);
+  if (!all.instances.empty() && all.instances.size() != sizes.size())
+    throw Error(concat("it gives instances for ", all.instances.size(), " of ", sizes.size(), " images"));
+  for (size_t i = 0; i < all.instances.size(); ++i)
+    all.objects.push_back(objects_of(all.instances[i], batch.originals.at(i)));
+  return all;
+}
+
+}  // namespace
+
+Predictions predict(const Experiment& experiment, const Batch& batch) {
+  const at::NoGradGuard no_grad;
+  const Plugin<Model>& model = experiment.model();
+  if (model.object()->is_training()) model.call(&Model::train, false);
+  Predictions predictions =
+      model.call(predict_in_groups, batch,
+                 BatchLayout{.size_divisor = experiment.network().traits.size_divisor}, experiment.device());
+  for (int64_t image = 0; image < batch.size(); ++image) {
+    Fields decoded = experiment.task().plugin.call(&Task::decode, predictions, batch, image);
+    predictions.decoded.push_back(std::move(decoded));
+  }
+  return predictions;
+}
+
+}  // namespace dtengine

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "engine/experiment/experiment.h"
+#include "engine/experiment/target.h"
+#include "engine/model/cost.h"
+
+namespace dtengine {
+
+/// A target's model with its preprocessing, for use without its data.
+class Predictor : public Experiment {
+ public:
+  /// Blocks are not yet fused. A model that has a `min_score` gives all down to this one, if it is lower.
+  Predictor(const Target& target, const std::vector<std::string>& overrides, Use use,
+            std::optional<double> min_score = {}, const Experiment* host = nullptr);
+
+  /// False if there were no blocks.
+  bool fuse();
+  /// These two are of the model as it is now, fused or not.
+  SavedWeights weights() const;
+  ModelCost cost(Size image) const;
+
+  /// The file as it will be seen: upright, if the config says so. Throws InputError.
+  Picture open(const fs::path& path) const;
+  Answer answer(const Picture& picture, const AnswerOptions& options) const;
+
+ private:
+  std::unique_ptr<Preprocessor> preprocessor_;
+  bool is_fused_ = false;
+  mutable bool has_warned_of_size_ = false;
+};
+
+/// Writes the target's weights to `out`, with their blocks fused if `fuses`.
+void export_weights(const Target& target, Predictor& predictor, const fs::path& out, bool fuses);
+
+}  // namespace dtengine

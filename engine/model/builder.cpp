@@ -1,0 +1,179 @@
+#include "engine/model/builder.h"
+
+#include "dtengine/layers/conv_layer.h"
+#include "engine/config/compose.h"
+#include "engine/config/stored.h"
+#include "engine/model/foreign.h"
+#include "engine/model/heads.h"
+#include "engine/model/weights.h"
+#include "engine/model/weights_source.h"
+#include "engine/util/class_matcher.h"
+
+namespace dtengine {
+namespace {
+
+/// Fusion leaves a bias at a site that had neither one nor a norm.
+void allow_fused_biases(const torch::nn::Module& model, const NamedTensors& weights) {
+  for (const auto& [name, layer] : conv_layers(model)) {
+    ConvShape shape = layer->shape();
+    if (layer->block() || layer->norm() || shape.bias || !weights.contains(name + ".bias")) continue;
+    shape.bias = true;
+    layer->reshape(shape);
+  }
+}
+
+}  // namespace
+
+ModelBuilder::ModelBuilder(Component<Model> model, ModelBuilderContext context, const SavedWeights* weights)
+    : component_(std::move(model)), context_(std::move(context)), weights_(weights) {
+  build();
+}
+
+void ModelBuilder::build() {
+  network_ = {.structures = {""}};
+  log_.clear();
+  const bool has_structure = weights_ != nullptr && !weights_->structures.empty();
+  network_.model = component_.build({.num_classes = context_.num_classes,
+                                     .in_channels = context_.card.channels,
+                                     .rng = context_.rng,
+                                     .structure = has_structure ? weights_->structures.front() : "",
+                                     .build_part = std::bind_front(&ModelBuilder::build_part, this)});
+  network_.traits = network_.model.call(&Model::traits);
+  network_.structures.front() = network_.model.call(&Model::structure);
+}
+
+ModelPart ModelBuilder::build_part(const Component<Model>& component) {
+  // The whole model's weights make a part's own needless, but still say how to build it.
+  const Location& location = component.shared().weights;
+  const bool has_own_weights = weights_ == nullptr && !location.text.empty();
+  SavedWeights weights;
+  if (has_own_weights) {
+    const auto* opened = context_.part_weights;
+    weights = opened != nullptr && opened->contains(location.text) ? opened->at(location.text)
+                                                                   : open_weights(location);
+  }
+  const size_t number = network_.structures.size();
+  if (weights_ != nullptr && number < weights_->structures.size())
+    weights.structures.assign(weights_->structures.begin() + static_cast<ptrdiff_t>(number),
+                              weights_->structures.end());
+
+  ModelBuilderContext context = context_;
+  context.rng = context_.rng.fork(number);
+  ModelBuilder part(component, context, has_own_weights || weights_ != nullptr ? &weights : nullptr);
+  if (has_own_weights) {
+    part.is_part_ = true;
+    try {
+      part.load({});
+    } catch (...) {
+      rethrow_with_context(public_address(location.text));
+    }
+    log_.push_back(concat(part.network_.model.label(), " starts from ", public_address(location.text)));
+    std::ranges::copy(part.log_, std::back_inserter(log_));
+    network_.untrained = "only a part of the model has weights";
+  }
+  std::ranges::copy(part.network_.structures, std::back_inserter(network_.structures));
+  std::ranges::copy(part.network_.loaded, std::back_inserter(network_.loaded));
+  network_.checksums.merge(part.network_.checksums);
+  return {.model = part.network_.model.object(),
+          .weights_loaded = !location.text.empty() || (weights_ != nullptr && !context_.began_from_parts)};
+}
+
+size_t ModelBuilder::load(const std::vector<Component<BlockInserter>>& blocks) {
+  for (size_t inserted = 0; inserted <= blocks.size(); ++inserted) {
+    if (inserted > 0) insert(blocks[inserted - 1]);
+    if (try_to_load()) return inserted;
+  }
+  if (const auto own_blocks = saved_blocks(); !own_blocks.empty()) {
+    build();
+    for (const auto& inserter : own_blocks) insert_blocks(inserter, *network_.model.object(), {});
+    if (try_to_load()) {
+      log_.push_back(concat("the weights have blocks at ", fuse_blocks(*network_.model.object()),
+                            " sites, which are fused"));
+      return 0;
+    }
+  }
+  throw InputError(nearest_miss_ ? nearest_miss_->second : "");
+}
+
+void ModelBuilder::insert(const Component<BlockInserter>& inserter) {
+  std::ranges::move(insert_blocks(inserter, *network_.model.object(), network_.loaded),
+                    std::back_inserter(log_));
+}
+
+bool ModelBuilder::try_to_load() {
+  const Model& model = *network_.model.object();
+  ForeignFit fit = weights_->is_foreign() ? fit_foreign(*weights_, model, context_.num_classes,
+                                                        component_.shared().weights_prefix)
+                                          : ForeignFit{.tensors = weights_->tensors};
+  NamedTensors& tensors = fit.tensors;
+  fit.notes.push_back(fit_input_channels(tensors, model, context_.card.channels));
+  HeadFit head;
+  if (is_part_) {
+    // A backbone's head is never used, so it may be missing, or be anything.
+    for (const std::string& module : head_modules(model, network_.traits.heads, context_.num_classes)) {
+      std::erase_if(tensors, [&](const auto& entry) { return entry.first.starts_with(module + '.'); });
+      add_with_prefix(tensors, module + '.', with_prefix(weights_of(model), module + '.'));
+    }
+  } else if (!fit.fresh.empty()) {
+    head = {.note = "the weights have no head that fits, so these start afresh: " + join(fit.fresh, 4),
+            .has_fresh_rows = true};
+  }
+  if (!is_part_ && context_.fits_heads) {
+    const HeadFit fitted =
+        fit_heads(tensors, weights_->card.class_names, model, context_.num_classes, context_.card);
+    if (fit.fresh.empty()) head = fitted;
+  }
+  if (!weights_->is_foreign()) allow_fused_biases(model, tensors);
+
+  const WeightsMismatch mismatch = compare_weights(model, tensors);
+  if (mismatch.count() > 0) {
+    if (!nearest_miss_ || mismatch.count() < nearest_miss_->first)
+      nearest_miss_ = {mismatch.count(), mismatch.message()};
+    return false;
+  }
+  if (const auto name = first_not_finite(tensors))
+    throw InputError("'" + *name + "' holds a NaN or an infinity; use other weights");
+  if (head.is_by_position) check_positions();
+  load_weights(model, tensors);
+  network_.loaded = {network_.model.object()};
+  network_.checksums.insert(tensors_checksum(weights_->tensors));
+  network_.untrained = head.has_fresh_rows ? head.note : "";
+  fit.notes.push_back(head.note);
+  std::ranges::copy_if(fit.notes, std::back_inserter(log_), std::not_fn(&std::string::empty));
+  return true;
+}
+
+/// A head without names is taken to have the data's classes in their order, where that has only one meaning.
+void ModelBuilder::check_positions() const {
+  const std::vector<std::string>& names = context_.card.class_names;
+  if (context_.card.classes_are_given || names.empty()) return;
+  const bool are_numbers = std::ranges::all_of(
+      names, [](const std::string& name) { return is_numeral(name) && name.size() < 10; });
+  const bool has_gaps =
+      are_numbers && std::stoll(names.back()) - std::stoll(names.front()) + 1 != std::ssize(names);
+  const bool are_too_few = std::ssize(names) < context_.num_classes && !context_.is_for_training &&
+                           !(are_numbers && std::stoll(names.front()) == 0);
+  if (!has_gaps && !are_too_few) return;
+  throw InputError(concat("their head has ", context_.num_classes,
+                          " classes without names, and nothing says which of them the data's ", names.size(),
+                          " (", join(names, 4),
+                          ") are; list all as the data set's 'classes', in the head's order"));
+}
+
+std::vector<Component<BlockInserter>> ModelBuilder::saved_blocks() const {
+  Problems problems;
+  const Place place{.source = "the weights' own config", .author = Place::Author::kWeightsFile};
+  Value listed = OptionType<std::vector<std::string>>::write(network_.traits.published_blocks);
+  if (!weights_->is_foreign()) {
+    Value config = parse_stored(weights_->config, place, problems);
+    expand_variables(config, problems);
+    listed = config.find("blocks") != nullptr ? *config.find("blocks") : Value();
+  }
+  std::vector<Component<BlockInserter>> blocks;
+  read_option(listed, blocks,
+              {.problems = problems, .registry = context_.registry, .key = "blocks", .place = place});
+  problems.throw_if_any();
+  return blocks;
+}
+
+}  // namespace dtengine

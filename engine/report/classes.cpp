@@ -1,0 +1,113 @@
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+#include <numeric>
+
+#include "engine/report/sections.h"
+
+namespace dtengine {
+namespace {
+
+constexpr size_t kMostClassesInMatrix = 30;
+constexpr size_t kMostRows = 100;
+
+/// The true label, the prediction and the count.
+using Cell = std::array<int64_t, 3>;
+using Totals = std::map<int64_t, double>;
+
+Html titled(const std::string& title, const Html& content) {
+  return tag("div", tag("h3", title) + content);
+}
+
+/// A cell's colour deepens with its share of the row.
+Html confusion_matrix(const RunRecord& run, const std::vector<Cell>& cells, const Totals& samples) {
+  std::map<std::pair<int64_t, int64_t>, double> counts;
+  for (const auto& [label, predicted, count] : cells) counts[{label, predicted}] = static_cast<double>(count);
+  Html head = tag("th");
+  Html rows;
+  for (const auto& [label, total] : samples) {
+    head += tag("th", tag("span", run.class_name(label)));
+    Html row = tag("th", run.class_name(label));
+    for (const auto& column : samples) {
+      const double count = counts[{label, column.first}];
+      const double depth = count > 0 ? 0.08 + (0.55 * std::sqrt(count / total)) : 0;
+      const char* color = label == column.first ? "42,116,201" : "230,70,50";
+      row += tag("td", count > 0 ? short_number(count) : "",
+                 {{"style", fmt::format("background:rgba({},{:.2f})", color, depth)}});
+    }
+    rows += tag("tr", row) + "\n";
+  }
+  return titled("Confusion: true class by row, prediction by column",
+                styled("div", "scrolls matrix", tag("table", tag("tr", head) + rows)));
+}
+
+Html commonest_confusions(const RunRecord& run, std::vector<Cell> cells) {
+  std::erase_if(cells, [](const Cell& cell) { return cell[0] == cell[1]; });
+  std::ranges::stable_sort(cells, std::greater(), [](const Cell& cell) { return cell[2]; });
+  cells.resize(std::min(cells.size(), kMostRows));
+  std::vector<std::vector<Html>> rows = {{"true class", "taken for", "samples"}};
+  for (const auto& [label, predicted, count] : cells)
+    rows.push_back({run.class_name(label), run.class_name(predicted), std::to_string(count)});
+  return titled("Commonest confusions", table(rows));
+}
+
+/// As in tables.json. It is sorted by its first column, lowest first.
+Html figures_by_class(std::string title, const Json& figures) {
+  const Json& values = figures.at("values");
+  const auto first_value = [&](size_t row) { return number_in(values.at(row).at(0)); };
+  std::vector<size_t> order(values.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t row) { return std::fmin(first_value(row), INFINITY); });
+  if (order.size() > kMostRows) title += fmt::format(": the lowest {} of {}", kMostRows, order.size());
+  order.resize(std::min(order.size(), kMostRows));
+
+  std::vector<std::vector<Html>> rows = {{""}};
+  for (const Json& column : figures.at("columns")) rows.front().emplace_back(column.get<std::string>());
+  for (const size_t row : order) {
+    std::vector<Html>& cells = rows.emplace_back(1, figures.at("rows").at(row).get<std::string>());
+    for (const Json& value : values.at(row)) {
+      const std::string text = short_number(number_in(value));
+      cells.push_back(cells.size() == 1 ? bar(number_in(value), text) : Html(text));
+    }
+  }
+  return titled(title, table(rows));
+}
+
+Html classifier_parts(const RunRecord& run, const std::vector<Cell>& cells) {
+  Totals samples;
+  Totals right;
+  for (const auto& [label, predicted, count] : cells) {
+    samples[label] += static_cast<double>(count);
+    samples.try_emplace(predicted);
+    if (label == predicted) right[label] = static_cast<double>(count);
+  }
+  Json accuracy = {{"columns", Json::array({"accuracy", "samples"})}};
+  for (const auto& [label, total] : samples) {
+    accuracy["rows"].push_back(run.class_name(label));
+    accuracy["values"].push_back({right[label] / total, total});
+  }
+  return (samples.size() <= kMostClassesInMatrix ? confusion_matrix(run, cells, samples)
+                                                 : commonest_confusions(run, cells)) +
+         figures_by_class("Accuracy by class", accuracy);
+}
+
+}  // namespace
+
+Html classes_section(const RunRecord& run) {
+  const auto cells = run.mistakes.value("confusion", std::vector<Cell>());
+  Html parts = cells.empty() ? Html() : classifier_parts(run, cells);
+  const Json tables = run.tables.value("tables", Json::object());
+  for (const auto& [name, figures] : tables.items()) {
+    const bool repeats_the_above = !cells.empty() && (name == "confusion" || name == "class_accuracy");
+    if (!repeats_the_above && !figures.at("columns").empty()) parts += figures_by_class(name, figures);
+  }
+  if (parts.empty()) return {};
+  const int64_t step = run.mistakes.value("step", run.tables.value("step", int64_t{0}));
+  return tag("p", fmt::format("From the evaluation at step {}.", step)) +
+         styled("div", "side-by-side", parts);
+}
+
+}  // namespace dtengine

@@ -1,0 +1,80 @@
+#include "engine/report/page.h"
+
+#include <algorithm>
+
+#include "dtengine/error.h"
+#include "dtengine/text.h"
+#include "engine/report/sections.h"
+#include "engine/report/style.h"
+
+namespace dtengine {
+namespace {
+
+constexpr std::string_view kPageStart = R"(<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<link rel="icon" href="data:,">
+)";
+
+/// They go by their folders' names, unless two share one.
+Runs read_runs(const std::vector<RunFolder>& folders) {
+  Runs runs;
+  for (const RunFolder& folder : folders) runs.push_back(RunRecord::read(folder));
+  const auto is_shared = [&](const RunRecord& run) {
+    return std::ranges::count(runs, run.name, &RunRecord::name) > 1;
+  };
+  if (std::ranges::any_of(runs, is_shared)) {
+    for (size_t i = 0; i < runs.size(); ++i) runs[i].name = short_path(display_path(folders[i].path()));
+  }
+  return runs;
+}
+
+Html section(const std::string& title, const Html& content) {
+  return content.empty() ? Html() : tag("section", tag("h2", title) + content) + "\n";
+}
+
+/// With several runs, each one's part is folded away under its name.
+Html for_each_run(const Runs& runs, Html (*part)(const RunRecord&)) {
+  if (runs.size() == 1) return part(runs.front());
+  Html all;
+  for (const RunRecord& run : runs) {
+    if (const Html own = part(run); !own.empty()) all += tag("details", tag("summary", run.name) + own);
+  }
+  return all;
+}
+
+Html page_of(const Runs& runs) {
+  std::vector<std::string> names;
+  for (const RunRecord& run : runs) names.push_back(run.name);
+  const std::string title = join(names, 4);
+  return Html::trusted(kPageStart) + tag("title", title + " - dtengine") +
+         tag("style", Html::trusted(kStyleSheet)) +
+         tag("main", tag("h1", title) + summary_section(runs) +
+                         section("Where the configs differ", differences_section(runs)) +
+                         section("Curves", curves_section(runs)) +
+                         section("Classes", for_each_run(runs, classes_section)) +
+                         section("Worst predictions", for_each_run(runs, gallery_section)) +
+                         section("Where the time went", time_section(runs)) +
+                         section("Versions and config", for_each_run(runs, settings_section))) +
+         Html::trusted("</html>\n");
+}
+
+}  // namespace
+
+void write_page(const std::vector<RunFolder>& folders, const fs::path& out, Pictures pictures) try {
+  Runs runs = read_runs(folders);
+  for (RunRecord& run : runs) {
+    if (pictures == Pictures::kShown || !run.mistakes.contains("worst")) continue;
+    for (Json& sample : run.mistakes["worst"]) sample.erase("picture");
+  }
+  const Html page = page_of(runs);
+  make_folder(fs::absolute(out).parent_path());
+  write_atomically(out, page.markup());
+} catch (const Json::exception& error) {
+  throw InputError(concat("a JSON file in a run's folder has been changed (", error.what(),
+                          "); the report can do without attempts.json, tables.json and mistakes.json"));
+}
+
+}  // namespace dtengine

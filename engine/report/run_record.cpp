@@ -1,0 +1,125 @@
+#include "engine/report/run_record.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "dtengine/error.h"
+#include "dtengine/text.h"
+#include "engine/config/stored.h"
+#include "engine/config/yaml.h"
+#include "engine/runlog/metrics_log.h"
+
+namespace dtengine {
+namespace {
+
+/// For each of a config's paths, longest first, how the report spells it.
+using Spellings = std::map<std::string, std::string, std::greater<>>;
+
+Spellings relative_spellings(const Value& config) {
+  const Value* written = config.find("output_dir");
+  const fs::path folder = written != nullptr ? written->text : "";
+  Spellings spellings;
+  for (const fs::path& path : paths_in(config)) {
+    // A list's or an annotation file's images are, by default, beside it.
+    for (const fs::path& place : {path, path.parent_path()}) {
+      if (!place.has_relative_path()) continue;
+      const bool is_near = folder.is_absolute() && lies_within(folder, "/" / *std::next(place.begin()));
+      spellings[place] = is_near ? place.lexically_relative(folder) : "..." / place.filename();
+    }
+  }
+  return spellings;
+}
+
+void respell(Value& value, const Spellings& spellings) {
+  if (spellings.contains(value.text)) value.text = spellings.at(value.text);
+  for (Value& child : value.children) respell(child, spellings);
+}
+
+std::string respelt(std::string text, const Spellings& spellings) {
+  for (const auto& [path, spelling] : spellings) {
+    for (size_t at = 0; (at = text.find(path, at)) != std::string::npos; ++at) {
+      if (at == 0 || std::string_view(" \n'(").find(text[at - 1]) != std::string_view::npos)
+        text.replace(at, path.size(), spelling);
+    }
+  }
+  return without_secrets(text);
+}
+
+}  // namespace
+
+RunRecord RunRecord::read(const RunFolder& folder) {
+  const std::string path = display_path(folder.path());
+  if (!fs::is_regular_file(folder.config())) {
+    throw InputError(path + " is not a run's folder, as it has no config.yaml; give a run's output_dir, " +
+                     "such as runs/quickstart");
+  }
+  RunRecord run{.name = fs::canonical(folder.path()).filename().string(),
+                .lines = read_metrics(folder.metrics())};
+  const auto take = [](Json& part, const fs::path& file) {
+    if (Json content = read_json_if_whole(file); content.type() == part.type()) part = std::move(content);
+  };
+  take(run.attempts, folder.attempts());
+  take(run.result, folder.result());
+  take(run.tables, folder.tables());
+  take(run.mistakes, folder.mistakes());
+
+  Problems ignored;
+  Value config = parse_stored(read_config_text(folder.config()),
+                              {.source = display_path(folder.config()), .line = 1}, ignored);
+  const Spellings spellings = relative_spellings(config);
+  respell(config, spellings);
+  run.config = yaml_text(config);
+  if (run.result.contains("error")) run.result["error"] = respelt(run.result["error"], spellings);
+  return run;
+}
+
+Json RunRecord::fact(const char* key, const Json& otherwise) const {
+  return attempts.empty() ? otherwise : attempts.back().value(key, otherwise);
+}
+
+Json RunRecord::last_line(const char* phase) const {
+  for (size_t i = lines.size(); i-- > 0;) {
+    if (lines[i].at("phase") == phase) return lines[i];
+  }
+  return Json::object();
+}
+
+std::string RunRecord::class_name(int64_t label) const {
+  const Json& names = mistakes.at("classes");
+  return label >= 0 && label < std::ssize(names) ? names[label].get<std::string>() : std::to_string(label);
+}
+
+std::vector<std::string> RunRecord::main_scores() const {
+  std::vector<std::string> names;
+  for (const Json& score : fact("scores", Json::array())) {
+    if (score.at("is_detail") == false) names.push_back(score.at("name"));
+  }
+  if (!attempts.empty()) return names;
+  const Json line = last_line("val");
+  for (const auto& [key, value] : line.items()) {
+    if (value.is_number_float() && key != "epoch") names.push_back(key);
+  }
+  return names;
+}
+
+std::string short_path(const std::string& name) {
+  const fs::path path = name;
+  return path.is_absolute() ? (path.parent_path().filename() / path.filename()).string() : name;
+}
+
+double number_in(const Json& value) {
+  return value.is_number() ? value.get<double>() : NAN;
+}
+
+double number_in(const Json& object, const std::string& key) {
+  return object.contains(key) ? number_in(object.at(key)) : NAN;
+}
+
+void add_new_names(std::vector<std::string>& names, const std::vector<std::string>& more) {
+  for (const std::string& name : more) {
+    if (std::ranges::count(names, name) == 0) names.push_back(name);
+  }
+}
+
+}  // namespace dtengine

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/runlog/run_folder.h"
+#include "engine/util/json.h"
+
+namespace dtengine {
+
+/// What a run's folder says. The run may be going on, so all but the config may be missing.
+struct RunRecord {
+  std::string name;
+  std::string config;       ///< With paths that are relative to the folder, since reports are passed on.
+  std::vector<Json> lines;  ///< Of metrics.jsonl.
+  Json attempts = Json::array();
+  Json result = Json::object();
+  Json tables = Json::object();
+  Json mistakes = Json::object();
+
+  /// Throws InputError if the folder is not a run's.
+  static RunRecord read(const RunFolder& folder);
+
+  /// Of the latest attempt.
+  Json fact(const char* key, const Json& otherwise) const;
+  /// The last line of a phase, or an empty object.
+  Json last_line(const char* phase) const;
+  /// For a label in `mistakes`.
+  std::string class_name(int64_t label) const;
+  /// The evaluation's scores, without those that are details.
+  std::vector<std::string> main_scores() const;
+};
+
+using Runs = std::vector<RunRecord>;
+
+/// Of an absolute path, its last two parts: as a rule, a sample's class and file.
+std::string short_path(const std::string& name);
+
+/// NaN for anything but a number.
+double number_in(const Json& value);
+double number_in(const Json& object, const std::string& key);
+
+/// Those of `more` that `names` lacks go at its end.
+void add_new_names(std::vector<std::string>& names, const std::vector<std::string>& more);
+
+}  // namespace dtengine

@@ -1,0 +1,120 @@
+// An event file is a series of TFRecords, each a protocol buffer of TensorBoard's `Event`. So few fields are
+// needed that they go by their numbers, and no code is generated.
+#include "engine/runlog/event_file.h"
+
+#include <crc32c/crc32c.h>
+#include <spdlog/fmt/fmt.h>
+
+#include <array>
+#include <bit>
+#include <cmath>
+
+#include <google/protobuf/unknown_field_set.h>
+#include "dtengine/error.h"
+#include "engine/util/stopwatch.h"
+
+namespace dtengine {
+namespace {
+
+constexpr std::string_view kEventFileEnding = ".dtengine";
+
+/// From event.proto and summary.proto.
+enum EventField : uint8_t {
+  kEventWallTime = 1,
+  kEventStep = 2,
+  kEventFileVersion = 3,
+  kEventSummary = 5,
+  kEventSessionLog = 7,
+  kSummaryValue = 1,
+  kValueTag = 1,
+  kValueSimpleValue = 2,
+  kSessionLogStatus = 1,
+};
+constexpr uint64_t kSessionStart = 1;
+
+template <class T>
+std::string little_endian(T value) {
+  static_assert(std::endian::native == std::endian::little);
+  const auto bytes = std::bit_cast<std::array<char, sizeof(T)>>(value);
+  return {bytes.begin(), bytes.end()};
+}
+
+/// Messages that follow each other are one message.
+template <class T>
+std::string field(EventField number, const T& value) {
+  google::protobuf::UnknownFieldSet message;
+  if constexpr (std::is_same_v<T, uint64_t>) {
+    message.AddVarint(number, value);
+  } else if constexpr (std::is_same_v<T, double>) {
+    message.AddFixed64(number, std::bit_cast<uint64_t>(value));
+  } else if constexpr (std::is_same_v<T, float>) {
+    message.AddFixed32(number, std::bit_cast<uint32_t>(value));
+  } else {
+    message.AddLengthDelimited(number, std::string_view(value));
+  }
+  std::string bytes;
+  if (!message.SerializeToString(&bytes)) throw Error("an event for TensorBoard is too large");
+  return bytes;
+}
+
+std::string with_checksum(const std::string& bytes) {
+  return bytes + little_endian<uint32_t>(std::rotr(crc32c::Crc32c(bytes), 15) + 0xa282ead8U);
+}
+
+std::string tf_record(double time, uint64_t step, const std::string& content) {
+  const std::string event = field(kEventWallTime, time) + field(kEventStep, step) + content;
+  return with_checksum(little_endian<uint64_t>(event.size())) + with_checksum(event);
+}
+
+/// A map's or a list's numbers go under its own tag.
+std::string summary_values(const std::string& tag, const Json& value) {
+  if (value.is_number() && std::isfinite(value.get<double>()))
+    return field(kSummaryValue, field(kValueTag, tag) + field(kValueSimpleValue, value.get<float>()));
+  std::string values;
+  if (!value.is_structured()) return values;
+  for (const auto& [key, part] : value.items())
+    values += summary_values(fmt::format("{}/{}", tag, key), part);
+  return values;
+}
+
+/// Only training's lines have the clock's time. On another line, it would be a metric's score.
+bool is_clock(const Json& record, const std::string& key) {
+  return key == "time" && record.at("phase") == "train" && record.contains(key) && record.at(key).is_number();
+}
+
+double time_of(const Json& record, double otherwise) {
+  return is_clock(record, "time") ? record.at("time").get<double>() : otherwise;
+}
+
+/// TensorBoard reads a folder's files in order of name, and never goes back to an earlier one.
+File replace_event_files(const fs::path& folder) {
+  make_folder(folder);
+  for (const fs::path& path : list_folder(folder)) {
+    if (path.extension() == kEventFileEnding) fs::remove(path);
+  }
+  return File::open_to_append(folder /
+                              fmt::format("events.out.tfevents.{:.6f}{}", unix_time(), kEventFileEnding));
+}
+
+}  // namespace
+
+EventFile::EventFile(const fs::path& folder, const std::vector<Json>& history)
+    : file_(replace_event_files(folder)), time_(unix_time()) {
+  const double start = history.empty() ? time_ : time_of(history.front(), time_);
+  std::string events = tf_record(start, 0, field(kEventFileVersion, "brain.Event:2"));
+  events += tf_record(start, 0, field(kEventSessionLog, field(kSessionLogStatus, kSessionStart)));
+  for (const Json& record : history) events += event_of(record);
+  file_.write(events);
+}
+
+std::string EventFile::event_of(const Json& record) {
+  time_ = time_of(record, time_);
+  std::string values;
+  for (const auto& [key, value] : record.items()) {
+    if (key == "step" || is_clock(record, key)) continue;
+    values += summary_values(key == "summaries" ? key : record.value("phase", "") + "/" + key, value);
+  }
+  return tf_record(time_, record.at("step"), field(kEventSummary, values));
+}
+
+}  // namespace dtengine

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "engine/runlog/event_file.h"
+#include "engine/runlog/run_folder.h"
+
+namespace dtengine {
+
+/// The lines of a metrics.jsonl, if there is one, without any that is torn.
+std::vector<Json> read_metrics(const fs::path& path);
+
+/// metrics.jsonl, and the same for TensorBoard.
+class MetricsLog {
+ public:
+  /// Drops what an earlier attempt wrote after these steps, which will be written again.
+  MetricsLog(const RunFolder& folder, int64_t last_train_step, int64_t last_val_step);
+
+  void append(const Json& record);
+  /// The events need none: a resume writes them afresh.
+  void sync() const { file_.sync(); }
+
+ private:
+  EventFile events_;
+  File file_;
+};
+
+}  // namespace dtengine

@@ -1,0 +1,139 @@
+#include "engine/train/audit.h"
+
+#include <map>
+
+#include "engine/data/preview.h"
+#include "engine/data/survey.h"
+#include "engine/experiment/output_guard.h"
+#include "engine/images/drawing.h"
+#include "engine/runlog/console.h"
+#include "engine/train/training.h"
+
+namespace dtengine {
+namespace {
+
+/// Throws what the first step of a run would, at the cost of a few images.
+void try_first_step(const Training& training) {
+  constexpr size_t kMostImages = 2;  // Only a batch of one is special.
+  const TrainOptions& options = training.config().train;
+  const BatchCut cut{.micro_batches = options.accumulate,
+                     .ranks = options.sync_bn ? 1 : training.planned_ranks()};
+  std::optional<BatchRequest> request = training.order().requests(0, cut)();
+  if (request && request->indices.size() > kMostImages) request->indices.resize(kMostImages);
+  const Feed feed = training.train_feed();
+  Loader loader(feed.source, [&] { return std::exchange(request, std::nullopt); }, feed.loading);
+  const Batch batch = feed.normalize(loader.next().value_or(LoadedBatch()).batch);
+  training.enter_training_mode();
+  training.objective().losses(batch, training.objective().step_counts({batch}, {}));
+}
+
+class Auditor {
+ public:
+  Audit run(LoadedConfig loaded, const fs::path& preview) {
+    check_data(loaded, preview);
+    if (has_bad_samples_) loaded.config.data.skip_bad = 1;  // Or the trial would report them again.
+    try {
+      const Job alone;
+      check_model(Training(alone, std::move(loaded)));
+    } catch (const Error& error) {
+      audit_.findings.push_back({.what = error.what()});
+    }
+    return std::move(audit_);
+  }
+
+ private:
+  /// `what` follows the number of cases, of which there may be none.
+  void count(const std::string& key, const std::string& what, const std::vector<std::string>& cases,
+             bool is_error = false) {
+    if (!cases.empty())
+      audit_.findings.push_back({is_error, concat(key, ": ", cases.size(), ' ', what, ':'), cases});
+  }
+
+  void check_data(LoadedConfig loaded, const fs::path& preview) {
+    const int threads = open_device(loaded)->threads();
+    const Datasets data = open_datasets(loaded, open_start(loaded, {}));
+    if (!data.card) return;
+    std::vector<const SampleSource*> sources;
+    std::vector<Survey> surveys;
+    for (const auto& [key, source] :
+         {std::pair("data.train", data.train.get()), {"data.val", data.val.get()}}) {
+      if (source == nullptr || loaded.problems.affect(concat(key, ".dataset"))) continue;
+      sources.push_back(source);
+      surveys.push_back(examine(key, *source, *data.card, loaded.config.data, threads));
+    }
+    if (sources.size() == 2)
+      count("data.val", "images are identical to one in data.train",
+            shared_images(*sources[0], surveys[0], *sources[1], surveys[1]));
+    if (sources.empty() || preview.empty()) return;
+    try {
+      OutputGuard guard = guard_inputs({}, loaded.config);
+      for (const SampleSource* source : sources) guard.protect(*source);
+      guard.require_free(preview, OutputGuard::Kind::kDrawing);
+      save_image(preview, preview_sheet(*sources.front(), data.card->class_names, Rng(loaded.config.seed)));
+    } catch (const InputError& error) {
+      audit_.findings.push_back({.what = concat("--preview: ", error.what())});
+    }
+  }
+
+  Survey examine(const std::string& key, const SampleSource& source, const ModelCard& card,
+                 const DataOptions& options, int threads) {
+    const DatasetInfo& info = source.info();
+    Survey survey = survey_data(source, card.class_names.size(), threads, [&](int64_t done) {
+      show_progress(static_cast<double>(done) / static_cast<double>(info.size),
+                    concat("reading ", key, ", ", done, '/', info.size));
+    });
+    hide_progress();
+
+    const bool are_skipped = std::ssize(survey.unreadable) <= tolerated_bad_samples(source, options.skip_bad);
+    count(key, are_skipped ? "samples cannot be used, and will be skipped" : "samples cannot be used",
+          survey.unreadable, !are_skipped);
+    has_bad_samples_ = has_bad_samples_ || !survey.unreadable.empty();
+    for (const Repair& repair : source.repairs()) count(key, repair.what, repair.cases);
+    count_by_class(key, info, survey, card);
+    count(key, "images are identical to one with another label", conflicting_labels(source, survey));
+    if (const auto sizes = differing_sizes(source, survey)) differing_sizes_[key] = *sizes;
+    return survey;
+  }
+
+  void count_by_class(const std::string& key, const DatasetInfo& info, const Survey& survey,
+                      const ModelCard& card) {
+    audit_.splits.push_back({key, info.size, survey.classes.counts,
+                             info.has_objects ? std::optional(survey.crowds) : std::nullopt});
+    if (!info.has_labels && !info.has_objects && std::ranges::none_of(info.fields, [](const FieldSpec& spec) {
+          return spec.type == FieldSpec::Type::kClassIndex || spec.type == FieldSpec::Type::kByClass;
+        }))
+      return;
+    audit_.class_names = card.class_names;
+    if (info.is_spatial()) audit_.counted = info.has_objects ? "objects" : "pixels";
+    std::vector<std::string> empty_classes;
+    for (size_t label = 0; label < card.class_names.size(); ++label) {
+      if (survey.classes.counts[label] == 0) empty_classes.push_back(card.class_names[label]);
+    }
+    count(key, "classes are empty", empty_classes);
+  }
+
+  void check_model(const Training& training) {
+    const Config& config = training.config();
+    for (const auto& [key, sizes] : differing_sizes_) {
+      const int64_t together = key == "data.val" ? training.validation()->batch_size()
+                                                 : config.data.batch_size / config.train.accumulate;
+      if (together > 1 && !training.network().traits.size_divisor) {
+        audit_.findings.push_back({.what = concat(key, ": images in a batch must have one size, but ", sizes,
+                                                  "; end the transforms with a resize or a crop")});
+      }
+    }
+    try_first_step(training);
+  }
+
+  Audit audit_;
+  bool has_bad_samples_ = false;
+  std::map<std::string, std::string> differing_sizes_;  ///< By the split's key.
+};
+
+}  // namespace
+
+Audit audit_config(LoadedConfig loaded, const fs::path& preview) {
+  return Auditor().run(std::move(loaded), preview);
+}
+
+}  // namespace dtengine

@@ -1,0 +1,32 @@
+// All that is wrong with a config and its whole data set, for `dtengine check`.
+#pragma once
+
+#include "engine/experiment/config.h"
+
+namespace dtengine {
+
+struct Finding {
+  bool is_error = true;
+  std::string what;
+  std::vector<std::string> cases;
+};
+
+struct SplitCounts {
+  std::string key;
+  int64_t images = 0;
+  std::vector<double> by_class;
+  std::optional<int64_t> crowds;  ///< If it has objects.
+};
+
+struct Audit {
+  std::vector<Finding> findings;
+  std::vector<SplitCounts> splits;
+  std::vector<std::string> class_names;  ///< Empty if the data has nothing to count them by.
+  std::string counted = "class";
+};
+
+/// Reads every sample, and tries a training step. It also writes a sheet of samples, unless `preview` is
+/// empty.
+Audit audit_config(LoadedConfig loaded, const std::filesystem::path& preview);
+
+}  // namespace dtengine

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "engine/experiment/eval_options.h"
+#include "engine/train/run_state.h"
+
+namespace dtengine {
+
+/// Which weights are best, and whether the scores call for an early exit.
+class EarlyStopping {
+ public:
+  using Reject = std::function<void(const std::string& key, const std::string& message)>;
+
+  EarlyStopping() = default;
+  /// `scores` is empty if nothing is evaluated. Calls `reject` for each rule that could never fire.
+  EarlyStopping(const EvalOptions& options, const std::vector<Score>& scores, const Reject& reject);
+
+  /// Returns whether this is the best so far.
+  bool record(EarlyStoppingState& standing, const EvaluationResult& latest) const;
+  /// The score that decides which is best.
+  const std::string& monitored() const { return monitored_.name; }
+
+  bool targets_met(const EarlyStoppingState& standing) const;
+  bool out_of_patience(const EarlyStoppingState& standing) const;
+
+ private:
+  struct Target {
+    Score score;
+    double value;
+  };
+
+  Score monitored_;
+  std::vector<Target> targets_;
+  std::optional<int> patience_;
+  double min_delta_ = 0;
+};
+
+}  // namespace dtengine

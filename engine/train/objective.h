@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+
+#include "engine/train/teacher.h"
+
+namespace dtengine {
+
+/// The config's `loss` and `distill`.
+class TrainingObjective {
+ public:
+  /// Writes the task's usual loss into a config that names none. What is wrong goes to the config's problems.
+  TrainingObjective(LoadedConfig& loaded, const Experiment& experiment, const SampleSource* data);
+
+  /// For each loss, its count over a whole step; undefined where that is the number of images. The targets
+  /// must be on the device. Every rank must call this.
+  std::vector<at::Tensor> step_counts(const std::vector<Batch>& micro_batches,
+                                      const ProcessGroup& ranks) const;
+
+  /// The model's losses for one micro-batch. Weighted by its share of the step's images, they add up to the
+  /// step's.
+  TrainOutput losses(Batch batch, const std::vector<at::Tensor>& step_counts = {}) const;
+
+  /// Empty without one.
+  std::string teacher_checksum() const { return teacher_ ? teacher_->checksum() : ""; }
+
+ private:
+  struct Term {
+    std::string name;
+    Plugin<Loss> loss;
+    double weight;
+  };
+
+  TrainOutput of_predictions(const Predictions& predictions, const Batch& batch, double label_smoothing,
+                             const std::vector<at::Tensor>& step_counts) const;
+
+  const Experiment& experiment_;
+  std::vector<Term> terms_;
+  std::unique_ptr<Teacher> teacher_;
+  DistillOptions distill_;
+};
+
+}  // namespace dtengine

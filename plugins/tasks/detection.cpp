@@ -1,0 +1,164 @@
+#include <algorithm>
+
+#include "dtengine/plugin.h"
+#include "dtengine/task.h"
+
+namespace {
+
+using dtengine::concat;
+using dtengine::fixed_text;
+using dtengine::Mark;
+using dtengine::Object;
+using dtengine::Predictions;
+using dtengine::Value;
+
+/// Weaker detections are for scoring, not for looking at.
+constexpr double kLeastShownScore = 0.5;
+constexpr double kLeastMatchingIou = 0.5;
+
+const std::vector<Object>& objects_in(const Predictions& predictions, int64_t image) {
+  if (image >= std::ssize(predictions.objects))
+    throw dtengine::InputError(
+        "it needs a model that predicts instances; set 'task' to one that suits the model");
+  return predictions.objects[image];
+}
+
+/// A crowd matches whatever lies within it.
+double iou_with(const Object& truth, const dtengine::Box& box) {
+  const double shared = box.within(truth.box).area();
+  return shared / (truth.role == Object::Role::kCrowd ? box.area() : box.area() + truth.box.area() - shared);
+}
+
+/// As in COCO's files.
+Value encoded(const dtengine::Mask& mask) {
+  return Value::map(
+      {{"size", dtengine::OptionType<std::vector<int>>::write({mask.size().height, mask.size().width})},
+       {"counts", Value::string(mask.text())}});
+}
+
+Value id_value(const dtengine::SourceId& id) {
+  const auto* number = std::get_if<int64_t>(&id);
+  return number != nullptr ? Value::literal(std::to_string(*number))
+                           : Value::string(std::get<std::string>(id));
+}
+
+class Detection : public dtengine::Task {
+ public:
+  using Task::Task;
+
+  dtengine::TaskTraits traits() const override {
+    return {.default_metric = "coco_map",
+            .trial_dataset = "{name: scenes}",
+            .trial_model =
+                "{name: mask_rcnn, backbone: {name: resnet, depth: 18, base_width: 8}, fpn_width: 8, "
+                "box_width: 16, mask_width: 8, min_score: 0, max_detections: 5}",
+            .worst_legend =
+                "The validation images with the most errors, at a confidence of 0.5 and an IoU of 0.5."};
+  }
+
+  Fit fit(const dtengine::DatasetInfo* data) const override {
+    const dtengine::ModelTraits& model = context().model_traits;
+    if (model.needs_objects) return Fit::kByModel;
+    const bool has_objects =
+        data != nullptr ? data->has_objects : model.size_divisor || model.default_metric == "coco_map";
+    return has_objects && !context().model_gives_logits ? Fit::kByData : Fit::kNone;
+  }
+
+  void check(const dtengine::DatasetInfo& data) const override {
+    if (!data.has_objects)
+      throw dtengine::InputError(context().model +
+                                 " needs images with boxes, as in the data sets coco, voc and scenes");
+    if (context().model_traits.needs_masks && !data.has_masks) {
+      throw dtengine::InputError(concat("it has no masks, which ", context().model,
+                                        " needs; use data with outlines, or a model for boxes alone, such as "
+                                        "{name: mask_rcnn, masks: false}"));
+    }
+  }
+
+  /// JSON has the weak detections too.
+  dtengine::Answer answer(const Predictions& predictions, int64_t image,
+                          const dtengine::AnswerOptions& options) const override {
+    dtengine::Answer answer;
+    Value instances = Value::list();
+    for (const Object& object : objects_in(predictions, image)) {
+      if (object.score < options.min_score.value_or(0)) continue;
+      const auto [left, top, right, bottom] = object.box;
+      const std::string name = context().class_name(object.label);
+      Value& entry =
+          instances.children.emplace_back(Value::map({{"name", Value::string(name)},
+                                                      {"score", Value::number(object.score)},
+                                                      {"box", Value::numbers({left, top, right, bottom})}}));
+      if (object.mask.is_defined()) entry.set("mask", encoded(object.mask));
+      if (object.score < options.min_score.value_or(kLeastShownScore)) continue;
+      answer.details.push_back(concat(name, ' ', fixed_text(object.score, 2), "  [",
+                                      dtengine::join({fixed_text(left, 0), fixed_text(top, 0),
+                                                      fixed_text(right, 0), fixed_text(bottom, 0)}),
+                                      ']'));
+      answer.drawing.marks.push_back({.box = object.box,
+                                      .label = object.label,
+                                      .note = fixed_text(object.score, 2),
+                                      .mask = object.mask});
+    }
+    if (answer.details.empty()) answer.text = "  nothing found";
+    answer.json.set("instances", std::move(instances));
+    return answer;
+  }
+
+  dtengine::Review review(const Predictions& predictions, const dtengine::Batch& batch,
+                          int64_t image) const override {
+    std::vector<Object> shown = objects_in(predictions, image);
+    std::erase_if(shown, [](const Object& object) { return object.score < kLeastShownScore; });
+    std::ranges::stable_sort(shown, std::greater(), &Object::score);
+    std::vector<Object> unmatched = batch.originals.at(image).objects;
+    std::vector<Mark> marks;
+    for (const Object& object : shown) {
+      const auto iou = [&](const Object& truth) {
+        return truth.label == object.label ? iou_with(truth, object.box) : 0;
+      };
+      const auto best = std::ranges::max_element(unmatched, {}, iou);
+      const bool is_right = best != unmatched.end() && iou(*best) >= kLeastMatchingIou;
+      if (is_right && best->role != Object::Role::kCrowd) unmatched.erase(best);
+      marks.push_back({.box = object.box,
+                       .label = object.label,
+                       .verdict = is_right ? Mark::Verdict::kFound : Mark::Verdict::kSpurious});
+    }
+    for (const Object& truth : unmatched) {
+      if (truth.is_scored())
+        marks.push_back({.box = truth.box, .label = truth.label, .verdict = Mark::Verdict::kMissed});
+    }
+    const auto count = [&](Mark::Verdict verdict) {
+      return std::ranges::count(marks, verdict, &Mark::verdict);
+    };
+    const int64_t missed = count(Mark::Verdict::kMissed);
+    const int64_t spurious = count(Mark::Verdict::kSpurious);
+    return {.badness = static_cast<double>(missed + spurious),
+            .drawing = {.caption = concat(missed, " missed, ", spurious, " spurious, ",
+                                          count(Mark::Verdict::kFound), " found"),
+                        .marks = marks}};
+  }
+
+  /// In COCO's results format.
+  std::vector<Value> saved_entries(const Predictions& predictions, const dtengine::Batch& /*batch*/,
+                                   int64_t image, const dtengine::SourceNames& names) const override {
+    std::vector<Value> entries;
+    for (const Object& object : objects_in(predictions, image)) {
+      // A class that the annotation file lacks has no id there, and no bearing on its scores.
+      const std::optional<dtengine::SourceId> category = names.class_id(object.label);
+      if (!category) continue;
+      const dtengine::Box& box = object.box;
+      Value& entry = entries.emplace_back(
+          Value::map({{"image_id", id_value(names.image_id)},
+                      {"category_id", id_value(*category)},
+                      {"bbox", Value::numbers({box.left, box.top, box.width(), box.height()})},
+                      {"score", Value::number(object.score)}}));
+      if (object.mask.is_defined()) entry.set("segmentation", encoded(object.mask));
+    }
+    return entries;
+  }
+};
+
+}  // namespace
+
+DTENGINE_PLUGIN(registry) {
+  registry.add<Detection>("detection", "Boxes around objects, with or without their masks");
+}

@@ -1,0 +1,93 @@
+#include "dtengine/plugin.h"
+#include "logits.h"
+
+namespace tasks {
+namespace {
+
+constexpr double kUsualThreshold = 0.5;
+
+class MultiLabel : public dtengine::Task {
+ public:
+  using Task::Task;
+
+  dtengine::TaskTraits traits() const override {
+    return {
+        .default_loss = "bce",
+        .default_metric = "precision_recall",
+        .trial_dataset = "{name: scenes, annotations: multi_hot}",
+        .trial_model = "{name: resnet, depth: 20}",
+        .worst_legend = "The misclassified validation images with the highest loss, at a threshold of 0.5."};
+  }
+
+  Fit fit(const DatasetInfo* data) const override {
+    return data != nullptr && data->has_field(dtengine::kMultiHot) ? Fit::kByData : Fit::kNone;
+  }
+
+  void check(const DatasetInfo& data) const override {
+    if (!data.has_field(dtengine::kMultiHot))
+      throw InputError(
+          "it needs multi-label data, such as an image_list with a 'label_separator' or a column for each "
+          "class");
+    if (context().num_classes != std::ssize(context().class_names))
+      throw InputError(
+          "the model has more classes than the data names; remove model.num_classes, or list all as "
+          "'classes'");
+  }
+
+  /// Each class is a choice between two.
+  at::Tensor distillation(const Predictions& student, const Predictions& teacher, const Batch& /*batch*/,
+                          double temperature) const override {
+    const auto pairs = [](const at::Tensor& logits) {
+      return at::stack({logits, at::zeros_like(logits)}, 1);
+    };
+    return softened_divergence(pairs(student.logits), pairs(teacher.logits), temperature).mean();
+  }
+
+  Answer answer(const Predictions& predictions, int64_t image, const AnswerOptions& options) const override {
+    const at::Tensor logits = logits_of_image(predictions, image);
+    const auto found = logits.sigmoid().ge(options.min_score.value_or(kUsualThreshold)).sum().item<int64_t>();
+    Answer answer =
+        best_classes(context(), logits.sigmoid(), found, options.with_logits ? logits : at::Tensor());
+    if (found == 0) answer.text.insert(0, "  no class");
+    return answer;
+  }
+
+  Review review(const Predictions& predictions, const Batch& batch, int64_t image) const override {
+    const at::Tensor logits = logits_of_image(predictions, image);
+    const at::Tensor truth = batch.fields.at(dtengine::kMultiHot)[image].to(at::kCPU, at::kDouble);
+    const std::vector<std::string> missed = names_where(truth.gt(0) & logits.lt(0));
+    const std::vector<std::string> spurious = names_where(truth.eq(0) & logits.ge(0));
+    if (missed.empty() && spurious.empty()) return {};
+    return {
+        .badness = at::binary_cross_entropy_with_logits(logits, truth).item<double>(),
+        .drawing = {.caption = concat(missed.empty() ? "" : "missed: " + dtengine::join(missed, 5),
+                                      missed.empty() || spurious.empty() ? "" : "; ",
+                                      spurious.empty() ? "" : "spurious: " + dtengine::join(spurious, 5))}};
+  }
+
+  std::vector<Value> saved_entries(const Predictions& predictions, const Batch& batch, int64_t image,
+                                   const dtengine::SourceNames& names) const override {
+    using Names = dtengine::OptionType<std::vector<std::string>>;
+    const at::Tensor scores = logits_of_image(predictions, image).sigmoid();
+    return {
+        Value::map({{"image", Value::string(names.image)},
+                    {"labels", Names::write(names_where(batch.fields.at(dtengine::kMultiHot)[image].gt(0)))},
+                    {"predictions", Names::write(names_where(scores.ge(kUsualThreshold)))},
+                    {"scores", Value::numbers(numbers_in(scores))}})};
+  }
+
+ private:
+  std::vector<std::string> names_where(const at::Tensor& holds) const {
+    std::vector<std::string> names;
+    for (const double label : numbers_in(holds.nonzero()))
+      names.push_back(context().class_name(static_cast<int64_t>(label)));
+    return names;
+  }
+};
+
+}  // namespace
+}  // namespace tasks
+
+DTENGINE_PLUGIN(registry) {
+  registry.add<tasks::MultiLabel>("multi_label", "Any number of classes for each image");
+}

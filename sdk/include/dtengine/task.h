@@ -1,0 +1,113 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string_view>
+
+#include "dtengine/drawing.h"
+#include "dtengine/error.h"
+#include "dtengine/model.h"
+
+namespace dtengine {
+
+struct TaskContext {
+  std::vector<std::string> class_names;
+  int64_t num_classes = 0;  ///< The model's, which may be more.
+  std::string model;        ///< For messages.
+  ModelTraits model_traits;
+  bool model_gives_logits = false;  ///< Whether it is a `Classifier`.
+
+  std::string class_name(int64_t label) const {
+    return label >= 0 && label < std::ssize(class_names) ? class_names[label] : std::to_string(label);
+  }
+};
+
+struct TaskTraits {
+  std::string default_loss;  ///< Empty if its models bring their own.
+  std::string default_metric;
+  /// What `check-plugin` trains, in YAML. The data set must have the options `size` and `length`.
+  std::string trial_dataset;
+  std::string trial_model;
+  std::string worst_legend;                 ///< A sentence above the report's worst samples.
+  std::vector<std::string> ignored_fields;  ///< Batches are not to have these.
+};
+
+/// The flags of `predict`.
+struct AnswerOptions {
+  int top = 5;
+  std::optional<double> min_score;
+  bool with_logits = false;
+};
+
+/// What `predict` says of one image.
+struct Answer {
+  Value json = Value::map();
+  std::string text;                  ///< Follows the image's name.
+  std::vector<std::string> details;  ///< Lines below it.
+  Drawing drawing;
+};
+
+/// How the model did on one validation image.
+struct Review {
+  double badness = 0;  ///< The report shows those with the most, and none with 0.
+  Drawing drawing;
+  Value facts = Value::map();  ///< For mistakes.json.
+  /// The true and the predicted label, for a confusion matrix.
+  std::optional<std::pair<int64_t, int64_t>> confusion;
+};
+
+/// How a data set refers to one of its images, and to classes.
+struct SourceNames {
+  std::string image;
+  SourceId image_id;
+  std::function<std::optional<SourceId>(int64_t label)> class_id;
+};
+
+/// What a model's outputs mean. It keeps no state. `image` is a position in the batch.
+class Task {
+ public:
+  using Interface = Task;
+  using Context = TaskContext;
+  using SharedOptions = NoOptions;
+  static constexpr std::string_view kKind = "task";
+
+  explicit Task(TaskContext context) : context_(std::move(context)) {}
+  virtual ~Task() = default;
+
+  virtual TaskTraits traits() const = 0;
+
+  /// A config that names no task gets the one that fits best. `data` is null where there is none.
+  enum class Fit : uint8_t { kNone, kFallback, kByData, kByModel };
+  virtual Fit fit(const DatasetInfo* /*data*/) const { return Fit::kNone; }
+  /// Throws InputError if the data does not suit it.
+  virtual void check(const DatasetInfo& data) const = 0;
+
+  /// Scalars to log in training, each a mean over the batch, on the device.
+  virtual NamedTensors statistics(const Predictions& /*predictions*/, const Batch& /*batch*/) const {
+    return {};
+  }
+  /// The mean over images of how far the student is from the teacher.
+  virtual at::Tensor distillation(const Predictions& /*student*/, const Predictions& /*teacher*/,
+                                  const Batch& /*batch*/, double /*temperature*/) const {
+    throw InputError("it has no loss for distillation; remove 'distill'");
+  }
+
+  /// Becomes `predictions.decoded[image]`, which metrics and the members below can use.
+  virtual Fields decode(const Predictions& /*predictions*/, const Batch& /*batch*/, int64_t /*image*/) const {
+    return {};
+  }
+  virtual Answer answer(const Predictions& predictions, int64_t image,
+                        const AnswerOptions& options) const = 0;
+  virtual Review review(const Predictions& predictions, const Batch& batch, int64_t image) const = 0;
+  /// For `eval --save-predictions`. By default, the image's name and its answer.
+  virtual std::vector<Value> saved_entries(const Predictions& predictions, const Batch& batch, int64_t image,
+                                           const SourceNames& names) const;
+
+ protected:
+  const TaskContext& context() const { return context_; }
+
+ private:
+  TaskContext context_;
+};
+
+}  // namespace dtengine

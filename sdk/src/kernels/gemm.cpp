@@ -1,0 +1,167 @@
+// A block of sums stays in registers while the depth goes by. A slice of b's columns stays in the first-level
+// cache while a's rows go by, and those rows stay in the second-level cache while the slices go by.
+#include "kernels/gemm.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+// Highway includes this file again for each instruction set.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/gemm.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "kernels/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace dtengine::kernels::HWY_NAMESPACE {
+namespace {
+
+/// A block fills the registers but for one row of b and one value of a.
+constexpr int64_t kMostVectors = HWY_REGISTERS >= 32 ? 4 : 2;
+constexpr int64_t kWidth = kMostVectors * kLanes;
+constexpr int64_t kMostDepth = kWidth > kLine ? 128 : 256;
+constexpr int64_t kMostValuesOfA = int64_t{36} * 1024;
+
+constexpr int64_t divide_up(int64_t a, int64_t b) {
+  return (a + b - 1) / b;
+}
+
+/// For pairs, it is one `vdpbf16ps` where the processor has that.
+template <class Factor>
+HWY_INLINE Vector multiply_add(Vector a, Vector b, Vector sum) {
+  if constexpr (std::is_same_v<Factor, float>) {
+    return hn::MulAdd(a, b, sum);
+  } else {
+    const hn::Repartition<Bfloat16, Floats> pairs;
+    Vector odd = hn::Zero(Floats());
+    const Vector even =
+        hn::ReorderWidenMulAccumulate(Floats(), hn::BitCast(pairs, a), hn::BitCast(pairs, b), sum, odd);
+    return hn::RearrangeToOddPlusEven(even, odd);
+  }
+}
+
+/// `last_lanes` is how much of the last vector lies within c.
+template <class Factor, int64_t kRows, int64_t kVectors>
+HWY_INLINE void multiply_block(const Gemm& p, const float* a, float* c, int64_t last_lanes) {
+  std::array<std::array<Vector, kVectors>, kRows> sums;
+  HWY_UNROLL(8)
+  for (int64_t r = 0; r < kRows; ++r) {
+    for (int64_t v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(Floats());
+    for (int64_t n = 0; n < kVectors * kLanes; n += kLine) prefetch(c, (r * p.c_stride) + n);
+  }
+  const float* b = p.b;
+  HWY_UNROLL(2)
+  for (int64_t k = 0; k < p.depth; ++k, a += p.a_depth_stride, b += p.b_stride) {
+    std::array<Vector, kVectors> row;
+    for (int64_t v = 0; v < kVectors; ++v)
+      row[v] = WholeVector::load(b + (v * kLanes / kLine * p.b_panel_stride) + (v * kLanes % kLine));
+    HWY_UNROLL(8)
+    for (int64_t r = 0; r < kRows; ++r) {
+      float cell = 0;
+      std::memcpy(&cell, a + (r * p.a_row_stride),
+                  sizeof(cell));  // It may have been written as two bfloat16.
+      const Vector factor = hn::Set(Floats(), cell);
+      for (int64_t v = 0; v < kVectors; ++v) sums[r][v] = multiply_add<Factor>(factor, row[v], sums[r][v]);
+    }
+  }
+  const auto store = [&](auto last_io, auto adds) HWY_ATTR {
+    HWY_UNROLL(8)
+    for (int64_t r = 0; r < kRows; ++r, c += p.c_stride) {
+      const auto put = [&](auto io, int64_t v) HWY_ATTR {
+        io.store(adds ? hn::Add(sums[r][v], io.load(c + (v * kLanes))) : sums[r][v], c + (v * kLanes));
+      };
+      for (int64_t v = 0; v + 1 < kVectors; ++v) put(WholeVector{}, v);
+      put(last_io, kVectors - 1);
+    }
+  };
+  if (last_lanes < kLanes) {
+    store(PartVector{static_cast<size_t>(last_lanes)}, p.adds);
+  } else if (p.adds) {
+    store(WholeVector{}, std::true_type{});
+  } else {
+    store(WholeVector{}, std::false_type{});
+  }
+}
+
+/// All rows of a slice of kVectors, in blocks of kRows and then of fewer.
+template <class Factor, int64_t kRows, int64_t kVectors>
+HWY_NOINLINE void multiply_rows(const Gemm p, int64_t fetches, Prefetcher& ahead) {
+  const int64_t last_lanes = p.columns - ((kVectors - 1) * kLanes);
+  constexpr int64_t kPanels = divide_up(kVectors * kLanes, kLine);
+  int64_t row = 0;
+  // A last block of one or two rows would wait on its own sums, so the one before it gives up two.
+  const int64_t spared = kRows == kRowBlock && (p.rows % kRows == 1 || p.rows % kRows == 2) ? kRows : 0;
+  for (int64_t fetched = 0; row + kRows + spared <= p.rows; row += kRows) {
+    // Each block fetches its share of the next slice, which may have to come from memory.
+    for (const int64_t end = std::min(fetched + fetches, p.depth); fetched < end; ++fetched) {
+      for (int64_t panel = kPanels; panel < 2 * kPanels; ++panel)
+        prefetch(p.b, (panel * p.b_panel_stride) + (fetched * p.b_stride));
+    }
+    ahead.step();
+    multiply_block<Factor, kRows, kVectors>(p, p.a + (row * p.a_row_stride), p.c + (row * p.c_stride),
+                                            last_lanes);
+  }
+  if constexpr (kRows > 1) {
+    if (row < p.rows)
+      multiply_rows<Factor, (kRows > 4 ? 4 : kRows - 1), kVectors>(p.with_rows(row, p.rows - row), 0, ahead);
+  }
+}
+
+template <class Factor, int64_t kVectors>
+HWY_INLINE void multiply_slice(const Gemm& slice, int64_t fetches, Prefetcher& ahead) {
+  if constexpr (kVectors > 1) {
+    if (slice.columns <= (kVectors - 1) * kLanes)
+      return multiply_slice<Factor, kVectors - 1>(slice, fetches, ahead);
+  }
+  multiply_rows<Factor, (2 * kVectors > kMostVectors ? kRowBlock : 8), kVectors>(slice, fetches, ahead);
+}
+
+void multiply_columns(const Gemm& product, Prefetcher& ahead) {
+  const int64_t fetches = divide_up(product.depth, std::max<int64_t>(product.rows / kRowBlock, 1));
+  for (int64_t column = 0; column < product.columns; column += kWidth) {
+    Gemm slice = product;
+    slice.columns = std::min(kWidth, product.columns - column);
+    slice.b += (column / kLine * product.b_panel_stride) + (column % kLine);
+    slice.c += column;
+    with_type(product.factors,
+              [&]<class Factor>() HWY_ATTR { multiply_slice<Factor, kMostVectors>(slice, fetches, ahead); });
+  }
+}
+
+void multiply(const Gemm& whole, const UpcomingPair& upcoming) {
+  Prefetcher ahead(upcoming, divide_up(whole.rows, kRowBlock) * divide_up(whole.columns, kWidth) *
+                                 divide_up(whole.depth, kMostDepth));
+  if (whole.depth <= kMostDepth && whole.rows * whole.depth <= kMostValuesOfA)
+    return multiply_columns(whole, ahead);
+  const int64_t depth = divide_up(whole.depth, divide_up(whole.depth, kMostDepth));
+  const int64_t rows =
+      kRowBlock * divide_up(whole.rows, kRowBlock * divide_up(whole.rows * depth, kMostValuesOfA));
+  for (int64_t row = 0; row < whole.rows; row += rows) {
+    for (int64_t k = 0; k < whole.depth; k += depth) {
+      Gemm part = whole.with_rows(row, std::min(rows, whole.rows - row));
+      part.depth = std::min(depth, whole.depth - k);
+      part.a += k * whole.a_depth_stride;
+      part.b += k * whole.b_stride;
+      part.adds = whole.adds || k > 0;
+      multiply_columns(part, ahead);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace dtengine::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace dtengine::kernels {
+
+HWY_EXPORT(multiply);
+
+void multiply(const Gemm& product, const UpcomingPair& upcoming) {
+  HWY_DYNAMIC_DISPATCH(multiply)(product, upcoming);
+}
+
+}  // namespace dtengine::kernels
+#endif

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/prefetch.h"
+
+namespace dtengine::kernels {
+
+/// The rows that are computed together, in registers. A product is fastest on a multiple of it.
+inline constexpr int64_t kRowBlock = 6;
+
+/// c = a * b, or c += a * b.
+///
+/// `a` has a stride in both directions, so it can be a transpose. `b` is in panels of kLine columns: b(k, n)
+/// is at k * b_stride + n / kLine * b_panel_stride + n % kLine, and the last panel is read whole. An ordinary
+/// matrix has its panels side by side. Weights are packed, with each panel in one piece.
+struct Gemm {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t depth = 0;
+  const float* a = nullptr;
+  int64_t a_row_stride = 0;
+  int64_t a_depth_stride = 1;
+  const float* b = nullptr;
+  int64_t b_stride = kLine;
+  int64_t b_panel_stride = kLine;
+  float* c = nullptr;
+  int64_t c_stride = 0;
+  bool adds = false;
+  /// With bfloat16, each cell of `a` and `b` is a pair of neighbours along the depth, and `depth` counts
+  /// pairs.
+  Element factors = Element::kFloat;
+
+  Gemm with_rows(int64_t first, int64_t count) const {
+    Gemm part = *this;
+    part.rows = count;
+    part.a += first * a_row_stride;
+    part.c += first * c_stride;
+    return part;
+  }
+
+  /// `first` is a multiple of kLine.
+  Gemm with_columns(int64_t first, int64_t count) const {
+    Gemm part = *this;
+    part.columns = count;
+    part.b += first / kLine * b_panel_stride;
+    part.c += first;
+    return part;
+  }
+};
+
+/// On one thread, and without copying either factor, which a BLAS would. The order in which a sum's terms are
+/// added depends on the depth alone, so rows and columns can be shared among threads in any way.
+void multiply(const Gemm& product, const UpcomingPair& upcoming = {});
+
+}  // namespace dtengine::kernels

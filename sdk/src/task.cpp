@@ -1,0 +1,12 @@
+#include "dtengine/task.h"
+
+namespace dtengine {
+
+std::vector<Value> Task::saved_entries(const Predictions& predictions, const Batch& /*batch*/, int64_t image,
+                                       const SourceNames& names) const {
+  Value entry = Value::map({{"image", Value::string(names.image)}});
+  std::ranges::move(answer(predictions, image, {}).json.children, std::back_inserter(entry.children));
+  return {entry};
+}
+
+}  // namespace dtengine
