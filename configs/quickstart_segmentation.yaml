@@ -4,7 +4,6 @@ precision: auto
 model:
   name: unet
   backbone: {name: resnet, depth: 18, base_width: 16}
-  width: 8
 
 data:
   batch_size: 16

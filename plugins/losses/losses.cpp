@@ -45,6 +45,7 @@ at::Tensor weights_at(const at::Tensor& weights, const at::Tensor& indices) {
 
 /// As PyTorch's means have it: the sum of the targets' weights.
 at::Tensor weighted_count(const at::Tensor& weights, const Batch& batch) {
+  if (!batch.labels.defined() && !batch.fields.contains(kClassMap)) return {};  // The sum says what is wrong.
   return over_class_indices(batch, [&](const at::Tensor& indices) { return weights_at(weights, indices); })
       .sum();
 }

@@ -54,7 +54,9 @@ class Unet : public dtengine::Classifier {
     head_ = ConvLayer::create(
         *this, {.conv = "head"},
         {.in_channels = channels, .out_channels = context.num_classes, .kernel = 1, .bias = true});
-    head_->conv()->weight.detach().normal_(0, 0.01);
+    // From weights near 0, every channel would become a detector of the commonest class, and be off
+    // elsewhere.
+    head_->conv()->weight.detach().normal_(0, std::sqrt(2.0 / static_cast<double>(channels)));
   }
 
   dtengine::ModelTraits traits() const override {

@@ -31,7 +31,7 @@ TEST_F(Help, TheManualsReferenceIsWhatTheOptionsDeclare) {
 }
 
 TEST_F(Help, NewPluginRefusesABadNameAndOverwritesNothing) {
-  EXPECT_THAT(dtengine({"new-plugin", "loss", "mine"}), ends_with(2, {"loss", "transform"}));
+  EXPECT_THAT(dtengine({"new-plugin", "layer", "mine"}), ends_with(2, {"layer", "transform"}));
   for (const char* name : {"my net", "../up", "3d", "a\"b", ""})
     EXPECT_THAT(dtengine({"new-plugin", "model", name}), ends_with(2)) << name;
   EXPECT_THAT(dtengine({"new-plugin", "model", "test"}), ends_with(2, {"CMake"}));
