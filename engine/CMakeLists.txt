@@ -52,7 +52,7 @@ engine_library(infer TENSORS USES util images runlog device distributed datasets
 engine_library(eval TENSORS USES util images runlog device distributed data model experiment infer PRIVATE absl::strings)
 engine_library(train TENSORS
   USES util images config plugins runlog report device distributed data optim checkpoint model profile experiment infer eval)
-engine_library(bench TENSORS USES util runlog profile experiment infer train)
+engine_library(bench TENSORS USES util runlog distributed profile experiment infer train)
 engine_library(contracts TENSORS
   USES util images config runlog device data optim model experiment infer eval train PRIVATE Threads::Threads)
 

@@ -51,6 +51,43 @@ Field pasted_map(const Field& own, const Field& partner, const Image& pixel_shar
   return {own.shape(), std::move(values)};
 }
 
+Field with_columns_moved(const Field& field, int64_t classes,
+                         const std::function<int64_t(int64_t)>& model_label) {
+  std::vector<float> values(classes);
+  for (int64_t label = 0; label < std::ssize(field.values()); ++label) {
+    if (field.values()[label] != 0) values.at(model_label(label)) = field.values()[label];
+  }
+  return {{classes}, std::move(values)};
+}
+
+Field with_indices_replaced(const Field& field, const std::function<int64_t(int64_t)>& model_label) {
+  std::vector<float> values(field.values().begin(), field.values().end());
+  std::pair<float, float> latest = {-1, -1};  // Neighbours are mostly equal.
+  for (float& value : values) {
+    if (value != latest.first)
+      latest = {value, value >= 0 ? static_cast<float>(model_label(static_cast<int64_t>(value))) : -1};
+    value = latest.second;
+  }
+  return {field.shape(), std::move(values)};
+}
+
+void add_line(Drawing& drawing, const std::string& class_name, double share) {
+  drawing.caption += concat(share < 1 ? "+ " + fixed_text(100 * share, 0) + "% " : "", class_name, '\n');
+}
+
+void add_field(Drawing& drawing, const Field& field, const FieldSpec& spec,
+               const std::vector<std::string>& class_names) {
+  const std::span values = field.values();
+  if (spec.geometry == Geometry::kMap && spec.type == FieldType::kClassIndex && field.shape().size() == 2)
+    drawing.class_map = field;
+  for (int64_t i = 0; spec.geometry == Geometry::kPoints && i < field.shape()[0]; ++i) {
+    if (values[(3 * i) + 2] != 0) drawing.marks.push_back(Mark::point(values[3 * i], values[(3 * i) + 1], i));
+  }
+  for (int64_t label = 0; spec.type == FieldType::kByClass && label < std::ssize(values); ++label) {
+    if (values[label] > 0) add_line(drawing, class_names.at(label), values[label]);
+  }
+}
+
 }  // namespace
 
 void check_fields(Annotations& annotations, const DatasetInfo& info, Size size) {
@@ -62,22 +99,8 @@ void relabel_fields(Annotations& annotations, std::span<const FieldSpec> declare
                     const std::function<int64_t(int64_t)>& model_label) {
   for (const FieldSpec& spec : declared) {
     annotations.for_each(spec, [&](Field& field) {
-      if (spec.type == FieldType::kByClass) {
-        std::vector<float> values(classes);
-        for (int64_t label = 0; label < std::ssize(field.values()); ++label) {
-          if (field.values()[label] != 0) values.at(model_label(label)) = field.values()[label];
-        }
-        field = Field({classes}, std::move(values));
-      } else if (spec.type == FieldType::kClassIndex) {
-        std::vector<float> values(field.values().begin(), field.values().end());
-        std::pair<float, float> latest = {-1, -1};  // Neighbours are mostly equal.
-        for (float& value : values) {
-          if (value != latest.first)
-            latest = {value, value >= 0 ? static_cast<float>(model_label(static_cast<int64_t>(value))) : -1};
-          value = latest.second;
-        }
-        field = Field(field.shape(), std::move(values));
-      }
+      if (spec.type == FieldType::kByClass) field = with_columns_moved(field, classes, model_label);
+      if (spec.type == FieldType::kClassIndex) field = with_indices_replaced(field, model_label);
     });
   }
 }
@@ -146,13 +169,10 @@ void count_classes(Annotations annotations, std::span<const FieldSpec> declared,
 Drawing drawing_of(Annotations annotations, std::span<const FieldSpec> declared,
                    const std::vector<std::string>& class_names) {
   Drawing drawing;
-  const auto add_line = [&](int64_t label, double share) {
-    drawing.caption +=
-        concat(share < 1 ? "+ " + fixed_text(100 * share, 0) + "% " : "", class_names.at(label), '\n');
-  };
   const bool has_columns = std::ranges::count(declared, FieldType::kByClass, &FieldSpec::type) > 0;
-  if (annotations.label != kNoLabel && !has_columns) add_line(annotations.label, 1);
-  if (annotations.mixed_share > 0 && !has_columns) add_line(annotations.mixed_label, annotations.mixed_share);
+  if (annotations.label != kNoLabel && !has_columns) add_line(drawing, class_names.at(annotations.label), 1);
+  if (annotations.mixed_share > 0 && !has_columns)
+    add_line(drawing, class_names.at(annotations.mixed_label), annotations.mixed_share);
   for (const Object& object : annotations.objects) {
     constexpr std::array kRoles = {"", "(crowd)", "(hard)", "(ignored)"};
     drawing.marks.push_back({.box = object.box,
@@ -160,20 +180,8 @@ Drawing drawing_of(Annotations annotations, std::span<const FieldSpec> declared,
                              .note = kRoles.at(static_cast<size_t>(object.role)),
                              .mask = object.mask});
   }
-  for (const FieldSpec& spec : declared) {
-    annotations.for_each(spec, [&](const Field& field) {
-      const std::span values = field.values();
-      if (spec.geometry == Geometry::kMap && spec.type == FieldType::kClassIndex && field.shape().size() == 2)
-        drawing.class_map = field;
-      for (int64_t i = 0; spec.geometry == Geometry::kPoints && i < field.shape()[0]; ++i) {
-        if (values[(3 * i) + 2] != 0)
-          drawing.marks.push_back(Mark::point(values[3 * i], values[(3 * i) + 1], i));
-      }
-      for (int64_t label = 0; spec.type == FieldType::kByClass && label < std::ssize(values); ++label) {
-        if (values[label] > 0) add_line(label, values[label]);
-      }
-    });
-  }
+  for (const FieldSpec& spec : declared)
+    annotations.for_each(spec, [&](const Field& field) { add_field(drawing, field, spec, class_names); });
   return drawing;
 }
 

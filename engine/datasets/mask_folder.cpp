@@ -115,6 +115,15 @@ class MaskFolder : public LabelledFiles {
     return best->first;
   }
 
+  static bool is_named_as_mask(const std::string& name, const fs::path& file, const std::string& suffix) {
+    return suffix.empty() ? lower_case(file.extension().native()) == ".png" : name.ends_with(suffix);
+  }
+
+  /// One of the two folders may be inside the other.
+  static bool lies_in_nested(const fs::path& file, const fs::path& inner, const fs::path& outer) {
+    return lies_within(file, inner) && lies_within(inner, outer);
+  }
+
   void pair_files(const Options& options) {
     const std::multimap<std::string, fs::path> images = images_in(root());
     const std::multimap<std::string, fs::path> masks = images_in(masks_root_);
@@ -132,11 +141,8 @@ class MaskFolder : public LabelledFiles {
     auto stem = stems.begin();
     for (const auto& [name, image] : images) {
       const std::string wanted = *stem++ + suffix;
-      const bool is_mask =
-          share_a_folder
-              ? (suffix.empty() ? lower_case(image.extension().native()) == ".png" : name.ends_with(suffix))
-              : lies_within(image, masks_root_) && lies_within(masks_root_, root());
-      if (is_mask) continue;
+      if (share_a_folder ? is_named_as_mask(name, image, suffix) : lies_in_nested(image, masks_root_, root()))
+        continue;
       const fs::path mask = only_mask(masks, wanted, image);
       if (mask.empty()) unannotated.push_back(display_path(image));
       if (mask.empty() && options.unannotated != "background") continue;
@@ -157,7 +163,7 @@ class MaskFolder : public LabelledFiles {
                               "; add the masks, or set 'unannotated' to skip or background"));
     for (const auto& [name, mask] : masks) {
       if (!share_a_folder && name.ends_with(suffix) && !paired.contains(mask) &&
-          !(lies_within(mask, root()) && lies_within(root(), masks_root_)))
+          !lies_in_nested(mask, root(), masks_root_))
         note_repair(described.repairs, "masks are left out, having no image", display_path(mask));
     }
   }
@@ -212,6 +218,11 @@ class MaskFolder : public LabelledFiles {
       }
       if (!names.empty() && seen.size() >= std::min(enough, names.size())) return;
     }
+    refuse_classes(values, seen);
+  }
+
+  [[noreturn]] void refuse_classes(const std::set<MaskValue>& values, const std::set<float>& seen) const {
+    const std::vector<std::string>& names = described.class_names;
     std::vector<std::string> found(values.size());
     std::ranges::transform(values, found.begin(), &MaskValue::text);
     std::vector<std::string> missing;

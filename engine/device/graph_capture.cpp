@@ -78,7 +78,7 @@ std::function<void()> capture_replayable(const std::function<void()>& work) {
   }
   if (capture_watch.fault.empty()) return replay;
   throw Error(concat("a training step cannot be captured as a CUDA graph, because ", capture_watch.fault,
-                          "; set train.cuda_graphs=false"));
+                     "; set train.cuda_graphs=false"));
 }
 
 }  // namespace dtengine

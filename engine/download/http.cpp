@@ -14,8 +14,8 @@ HttpResponse send(const HttpRequest& request) {
   session.SetUrl(request.address);
   session.SetUserAgent("dtengine");
   session.SetHeader({request.headers.begin(), request.headers.end()});
-  session.SetAcceptEncoding(
-      {cpr::AcceptEncodingMethods::disabled});  // Sizes and ranges are of the file itself.
+  // Sizes and ranges are of the file itself.
+  session.SetAcceptEncoding({cpr::AcceptEncodingMethods::disabled});
   session.SetRedirect(cpr::Redirect(/*maximum=*/10, static_cast<bool>(request.receive),
                                     /*cont_send_cred=*/false, cpr::PostRedirectFlags::NONE));
   const std::chrono::seconds patience(request.patience_seconds);

@@ -47,7 +47,7 @@ void draw_label(Image& image, int top, int left, const std::string& text, Color 
   std::vector<utf8proc_int32_t> letters(shown.size());
   letters.resize(std::max<utf8proc_ssize_t>(
       utf8proc_decompose(reinterpret_cast<const uint8_t*>(shown.data()), std::ssize(shown), letters.data(),
-                         std::ssize(letters), {}),
+                         std::ssize(letters), UTF8PROC_STABLE),
       0));
   FT_Face font = label_font();
   FT_Set_Pixel_Sizes(font, 0, kFontPixels * scale);

@@ -115,8 +115,7 @@ void Opening::restore(const SavedRun& saved) {
   if (keep_scores(changes_, training_->config())) return;
   spdlog::warn(
       "the scores so far no longer hold, so the model is evaluated again, and the best and early stopping "
-      "start "
-      "anew");
+      "start anew");
   state_.standing = {};
   state_.last_evaluated_step = std::min(state_.last_evaluated_step, state_.step - 1);
   state_.owes_evaluation = true;

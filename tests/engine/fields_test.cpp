@@ -9,16 +9,20 @@ namespace {
 
 using testing::ElementsAre;
 
-const FieldSpec kMapSpec{
-    .name = "map", .type = FieldSpec::Type::kClassIndex, .geometry = FieldSpec::Geometry::kMap};
-const FieldSpec kPointsSpec{.name = "points", .geometry = FieldSpec::Geometry::kPoints, .flip = {1, 0}};
+FieldSpec map_spec() {
+  return {.name = "map", .type = FieldSpec::Type::kClassIndex, .geometry = FieldSpec::Geometry::kMap};
+}
+
+FieldSpec points_spec() {
+  return {.name = "points", .geometry = FieldSpec::Geometry::kPoints, .flip = {1, 0}};
+}
 
 std::vector<float> values_in(const Field& field) {
   return {field.values().begin(), field.values().end()};
 }
 
 TEST(Fields, MapsAndPointsStayOnTheirPixelsUnderEveryGeometricTransform) {
-  const std::vector<FieldSpec> declared = {kMapSpec, kPointsSpec};
+  const std::vector<FieldSpec> declared = {map_spec(), points_spec()};
   for (const std::string yaml :
        {"{name: resize, size: [70, 50]}", "{name: random_resized_crop, size: 64}",
         "{name: random_crop, size: 40, padding: 9}", "{name: center_crop, size: 50}",
@@ -40,7 +44,7 @@ TEST(Fields, MapsAndPointsStayOnTheirPixelsUnderEveryGeometricTransform) {
 
       const at::Tensor pixels = pixels_of(sample.image);
       const at::Tensor classes =
-          stack_fields(kMapSpec, {&sample.annotations.fields.at("map")}, sample.image.size())[0];
+          stack_fields(map_spec(), {&sample.annotations.fields.at("map")}, sample.image.size())[0];
       const at::Tensor shown =
           at::where(pixels.select(2, 0) > 127, 0, at::where(pixels.select(2, 1) > 127, 1, -1));
       EXPECT_LT(classes.ne(shown).mean(at::kDouble).item<double>(), 0.02);
@@ -60,24 +64,24 @@ TEST(Fields, MapsAndPointsStayOnTheirPixelsUnderEveryGeometricTransform) {
 
 TEST(Fields, AMirrorSwapsPointsAndOneThatLeavesTheImageIsHidden) {
   const Field points({2, 3}, {1, 2, 1, 7, 3, 2});
-  EXPECT_THAT(values_in(points.moved(kPointsSpec, {.xx = -1, .x0 = 10}, {5, 10})),
+  EXPECT_THAT(values_in(points.moved(points_spec(), {.xx = -1, .x0 = 10}, {5, 10})),
               ElementsAre(3, 3, 2, 9, 2, 1));
-  EXPECT_THAT(values_in(points.moved(kPointsSpec, {.xx = -1, .x0 = 10, .yy = -1, .y0 = 5}, {5, 10})),
+  EXPECT_THAT(values_in(points.moved(points_spec(), {.xx = -1, .x0 = 10, .yy = -1, .y0 = 5}, {5, 10})),
               ElementsAre(9, 3, 1, 3, 2, 2));
-  EXPECT_THAT(values_in(points.moved(kPointsSpec, {.x0 = -2}, {5, 10})), ElementsAre(-1, 2, 0, 5, 3, 2));
+  EXPECT_THAT(values_in(points.moved(points_spec(), {.x0 = -2}, {5, 10})), ElementsAre(-1, 2, 0, 5, 3, 2));
 }
 
 TEST(Fields, ClassesAreRenumberedAndMapsArePaddedAsIgnored) {
-  const std::vector<FieldSpec> declared = {kMapSpec, {.name = "flags", .type = FieldSpec::Type::kByClass}};
+  const std::vector<FieldSpec> declared = {map_spec(), {.name = "flags", .type = FieldSpec::Type::kByClass}};
   Annotations annotations{.fields = {{"map", Field({1, 3}, {0, -1, 1})}, {"flags", Field({2}, {1, 0})}}};
   relabel_fields(annotations, declared, 3, [](int64_t label) { return 2 - label; });
   EXPECT_THAT(values_in(annotations.fields.at("flags")), ElementsAre(0, 0, 1));
-  EXPECT_THAT(numbers_in(stack_fields(kMapSpec, {&annotations.fields.at("map")}, {2, 3}).flatten()),
+  EXPECT_THAT(numbers_in(stack_fields(map_spec(), {&annotations.fields.at("map")}, {2, 3}).flatten()),
               ElementsAre(2, -1, 1, -1, -1, -1));
 }
 
 TEST(Fields, VectorsBlendAndMapsArePastedButNeverBlended) {
-  const std::vector<FieldSpec> declared = {kMapSpec, {.name = "flags", .type = FieldSpec::Type::kByClass}};
+  const std::vector<FieldSpec> declared = {map_spec(), {.name = "flags", .type = FieldSpec::Type::kByClass}};
   Sample own{.annotations = {.fields = {{"map", Field({1, 2}, {0, 0})}, {"flags", Field({2}, {1, 0})}}},
              .declared = declared};
   const Sample partner{

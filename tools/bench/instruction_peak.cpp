@@ -1,5 +1,5 @@
-// instruction_peak THREADS prints, as JSON, the operations a second of multiply-adds in registers: in fp32, and in
-// bf16 if the processor has a vector instruction for that. AMX is not measured.
+// instruction_peak THREADS prints, as JSON, the operations a second of multiply-adds in registers: in fp32,
+// and in bf16 if the processor has a vector instruction for that. AMX is not measured.
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -12,6 +12,7 @@
 #define HWY_TARGET_INCLUDE "tools/bench/instruction_peak.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+#include <hwy/nanobenchmark.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace dtengine::HWY_NAMESPACE {
@@ -34,7 +35,8 @@ double multiply_and_add() {
   for (int round = 0; round < kRounds; ++round) {
     HWY_UNROLL(12)
     for (size_t i = 0; i < kSums; ++i) {
-      sums[i] = kPairs ? hn::ReorderWidenMulAccumulate(floats, hn::BitCast(pairs, factor), hn::BitCast(pairs, factor), sums[i], unused)
+      sums[i] = kPairs ? hn::ReorderWidenMulAccumulate(floats, hn::BitCast(pairs, factor),
+                                                       hn::BitCast(pairs, factor), sums[i], unused)
                        : hn::MulAdd(factor, factor, sums[i]);
     }
   }
@@ -65,7 +67,8 @@ double peak_rate(int threads, bool in_bf16) {
     for (std::jthread& other : others) other = std::jthread([=] { HWY_DYNAMIC_DISPATCH(burst)(in_bf16); });
     const double operations = threads * HWY_DYNAMIC_DISPATCH(burst)(in_bf16);
     others.clear();
-    best = std::max(best, operations / std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    best = std::max(
+        best, operations / std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   }
   return best;
 }
@@ -76,7 +79,8 @@ double peak_rate(int threads, bool in_bf16) {
 int main(int argc, char** argv) try {
   const int threads = argc > 1 ? std::max(std::stoi(argv[1]), 1) : 1;
   std::cout << R"({"fp32": )" << dtengine::peak_rate(threads, /*in_bf16=*/false);
-  if (const double rate = dtengine::peak_rate(threads, /*in_bf16=*/true); rate > 0) std::cout << R"(, "bf16": )" << rate;
+  if (const double rate = dtengine::peak_rate(threads, /*in_bf16=*/true); rate > 0)
+    std::cout << R"(, "bf16": )" << rate;
   std::cout << "}\n";
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

@@ -9,7 +9,21 @@ from pathlib import Path
 
 import torch
 
-from parity import Finding, coco, detectors, events, exchange, images, losses, ranks, runs, scores, steps, torchrun, zoo
+from parity import (
+    Finding,
+    coco,
+    detectors,
+    events,
+    exchange,
+    images,
+    losses,
+    ranks,
+    runs,
+    scores,
+    steps,
+    torchrun,
+    zoo,
+)
 
 Check = Callable[[Path], Iterator[Finding]]
 

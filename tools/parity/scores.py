@@ -26,7 +26,15 @@ def trained_scores(folder: Path, model: Config, dataset: Config, transforms: lis
         "train": {"length": "20 steps"},
     }
     output_of(PROGRAMS / "dtengine", "run", write_config(folder, config), "--restart")
-    output = output_of(PROGRAMS / "dtengine", "eval", folder / "run", "--json", "--save-predictions", folder / "saved.json", "data.batch_size=1")
+    output = output_of(
+        PROGRAMS / "dtengine",
+        "eval",
+        folder / "run",
+        "--json",
+        "--save-predictions",
+        folder / "saved.json",
+        "data.batch_size=1",
+    )
     scores: Config = json.loads(output)
     return scores
 
@@ -42,7 +50,9 @@ def check_multi_label(folder: Path) -> Iterator[Finding]:
         Image.fromarray(pixels.astype(np.uint8)).save(folder / f"{index:02}.png")
         rows.append(f"{index:02}.png," + ",".join(str(int(flag)) for flag in flags))
     (folder / "list.csv").write_text("\n".join(rows))
-    ours = trained_scores(folder, {"name": "resnet", "depth": 20}, {"name": "image_list", "file": folder / "list.csv"}, [])
+    ours = trained_scores(
+        folder, {"name": "resnet", "depth": 20}, {"name": "image_list", "file": folder / "list.csv"}, []
+    )
     scores = np.array([entry["scores"] for entry in json.loads((folder / "saved.json").read_text())])
     theirs = {
         "map": metrics.average_precision_score(truth, scores),
@@ -73,21 +83,35 @@ def check_segmentation(folder: Path) -> Iterator[Finding]:
         cells = Image.fromarray(rng.choice(np.array([0, 1, 2, 3, 255], np.uint8), (4, 4)))
         mask = cells.resize((int(rng.integers(20, 70)), int(rng.integers(20, 70))), Image.Resampling.NEAREST)
         pixels = palette[np.array(mask)]
-        Image.fromarray(pixels + rng.integers(0, 50, pixels.shape, dtype=np.uint8)).save(folder / "images" / f"{index}.jpg")
+        Image.fromarray(pixels + rng.integers(0, 50, pixels.shape, dtype=np.uint8)).save(
+            folder / "images" / f"{index}.jpg"
+        )
         mask.putpalette(palette.tobytes())
         mask.save(folder / "masks" / f"{index}.png")
-    dataset = {"name": "mask_folder", "images": folder / "images", "masks": folder / "masks", "classes": CLASSES}
+    dataset = {
+        "name": "mask_folder",
+        "images": folder / "images",
+        "masks": folder / "masks",
+        "classes": CLASSES,
+    }
     model = {"name": "unet", "width": 8, "backbone": {"name": "resnet", "depth": 20}}
     ours = trained_scores(folder, model, dataset, [{"name": "resize", "size": [32, 32]}])["metrics"]
-    output_of(PROGRAMS / "dtengine", "predict", folder / "run", folder / "images", "--masks", folder / "predicted")
+    output_of(
+        PROGRAMS / "dtengine", "predict", folder / "run", folder / "images", "--masks", folder / "predicted"
+    )
     truth, predicted = (
         np.concatenate([np.array(Image.open(file)).ravel() for file in sorted((folder / name).iterdir())])
         for name in ("masks", "predicted")
     )
     scored = truth[truth != 255], predicted[truth != 255]
-    theirs = {"miou": metrics.jaccard_score(*scored, average="macro"), "pixel_accuracy": metrics.accuracy_score(*scored)}
+    theirs = {
+        "miou": metrics.jaccard_score(*scored, average="macro"),
+        "pixel_accuracy": metrics.accuracy_score(*scored),
+    }
     for name, score in theirs.items():
-        yield Finding(f"{name} of {score:.3f}, from the predicted masks' files", abs(ours[name] - score), 1e-12)
+        yield Finding(
+            f"{name} of {score:.3f}, from the predicted masks' files", abs(ours[name] - score), 1e-12
+        )
 
 
 def check_scores(folder: Path) -> Iterator[Finding]:

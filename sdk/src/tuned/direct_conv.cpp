@@ -276,7 +276,7 @@ at::Tensor backward(const ConvBackward& task) {
 }
 
 template <Element kFactors>
-constexpr ConvAlgorithm kAlgorithm = {prepare<kFactors>, forward<kFactors>, backward<kFactors>};
+constexpr ConvAlgorithm kAlgorithm = {&prepare<kFactors>, &forward<kFactors>, &backward<kFactors>};
 
 }  // namespace direct
 }  // namespace
