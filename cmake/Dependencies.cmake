@@ -1,3 +1,5 @@
+# First, or pip's LibTorch would define an empty target of the same name.
+find_package(protobuf CONFIG REQUIRED)
 find_package(Torch 2.11 REQUIRED)
 # pip's wheel brings its own OpenMP runtime, and there must be only one.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND EXISTS "${TORCH_INSTALL_PREFIX}/lib/libgomp.so.1")
@@ -28,7 +30,6 @@ find_package(cpr REQUIRED)
 find_package(CURL 7.85 REQUIRED)
 find_package(Freetype REQUIRED)
 find_package(absl REQUIRED)
-find_package(protobuf CONFIG REQUIRED)
 find_file(LABEL_FONT DejaVuSansMono.ttf PATH_SUFFIXES fonts share/fonts/truetype/dejavu share/fonts/dejavu-sans-mono-fonts REQUIRED)
 # Without it, AVIF files are named as what they are, and not read. Its codecs are large.
 find_package(libavif 1.0 QUIET)

@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 
+#include <set>
 #include "dtengine/error.h"
 #include "dtengine/text.h"
 #include "engine/datasets/list_labels.h"
@@ -24,8 +25,7 @@ bool is_likely_label_title(const std::string& title) {
 }
 
 bool is_bookkeeping_title(const std::string& title) {
-  return is_one_of(title, {"id", "index", "idx", "unnamed0", "width", "height", "note", "notes", "remarks",
-                           "comment", "comments"}) ||
+  return is_one_of(title, {"width", "height", "note", "notes", "remarks", "comment", "comments"}) ||
          is_path_title(title);
 }
 
@@ -155,16 +155,23 @@ std::vector<size_t> Columns::guess_label_columns(const std::vector<SampleRow>& r
   };
   narrow(is_label_title);
   narrow(is_likely_label_title);
-  narrow(std::not_fn(is_bookkeeping_title));
-  const bool is_one_hot =
-      header_.size() == width_ && std::ranges::all_of(candidates, [&](size_t column) {
-        return !is_label_title(title_of(column)) && holds_only(rows, column, [](const std::string& field) {
-          return is_true(field) || is_false(field);
-        });
-      });
-  if (candidates.size() == 1 || is_one_hot) return candidates;
+  // Among columns of 0 and 1, one that is called "photo" is a class too. A stray cell is named when it is
+  // read.
+  const auto is_class_column = [&](size_t column) {
+    const auto flags = std::ranges::count_if(rows, [&](const SampleRow& row) {
+      return is_true(row.field(column)) || is_false(row.field(column));
+    });
+    return header_.size() == width_ && !is_label_title(title_of(column)) && 5 * flags >= 4 * std::ssize(rows);
+  };
+  narrow([](const std::string& title) { return !is_one_of(title, {"id", "index", "idx", "unnamed0"}); });
+  if (!std::ranges::all_of(candidates, is_class_column)) narrow(std::not_fn(is_bookkeeping_title));
+  if (candidates.size() == 1) return candidates;
   std::vector<std::string> titles(candidates.size());
   std::ranges::transform(candidates, titles.begin(), [this](size_t column) { return title_of(column); });
+  if (std::set(titles.begin(), titles.end()).size() < titles.size())
+    throw InputError(concat("the row above the first image gives the columns the titles ", join(titles),
+                            "; put one row of distinct titles there, or set 'label_column'"));
+  if (std::ranges::all_of(candidates, is_class_column)) return candidates;
   throw InputError(concat("any of the columns ", join(titles), " could hold the labels; set 'label_column'"));
 }
 

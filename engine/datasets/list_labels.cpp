@@ -1,5 +1,7 @@
 #include "engine/datasets/list_labels.h"
 
+#include <absl/strings/str_replace.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -160,8 +162,12 @@ std::vector<std::string> split_labels(std::string_view text, std::string_view se
   // As Python prints a list.
   const bool is_bracketed = text.starts_with('[') && text.ends_with(']');
   if (is_bracketed) text = text.substr(1, text.size() - 2);
+  const std::string plain =
+      separator == " "
+          ? absl::StrReplaceAll(text, {{"\u00A0", " "}, {"\u3000", " "}, {"\t", " "}, {"\n", " "}})
+          : std::string(text);
   std::vector<std::string> labels;
-  for (const auto part : std::views::split(text, separator)) {
+  for (const auto part : std::views::split(plain, separator)) {
     std::string_view label = trimmed(std::string_view(part.begin(), part.end()));
     if (is_bracketed && label.size() > 1 && label.front() == label.back() &&
         (label.front() == '\'' || label.front() == '"'))

@@ -9,8 +9,7 @@
 #include <bit>
 #include <cmath>
 
-#include <google/protobuf/unknown_field_set.h>
-#include "dtengine/error.h"
+#include "engine/runlog/protobuf_field.h"
 #include "engine/util/stopwatch.h"
 
 namespace dtengine {
@@ -39,37 +38,20 @@ std::string little_endian(T value) {
   return {bytes.begin(), bytes.end()};
 }
 
-/// Messages that follow each other are one message.
-template <class T>
-std::string field(EventField number, const T& value) {
-  google::protobuf::UnknownFieldSet message;
-  if constexpr (std::is_same_v<T, uint64_t>) {
-    message.AddVarint(number, value);
-  } else if constexpr (std::is_same_v<T, double>) {
-    message.AddFixed64(number, std::bit_cast<uint64_t>(value));
-  } else if constexpr (std::is_same_v<T, float>) {
-    message.AddFixed32(number, std::bit_cast<uint32_t>(value));
-  } else {
-    message.AddLengthDelimited(number, std::string_view(value));
-  }
-  std::string bytes;
-  if (!message.SerializeToString(&bytes)) throw Error("an event for TensorBoard is too large");
-  return bytes;
-}
-
 std::string with_checksum(const std::string& bytes) {
   return bytes + little_endian<uint32_t>(std::rotr(crc32c::Crc32c(bytes), 15) + 0xa282ead8U);
 }
 
 std::string tf_record(double time, uint64_t step, const std::string& content) {
-  const std::string event = field(kEventWallTime, time) + field(kEventStep, step) + content;
+  const std::string event = protobuf_field(kEventWallTime, time) + protobuf_field(kEventStep, step) + content;
   return with_checksum(little_endian<uint64_t>(event.size())) + with_checksum(event);
 }
 
 /// A map's or a list's numbers go under its own tag.
 std::string summary_values(const std::string& tag, const Json& value) {
   if (value.is_number() && std::isfinite(value.get<double>()))
-    return field(kSummaryValue, field(kValueTag, tag) + field(kValueSimpleValue, value.get<float>()));
+    return protobuf_field(kSummaryValue, protobuf_field(kValueTag, tag) +
+                                             protobuf_field(kValueSimpleValue, value.get<float>()));
   std::string values;
   if (!value.is_structured()) return values;
   for (const auto& [key, part] : value.items())
@@ -101,8 +83,9 @@ File replace_event_files(const fs::path& folder) {
 EventFile::EventFile(const fs::path& folder, const std::vector<Json>& history)
     : file_(replace_event_files(folder)), time_(unix_time()) {
   const double start = history.empty() ? time_ : time_of(history.front(), time_);
-  std::string events = tf_record(start, 0, field(kEventFileVersion, "brain.Event:2"));
-  events += tf_record(start, 0, field(kEventSessionLog, field(kSessionLogStatus, kSessionStart)));
+  std::string events = tf_record(start, 0, protobuf_field(kEventFileVersion, "brain.Event:2"));
+  events +=
+      tf_record(start, 0, protobuf_field(kEventSessionLog, protobuf_field(kSessionLogStatus, kSessionStart)));
   for (const Json& record : history) events += event_of(record);
   file_.write(events);
 }
@@ -114,7 +97,7 @@ std::string EventFile::event_of(const Json& record) {
     if (key == "step" || is_clock(record, key)) continue;
     values += summary_values(key == "summaries" ? key : record.value("phase", "") + "/" + key, value);
   }
-  return tf_record(time_, record.at("step"), field(kEventSummary, values));
+  return tf_record(time_, record.at("step"), protobuf_field(kEventSummary, values));
 }
 
 }  // namespace dtengine

@@ -118,8 +118,9 @@ TEST_F(Pretrained, NothingUnderAFrozenModuleChanges) {
       ends_with(0));
   for (const auto& [name, tensor] : weights("tuned")) {
     const bool is_frozen = name.starts_with("conv1") || name.starts_with("bn1") || name.starts_with("layer1");
-    if (!name.ends_with("num_batches_tracked"))
+    if (!name.ends_with("num_batches_tracked")) {
       EXPECT_EQ(at::equal(tensor, trained.at(name)), is_frozen) << name;
+    }
   }
 }
 

@@ -242,6 +242,7 @@ TEST_F(Labelled, MultiLabelListsInEachUsualFormGiveTheSameVectors) {
   for (const char* name : {"a.jpg", "b.jpg", "c.jpg"}) scratch.write(name, png);
   const std::map<std::string, std::string> cases = {
       {"image,labels\na.jpg,rust scab\nb.jpg,scab\nc.jpg,\n", ", label_separator: ' '"},
+      {"image,labels\na.jpg,rust\u00A0scab\nb.jpg,scab\nc.jpg,\n", ", label_separator: ' '"},
       {"a.jpg,scab|rust\nb.jpg,scab|scab\nc.jpg,\n", ", label_separator: '|'"},
       {"image,tags\na.jpg,\"['rust', 'scab']\"\nb.jpg,['scab']\nc.jpg,[]\n", ", label_separator: ','"},
       {"image;labels\r\na.jpg;rust, scab\r\nb.jpg;scab\r\nc.jpg;\r\n", ", label_separator: ','"},
@@ -258,6 +259,17 @@ TEST_F(Labelled, MultiLabelListsInEachUsualFormGiveTheSameVectors) {
       std::ranges::copy(source->annotations(i).fields.at(kMultiHot).values(), std::back_inserter(flags));
     EXPECT_THAT(flags, ElementsAre(1, 1, 0, 1, 0, 0));
   }
+}
+
+TEST_F(Labelled, NoClassColumnIsLostAndAStrayCellIsNamed) {
+  std::string rows;
+  for (int i = 0; i < 5; ++i)
+    rows += concat(scratch.write(concat(i, ".jpg"), png).filename().string(), ",1,", i % 2, '\n');
+  scratch.write("5.jpg", png);
+  EXPECT_THAT(list("file,photo,sketch\n" + rows)->info().class_names, ElementsAre("photo", "sketch"));
+  EXPECT_THAT(refusal([&] { list("file,a,b\n" + rows + "5.jpg,NaN,1\n"); }),
+              HasSubstr("line 7, '5.jpg,NaN,1', must have a 0 or a 1 under 'a'"));
+  EXPECT_THAT(refusal([&] { list("file,a,b\n,-,-\n" + rows); }), HasSubstr("distinct titles"));
 }
 
 }  // namespace
