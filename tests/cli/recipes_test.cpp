@@ -1,6 +1,7 @@
 // The shipped configs, and the parts that recipes are made of.
 #include <torch/torch.h>
 
+#include "engine/util/prefix.h"
 #include "tests/support/helpers.h"
 #include "tests/support/image_files.h"
 #include "tests/support/ranks_fixture.h"
@@ -12,7 +13,7 @@ using Recipes = RanksFixture;
 
 std::vector<std::string> shipped_configs() {
   std::vector<std::string> names;
-  for (const fs::path& path : list_folder(source_dir() / "configs")) {
+  for (const fs::path& path : list_folder(share_folder() / "configs")) {
     if (path.extension() == ".yaml") names.push_back(path.stem());
   }
   return names;
@@ -21,9 +22,9 @@ std::vector<std::string> shipped_configs() {
 class ShippedConfig : public Cli, public testing::WithParamInterface<std::string> {};
 
 TEST_P(ShippedConfig, TakesAStepOnStandInData) {
-  const fs::path path = source_dir() / "configs" / (GetParam() + ".yaml");
+  const fs::path path = share_folder() / "configs" / (GetParam() + ".yaml");
   const bool has_teacher = GetParam() == "distill";
-  const fs::path base = has_teacher ? source_dir() / "configs/quickstart.yaml" : path;
+  const fs::path base = has_teacher ? share_folder() / "configs/quickstart.yaml" : path;
   const std::string text = read_text(base);
   const auto mentions = [&](const char* word) { return text.find(word) != std::string::npos; };
   scratch.write("images", idx_file({4, 28, 28}, std::string(size_t{4} * 28 * 28, 'x')));
