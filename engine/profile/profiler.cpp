@@ -1,6 +1,6 @@
 // LibTorch reports each operation and scope as it starts and ends. The outermost are phases, and those just
 // inside are layers. A backward node has the sequence number that was current when its forward ran, which
-// gives its layer.
+// gives its layer. The layers of a chain share one node, and each opens a scope within it.
 #include "engine/profile/profiler.h"
 
 #include <ATen/SequenceNumber.h>
@@ -24,6 +24,14 @@ class Profiler::Recorder {
     } else if (depth_ == 2) {
       layer_ = {.name = call.name(), .start = clock_.seconds()};
       first_number_ = at::sequence_number::peek();
+      is_in_chain_ = false;
+    } else if (call.scope() == at::RecordScope::USER_SCOPE &&
+               (is_in_chain_ || layer_.name == ConvLayer::kChainLabel)) {
+      if (std::exchange(is_in_chain_, true)) {
+        record(layer_);
+        layer_.start = clock_.seconds();
+      }
+      layer_.name = call.name();
     }
     if (depth_ == 3 && call.scope() == at::RecordScope::BACKWARD_FUNCTION) {
       const auto found = layer_of_number_.find(call.seqNr());
@@ -35,19 +43,11 @@ class Profiler::Recorder {
     const std::scoped_lock lock(mutex_);
     if (--depth_ > 1 || !is_in_phase_) return;
     wait_();
-    Profile::Span& span = depth_ == 0 ? phase_ : layer_;
-    span.seconds = clock_.seconds() - span.start;
-    if (profile_.spans.size() < Profile::kMostSpans) profile_.spans.push_back(span);
-    if (depth_ == 0) {
-      profile_.phases[span.name] += span.seconds;
-      if (span.name == Phase::kBackward) layer_of_number_.clear();
-    } else if (phase_.name == Phase::kForward) {
-      profile_.layers[span.name].forward += span.seconds;
-      for (uint64_t number = first_number_; number < at::sequence_number::peek(); ++number)
-        layer_of_number_[static_cast<int64_t>(number)] = span.name;
-    } else if (phase_.name == Phase::kBackward) {
-      profile_.layers[span.name].backward += span.seconds;
-    }
+    record(depth_ == 0 ? phase_ : layer_);
+    if (depth_ == 0 && phase_.name == Phase::kBackward) layer_of_number_.clear();
+    if (depth_ == 0 || phase_.name != Phase::kForward) return;
+    for (uint64_t number = first_number_; number < at::sequence_number::peek(); ++number)
+      layer_of_number_[static_cast<int64_t>(number)] = is_in_chain_ ? ConvLayer::kChainLabel : layer_.name;
   }
 
   Profile profile() const {
@@ -58,12 +58,26 @@ class Profiler::Recorder {
   }
 
  private:
+  void record(Profile::Span span) {
+    if (!is_in_phase_) return;
+    span.seconds = clock_.seconds() - span.start;
+    if (profile_.spans.size() < Profile::kMostSpans) profile_.spans.push_back(span);
+    if (span.is_phase) {
+      profile_.phases[span.name] += span.seconds;
+    } else if (phase_.name == Phase::kForward) {
+      profile_.layers[span.name].forward += span.seconds;
+    } else if (phase_.name == Phase::kBackward) {
+      profile_.layers[span.name].backward += span.seconds;
+    }
+  }
+
   std::function<void()> wait_;
   Stopwatch clock_;
   mutable std::mutex mutex_;  // A GPU's backward pass has a thread of its own, for which this one waits.
   Profile profile_;
   int depth_ = 0;
   bool is_in_phase_ = false;
+  bool is_in_chain_ = false;
   Profile::Span phase_;
   Profile::Span layer_;
   uint64_t first_number_ = 0;

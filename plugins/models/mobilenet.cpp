@@ -39,20 +39,20 @@ class InvertedResidual : public torch::nn::Module {
       const LayerNames names = is_flat ? LayerNames{part, next_name()} : LayerNames{part + ".0", part + ".1"};
       timm_names_[timm_name] = names.conv;
       timm_names_[concat("bn", ++norms)] = names.norm;
-      return ConvLayer::create(*this, names, conv, activation, norm);
+      layers_.push_back(ConvLayer::create(*this, names, conv, activation, norm));
     };
 
     if (expands) {
-      expand_ = layer("conv_pw", {.in_channels = in_channels, .out_channels = shape.expanded, .kernel = 1},
-                      shape.activation);
+      layer("conv_pw", {.in_channels = in_channels, .out_channels = shape.expanded, .kernel = 1},
+            shape.activation);
     }
-    depthwise_ = layer("conv_dw",
-                       {.in_channels = shape.expanded,
-                        .out_channels = shape.expanded,
-                        .kernel = shape.kernel,
-                        .stride = shape.stride,
-                        .groups = shape.expanded},
-                       shape.activation);
+    layer("conv_dw",
+          {.in_channels = shape.expanded,
+           .out_channels = shape.expanded,
+           .kernel = shape.kernel,
+           .stride = shape.stride,
+           .groups = shape.expanded},
+          shape.activation);
     if (shape.has_gate) {
       const std::string part = next_name();
       const int64_t quarter = shape.expanded / 4;
@@ -63,24 +63,24 @@ class InvertedResidual : public torch::nn::Module {
       timm_names_["se.conv_reduce"] = part + ".fc1";
       timm_names_["se.conv_expand"] = part + ".fc2";
     }
-    project_ = layer(expands ? "conv_pwl" : "conv_pw",
-                     {.in_channels = shape.expanded, .out_channels = shape.out_channels, .kernel = 1},
-                     Activation::kNone);
+    layer(expands ? "conv_pwl" : "conv_pw",
+          {.in_channels = shape.expanded, .out_channels = shape.out_channels, .kernel = 1},
+          Activation::kNone);
   }
 
   const std::map<std::string, std::string>& timm_names() const { return timm_names_; }
 
   at::Tensor forward(const at::Tensor& input) {
-    const at::Tensor x = depthwise_->forward(expand_ ? expand_->forward(input) : input);
-    return project_->forward(gate_ ? gate_->forward(x) : x, has_shortcut_ ? input : at::Tensor());
+    const at::Tensor residual = has_shortcut_ ? input : at::Tensor();
+    if (!gate_) return ConvLayer::chain(layers_, input, residual);
+    return layers_.back()->forward(
+        gate_->forward(ConvLayer::chain(std::span(layers_).first(layers_.size() - 1), input)), residual);
   }
 
  private:
   bool has_shortcut_;
-  std::shared_ptr<ConvLayer> expand_;
-  std::shared_ptr<ConvLayer> depthwise_;
+  std::vector<std::shared_ptr<ConvLayer>> layers_;
   std::shared_ptr<SqueezeExcitation> gate_;
-  std::shared_ptr<ConvLayer> project_;
   std::map<std::string, std::string> timm_names_;
 };
 

@@ -87,16 +87,14 @@ class ResidualBlock : public torch::nn::Module {
   int64_t out_channels() const { return out_channels_; }
 
   at::Tensor forward(const at::Tensor& input) {
-    at::Tensor x = input;
-    for (size_t i = 0; i + 1 < layers_.size(); ++i) x = layers_[i]->forward(x);
-
     at::Tensor residual = input;
-    // By the sizes, since a detector may have taken the stride out of the convolutions.
-    if (shortcut_averages_ && x.sizes().slice(2) != input.sizes().slice(2))
+    // A detector may have taken the stride out of the convolutions.
+    if (shortcut_averages_ &&
+        std::ranges::any_of(layers_, [](const auto& layer) { return layer->shape().stride->at(0) > 1; }))
       residual = at::avg_pool2d(input, 2, 2, /*padding=*/0, /*ceil_mode=*/true, /*count_include_pad=*/false);
     if (shortcut_) residual = shortcut_->forward(residual);
-    return gate_ ? at::relu(gate_->forward(layers_.back()->forward(x)) + residual)
-                 : layers_.back()->forward(x, residual);
+    return gate_ ? at::relu(gate_->forward(ConvLayer::chain(layers_, input)) + residual)
+                 : ConvLayer::chain(layers_, input, residual);
   }
 
  private:

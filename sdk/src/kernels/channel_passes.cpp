@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/prefetch.h"
+
 // Highway includes this file again for each instruction set.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/channel_passes.cpp"
@@ -18,9 +20,12 @@ namespace {
 /// Calls body(io, i, c) for each vector, where i indexes the data and c the per-channel arrays.
 template <class Body>
 HWY_INLINE void for_each_value(int64_t count, int64_t period, const Body& body) {
-  for (int64_t start = 0; start < count; start += period)
+  Prefetcher& ahead = Prefetcher::of_this_thread();
+  for (int64_t start = 0; start < count; start += period) {
+    ahead.step(4 * period / kLanes);
     for_each_vector(std::min(period, count - start),
                     [&](auto io, int64_t c) HWY_ATTR { body(io, start + c, c); });
+  }
 }
 
 void sum_deviations(Values x, int64_t count, int64_t period, float* pivot, ChannelTotals totals) {
@@ -79,10 +84,10 @@ void sum_gradients(const ChannelAffine& affine, Values x, Values dy, Values y, i
   });
 }
 
-template <class T, class Result>
+template <class T>
 HWY_NOINLINE void input_gradient_with(const ChannelAffine affine, const T* x, const T* dy,
                                       bool dy_is_before_clamp, const float* offset, const float* slope,
-                                      int64_t count, Result* dx) {
+                                      int64_t count, T* dx) {
   if (x == nullptr) {
     return for_each_value(count, affine.period, [=](auto io, int64_t i, int64_t c) HWY_ATTR {
       io.store(io.load(dy + i) * io.load(affine.scale + c), dx + i);
@@ -101,10 +106,8 @@ HWY_NOINLINE void input_gradient_with(const ChannelAffine affine, const T* x, co
 void input_gradient(const ChannelAffine& affine, Values x, Values dy, bool dy_is_before_clamp,
                     const float* offset, const float* slope, int64_t count, Values dx) {
   with_type(dy.element, [&]<class T>() HWY_ATTR {
-    with_type(dx.element, [&]<class Result>() HWY_ATTR {
-      input_gradient_with<T>(affine, x.as<T>(), dy.as<T>(), dy_is_before_clamp, offset, slope, count,
-                             dx.as<Result>());
-    });
+    input_gradient_with<T>(affine, x.as<T>(), dy.as<T>(), dy_is_before_clamp, offset, slope, count,
+                           dx.as<T>());
   });
 }
 

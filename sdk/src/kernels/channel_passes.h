@@ -2,7 +2,7 @@
 //
 // Each works on one thread, on `count` consecutive values. Arrays of per-channel numbers have `period`
 // entries, a multiple of the channel count, and value i uses entry i mod period: repeating the channels
-// keeps vectors full when there are few of them. All Values of a call have one element, but for `dx`.
+// keeps vectors full when there are few of them. All Values of a call have one element.
 #pragma once
 
 #include "kernels/images.h"

@@ -6,6 +6,8 @@
 #include <array>
 #include <cstring>
 
+#include "kernels/prefetch.h"
+
 // Highway includes this file again for each instruction set.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/gemm.cpp"
@@ -44,12 +46,13 @@ HWY_INLINE Vector multiply_add(Vector a, Vector b, Vector sum) {
 
 /// `last_lanes` is how much of the last vector lies within c.
 template <class Factor, int64_t kRows, int64_t kVectors>
-HWY_INLINE void multiply_block(const Gemm& p, const float* a, float* c, int64_t last_lanes) {
+HWY_INLINE void multiply_block(const Gemm& p, const float* a, Values any_c, int64_t last_lanes) {
   std::array<std::array<Vector, kVectors>, kRows> sums;
   HWY_UNROLL(8)
   for (int64_t r = 0; r < kRows; ++r) {
     for (int64_t v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(Floats());
-    for (int64_t n = 0; n < kVectors * kLanes; n += kLine) prefetch(c, (r * p.c_stride) + n);
+    for (int64_t n = 0; n < kVectors * kLanes; n += kLine)
+      prefetch((any_c + (r * p.c_stride)).data, n * (4 / any_c.in_cell()));
   }
   const float* b = p.b;
   HWY_UNROLL(2)
@@ -60,13 +63,13 @@ HWY_INLINE void multiply_block(const Gemm& p, const float* a, float* c, int64_t 
     HWY_UNROLL(8)
     for (int64_t r = 0; r < kRows; ++r) {
       float cell = 0;
-      std::memcpy(&cell, a + (r * p.a_row_stride),
-                  sizeof(cell));  // It may have been written as two bfloat16.
+      // It may have been written as two bfloat16.
+      std::memcpy(&cell, a + (r * p.a_row_stride), sizeof(cell));
       const Vector factor = hn::Set(Floats(), cell);
       for (int64_t v = 0; v < kVectors; ++v) sums[r][v] = multiply_add<Factor>(factor, row[v], sums[r][v]);
     }
   }
-  const auto store = [&](auto last_io, auto adds) HWY_ATTR {
+  const auto store = [&](auto* c, auto last_io, auto adds) HWY_ATTR __attribute__((always_inline)) {
     HWY_UNROLL(8)
     for (int64_t r = 0; r < kRows; ++r, c += p.c_stride) {
       const auto put = [&](auto io, int64_t v) HWY_ATTR {
@@ -76,13 +79,15 @@ HWY_INLINE void multiply_block(const Gemm& p, const float* a, float* c, int64_t 
       put(last_io, kVectors - 1);
     }
   };
-  if (last_lanes < kLanes) {
-    store(PartVector{static_cast<size_t>(last_lanes)}, p.adds);
-  } else if (p.adds) {
-    store(WholeVector{}, std::true_type{});
-  } else {
-    store(WholeVector{}, std::false_type{});
-  }
+  with_type(any_c.element, [&]<class T>() HWY_ATTR __attribute__((always_inline)) {
+    if (last_lanes < kLanes) {
+      store(any_c.as<T>(), PartVector{static_cast<size_t>(last_lanes)}, p.adds);
+    } else if (p.adds) {
+      store(any_c.as<T>(), WholeVector{}, std::true_type{});
+    } else {
+      store(any_c.as<T>(), WholeVector{}, std::false_type{});
+    }
+  });
 }
 
 /// All rows of a slice of kVectors, in blocks of kRows and then of fewer.
@@ -97,9 +102,9 @@ HWY_NOINLINE void multiply_rows(const Gemm p, int64_t fetches, Prefetcher& ahead
     // Each block fetches its share of the next slice, which may have to come from memory.
     for (const int64_t end = std::min(fetched + fetches, p.depth); fetched < end; ++fetched) {
       for (int64_t panel = kPanels; panel < 2 * kPanels; ++panel)
-        prefetch(p.b, (panel * p.b_panel_stride) + (fetched * p.b_stride));
+        prefetch(p.b, 4 * ((panel * p.b_panel_stride) + (fetched * p.b_stride)));
     }
-    ahead.step();
+    ahead.step((p.depth + 4) * kRows * kVectors / 2);
     multiply_block<Factor, kRows, kVectors>(p, p.a + (row * p.a_row_stride), p.c + (row * p.c_stride),
                                             last_lanes);
   }
@@ -124,20 +129,22 @@ void multiply_columns(const Gemm& product, Prefetcher& ahead) {
     Gemm slice = product;
     slice.columns = std::min(kWidth, product.columns - column);
     slice.b += (column / kLine * product.b_panel_stride) + (column % kLine);
-    slice.c += column;
+    slice.c = product.c + column;
     with_type(product.factors,
               [&]<class Factor>() HWY_ATTR { multiply_slice<Factor, kMostVectors>(slice, fetches, ahead); });
   }
 }
 
-void multiply(const Gemm& whole, const UpcomingPair& upcoming) {
-  Prefetcher ahead(upcoming, divide_up(whole.rows, kRowBlock) * divide_up(whole.columns, kWidth) *
-                                 divide_up(whole.depth, kMostDepth));
+void multiply(const Gemm& whole) {
+  Prefetcher& ahead = Prefetcher::of_this_thread();
   if (whole.depth <= kMostDepth && whole.rows * whole.depth <= kMostValuesOfA)
     return multiply_columns(whole, ahead);
-  const int64_t depth = divide_up(whole.depth, divide_up(whole.depth, kMostDepth));
+  // Partial sums cannot wait in bfloat16, so then b's slices come from the second-level cache.
+  const bool is_split = whole.c.element == Element::kFloat;
+  const int64_t depth = is_split ? divide_up(whole.depth, divide_up(whole.depth, kMostDepth)) : whole.depth;
   const int64_t rows =
-      kRowBlock * divide_up(whole.rows, kRowBlock * divide_up(whole.rows * depth, kMostValuesOfA));
+      kRowBlock *
+      divide_up(whole.rows, kRowBlock * divide_up(whole.rows * std::min(depth, kMostDepth), kMostValuesOfA));
   for (int64_t row = 0; row < whole.rows; row += rows) {
     for (int64_t k = 0; k < whole.depth; k += depth) {
       Gemm part = whole.with_rows(row, std::min(rows, whole.rows - row));
@@ -159,8 +166,8 @@ namespace dtengine::kernels {
 
 HWY_EXPORT(multiply);
 
-void multiply(const Gemm& product, const UpcomingPair& upcoming) {
-  HWY_DYNAMIC_DISPATCH(multiply)(product, upcoming);
+void multiply(const Gemm& product) {
+  HWY_DYNAMIC_DISPATCH(multiply)(product);
 }
 
 }  // namespace dtengine::kernels

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "kernels/prefetch.h"
+#include "kernels/images.h"
 
 namespace dtengine::kernels {
 
@@ -24,18 +24,24 @@ struct Gemm {
   const float* b = nullptr;
   int64_t b_stride = kLine;
   int64_t b_panel_stride = kLine;
-  float* c = nullptr;
+  Values c;  ///< In bfloat16, each sum is rounded once.
   int64_t c_stride = 0;
   bool adds = false;
   /// With bfloat16, each cell of `a` and `b` is a pair of neighbours along the depth, and `depth` counts
   /// pairs.
   Element factors = Element::kFloat;
 
+  Gemm adding(bool does) const {
+    Gemm product = *this;
+    product.adds = does;
+    return product;
+  }
+
   Gemm with_rows(int64_t first, int64_t count) const {
     Gemm part = *this;
     part.rows = count;
     part.a += first * a_row_stride;
-    part.c += first * c_stride;
+    part.c = c + (first * c_stride);
     return part;
   }
 
@@ -44,13 +50,13 @@ struct Gemm {
     Gemm part = *this;
     part.columns = count;
     part.b += first / kLine * b_panel_stride;
-    part.c += first;
+    part.c = c + first;
     return part;
   }
 };
 
 /// On one thread, and without copying either factor, which a BLAS would. The order in which a sum's terms are
 /// added depends on the depth alone, so rows and columns can be shared among threads in any way.
-void multiply(const Gemm& product, const UpcomingPair& upcoming = {});
+void multiply(const Gemm& product);
 
 }  // namespace dtengine::kernels

@@ -1,7 +1,10 @@
 #include "kernels/im2col.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
+
+#include "kernels/prefetch.h"
 
 // Highway includes this file again for each instruction set.
 #undef HWY_TARGET_INCLUDE
@@ -15,56 +18,76 @@ HWY_BEFORE_NAMESPACE();
 namespace dtengine::kernels::HWY_NAMESPACE {
 namespace {
 
-/// For runs so short that calling memcpy would cost more than the copy.
-template <class From, class To>
+/// For runs so short that calling memcpy would cost more than the copy. `length` is at least kChunk, and the
+/// last chunk may overlap the one before it.
+template <int64_t kChunk, class From, class To>
 HWY_INLINE void copy_run(const From* from, int64_t length, To* to) {
-  if (length < kLanes) {
-    const PartVector io{static_cast<size_t>(length)};
-    io.store(io.load(from), to);
-    return;
-  }
   const auto copy = [&](int64_t i) HWY_ATTR {
     if constexpr (std::is_same_v<From, To>) {
-      std::memcpy(to + i, from + i, kLanes * sizeof(To));
-    } else {
+      std::memcpy(to + i, from + i, kChunk * sizeof(To));
+    } else if constexpr (kChunk == kLanes) {
       WholeVector::store(WholeVector::load(from + i), to + i);
+    } else {
+      for (int64_t j = i; j < i + kChunk; ++j) to[j] = hwy::ConvertScalarTo<To>(from[j]);
     }
   };
-  for (int64_t i = 0; i < length - kLanes; i += kLanes) copy(i);
-  copy(length - kLanes);
+  copy(0);
+  HWY_UNROLL(1)
+  for (int64_t i = kChunk; i < length - kChunk; i += kChunk) copy(i);
+  if (length > kChunk) copy(length - kChunk);
 }
 
-template <class From, class To>
-void gather_patches_of(const ImagesAt<From*> source, const Window& window, int64_t first, int64_t count,
-                       To* rows, int64_t row_stride) {
-  const int64_t run = window.across.taps * source.channels;
-  const int64_t runs = window.down.taps;
-  const int64_t between_runs = window.down.spacing * source.width * source.channels;
-  const bool taps_adjoin = window.across.spacing == 1;
-  WindowCursor cursor(window, first);
-  for (int64_t row = 0; row < count; ++row, cursor.advance()) {
-    To* to = rows + (row * row_stride);
-    if (taps_adjoin && cursor.is_within(source)) {
+template <int64_t kChunk, class From, class To>
+HWY_NOINLINE void gather_patches_of(const ImagesAt<From*> source, const Window window, int64_t first,
+                                    int64_t count, To* rows, int64_t row_stride) {
+  const int64_t channels = source.channels;
+  const int64_t run = window.across.taps * channels;
+  const int64_t between_runs = window.down.spacing * source.width * channels;
+  const int64_t between_positions = window.across.stride * channels;
+  const int64_t last_left = source.width - window.across.span();
+  Prefetcher& ahead = Prefetcher::of_this_thread();
+  for (int64_t done = 0; done < count;) {
+    const WindowCursor cursor(window, first + done);
+    To* to = rows + (done * row_stride);
+    if (window.across.spacing == 1 && cursor.is_within(source)) {
+      // So are the next positions, up to the right border.
+      const int64_t positions =
+          std::min({count - done, ((last_left - cursor.left()) / window.across.stride) + 1,
+                    cursor.positions_left_in_row()});
+      ahead.step(2 * positions * window.down.taps * (1 + (run / kLanes)));
       const From* from = source.pixel(cursor.image(), cursor.top(), cursor.left());
-      for (int64_t i = 0; i < runs; ++i) copy_run(from + (i * between_runs), run, to + (i * run));
+      for (int64_t p = 0; p < positions; ++p) {
+        for (int64_t i = 0; i < window.down.taps; ++i)
+          copy_run<kChunk>(from + (p * between_positions) + (i * between_runs), run,
+                           to + (p * row_stride) + (i * run));
+      }
+      done += positions;
       continue;
     }
     cursor.for_each_tap(source, nullptr, [&](const From* pixel) HWY_ATTR {
-      if (pixel != nullptr) {
-        copy_run(pixel, source.channels, to);
+      if (pixel == nullptr) {
+        std::fill_n(to, channels, To());
+      } else if (channels >= kChunk) {
+        copy_run<kChunk>(pixel, channels, to);
       } else {
-        std::fill_n(to, source.channels, To());
+        copy_run<1>(pixel, channels, to);
       }
-      to += source.channels;
+      to += channels;
     });
+    ++done;
   }
 }
 
 void gather_patches(const Images& source, const Window& window, int64_t first, int64_t count, Values rows,
                     int64_t row_stride) {
+  const int64_t run = window.across.taps * source.channels;
   with_type(source.data.element, [&]<class From>() HWY_ATTR {
     with_type(rows.element, [&]<class To>() HWY_ATTR {
-      gather_patches_of<From>(source.as<From>(), window, first, count, rows.as<To>(), row_stride);
+      constexpr int64_t kWhole = std::is_same_v<From, To> ? kLanes * 4 / sizeof(To) : kLanes;
+      const auto gather = run >= kWhole ? &gather_patches_of<kWhole, From, To>
+                          : run >= 8    ? &gather_patches_of<8, From, To>
+                                        : &gather_patches_of<1, From, To>;
+      gather(source.as<From>(), window, first, count, rows.as<To>(), row_stride);
     });
   });
 }
@@ -86,17 +109,72 @@ void scatter_pixels(const float* rows, int64_t row_stride, const Window& window,
 
 void copy_values(Values from, int64_t count, Values to) {
   with_type(from.element, [&]<class From>() HWY_ATTR {
-    with_type(to.element, [&]<class To>() HWY_ATTR { copy_run(from.as<From>(), count, to.as<To>()); });
+    with_type(to.element, [&]<class To>() HWY_ATTR {
+      for_each_vector(count, [=](auto io, int64_t i)
+                                 HWY_ATTR { io.store(io.load(from.as<From>() + i), to.as<To>() + i); });
+    });
+  });
+}
+
+/// Each round interleaves the first half of the rows with the second.
+HWY_INLINE void transpose(std::array<Vector, kLanes>& square) {
+#if HWY_TARGET != HWY_SCALAR
+  HWY_UNROLL(4)
+  for (int64_t round = 1; round < kLanes; round *= 2) {
+    std::array<Vector, kLanes> mixed;
+    HWY_UNROLL(8)
+    for (int64_t i = 0; i < kLanes / 2; ++i) {
+      mixed[2 * i] = hn::InterleaveWholeLower(Floats(), square[i], square[i + (kLanes / 2)]);
+      mixed[(2 * i) + 1] = hn::InterleaveWholeUpper(Floats(), square[i], square[i + (kLanes / 2)]);
+    }
+    square = mixed;
+  }
+#endif
+}
+
+void transpose_rows(Values rows, int64_t row_stride, int64_t count, int64_t columns, Element factors,
+                    float* panel) {
+  with_type(rows.element, [&]<class T>() HWY_ATTR {
+    with_type(factors, [&]<class Factor>() HWY_ATTR {
+      constexpr int64_t kInCell = 4 / sizeof(Factor);
+      constexpr int64_t kColumns = 4 * kLine * kInCell;
+      // A piece of each row at a time, as factors.
+      HWY_ALIGN std::array<std::array<float, 4 * kLine>, kLine> cells{};
+      for (int64_t first = 0; first < columns; first += kColumns) {
+        const int64_t width = std::min(kColumns, columns - first);
+        if (width < kColumns) cells = {};
+        for (int64_t row = 0; row < count; ++row) {
+          const T* from = rows.as<T>() + (row * row_stride) + first;
+          auto* to = reinterpret_cast<Factor*>(cells[row].data());
+          for_each_vector(width, [=](auto io, int64_t c) HWY_ATTR { io.store(io.load(from + c), to + c); });
+        }
+        const int64_t depth = (width + kInCell - 1) / kInCell;
+        for (int64_t k = 0; k < depth; k += kLanes) {
+          for (int64_t row = 0; row < kLine; row += kLanes) {
+            std::array<Vector, kLanes> square;
+            for (int64_t i = 0; i < kLanes; ++i) square[i] = WholeVector::load(cells[row + i].data() + k);
+            transpose(square);
+            HWY_UNROLL(16)
+            for (int64_t i = 0; i < kLanes; ++i) {
+              if (k + i < depth)
+                WholeVector::store(square[i], panel + (((first / kInCell) + k + i) * kLine) + row);
+            }
+          }
+        }
+      }
+    });
   });
 }
 
 void pair_rows(Values rows, int64_t row_stride, int64_t count, int64_t columns, float* pairs,
                int64_t pairs_stride) {
   using Cells = hn::RebindToUnsigned<Floats>;
+  Prefetcher& ahead = Prefetcher::of_this_thread();
   with_type(rows.element, [&]<class T>() HWY_ATTR {
     for (int64_t row = 0; row < count; row += 2) {
       const T* from = rows.as<T>() + (row * row_stride);
       float* to = pairs + (row / 2 * pairs_stride);
+      ahead.step(4 + (3 * columns / kLanes));
       for_each_vector(columns, [=](auto io, int64_t c) HWY_ATTR {
         const auto in_high_half = [&](const T* values) HWY_ATTR {
           Vector loaded = io.load(values + c);
@@ -121,6 +199,7 @@ namespace dtengine::kernels {
 HWY_EXPORT(gather_patches);
 HWY_EXPORT(scatter_pixels);
 HWY_EXPORT(copy_values);
+HWY_EXPORT(transpose_rows);
 HWY_EXPORT(pair_rows);
 
 void gather_patches(const Images& source, const Window& window, int64_t first, int64_t count, Values rows,
@@ -135,6 +214,11 @@ void scatter_pixels(const float* rows, int64_t row_stride, const Window& window,
 
 void copy_values(Values from, int64_t count, Values to) {
   HWY_DYNAMIC_DISPATCH(copy_values)(from, count, to);
+}
+
+void transpose_rows(Values rows, int64_t row_stride, int64_t count, int64_t columns, Element factors,
+                    float* panel) {
+  HWY_DYNAMIC_DISPATCH(transpose_rows)(rows, row_stride, count, columns, factors, panel);
 }
 
 void pair_rows(Values rows, int64_t row_stride, int64_t count, int64_t columns, float* pairs,

@@ -16,6 +16,12 @@ void scatter_pixels(const float* rows, int64_t row_stride, const Window& window,
 
 void copy_values(Values from, int64_t count, Values to);
 
+/// Writes the transpose of at most kLine rows as a panel of kLine columns, with zeros for the rows that are
+/// missing. With bfloat16 `factors`, each cell is a pair of neighbours in a row, and an odd last one gets a
+/// zero.
+void transpose_rows(Values rows, int64_t row_stride, int64_t count, int64_t columns, Element factors,
+                    float* panel);
+
 /// Makes cell (k, n) of `pairs` the two bfloat16 of column n in rows 2k and 2k + 1. An odd last row gets
 /// zeros.
 void pair_rows(Values rows, int64_t row_stride, int64_t count, int64_t columns, float* pairs,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -34,7 +35,19 @@ struct Values {
   Element element = Element::kFloat;
 };
 
-/// A view of [count, height, width, channels].
+/// Pixels are numbered by image, then row, then column.
+struct PixelRange {
+  int64_t first = 0;
+  int64_t end = 0;
+
+  int64_t count() const { return end - first; }
+  PixelRange joined(PixelRange other) const {
+    if (count() == 0 || other.count() == 0) return count() == 0 ? other : *this;
+    return {std::min(first, other.first), std::max(end, other.end)};
+  }
+};
+
+/// A view of [count, height, width, channels], or of those of its pixels that follow `first_pixel`.
 template <class Pointer>
 struct ImagesAt {
   Pointer data{};
@@ -42,13 +55,15 @@ struct ImagesAt {
   int64_t height = 0;
   int64_t width = 0;
   int64_t channels = 0;
+  int64_t first_pixel = 0;
 
+  Pointer pixel(int64_t number) const { return data + ((number - first_pixel) * channels); }
   Pointer pixel(int64_t image, int64_t y, int64_t x) const {
-    return data + (((((image * height) + y) * width) + x) * channels);
+    return pixel((((image * height) + y) * width) + x);
   }
   template <class T>
   ImagesAt<T*> as() const {
-    return {data.template as<T>(), count, height, width, channels};
+    return {data.template as<T>(), count, height, width, channels, first_pixel};
   }
 };
 

@@ -6,9 +6,9 @@
 
 #include <algorithm>
 #include <cstdint>
-
 #include <type_traits>
-#include "kernels/prefetch.h"
+
+#include "kernels/images.h"
 
 namespace dtengine::kernels {
 
@@ -22,6 +22,9 @@ struct WindowAxis {
   int64_t spacing = 1;
   int64_t first = 0;
   int64_t step = 1;
+
+  /// From the first tap to the last, both included.
+  int64_t span() const { return std::max<int64_t>(((taps - 1) * spacing) + 1, 0); }
 };
 
 /// Positions are numbered by image, then row, then column; taps by row, then column.
@@ -51,14 +54,15 @@ class WindowCursor {
   }
 
   int64_t image() const { return image_; }
+  int64_t positions_left_in_row() const { return window_.across.positions - x_; }
   /// Where the first tap falls in the source.
   int64_t top() const { return (y_ * window_.down.stride) + window_.down.origin; }
   int64_t left() const { return (x_ * window_.across.stride) + window_.across.origin; }
 
   template <class Pointer>
   bool is_within(const ImagesAt<Pointer>& source) const {
-    return top() >= 0 && top() + ((window_.down.taps - 1) * window_.down.spacing) < source.height &&
-           left() >= 0 && left() + ((window_.across.taps - 1) * window_.across.spacing) < source.width;
+    return top() >= 0 && top() + window_.down.span() <= source.height && left() >= 0 &&
+           left() + window_.across.span() <= source.width;
   }
 
   /// Calls visit(pixel) for each tap, with `outside` for those that miss the source.
@@ -85,24 +89,21 @@ class WindowCursor {
   int64_t x_;
 };
 
-/// About what the `count` positions after those from `first` on will read that has not been read yet.
-inline Upcoming source_ahead(const Images& source, const Window& window, int64_t first, int64_t count) {
-  const int64_t image = source.height * source.width * source.channels;
-  const int64_t rows_ahead =
-      std::max<int64_t>(window.down.origin + ((window.down.taps - 1) * window.down.spacing), 0);
-  return Upcoming::of(
-      source.data,
-      ((first + count) * image / window.positions_in_image()) + (rows_ahead * source.width * source.channels),
-      count * image / window.positions_in_image());
+/// The whole rows of `source` that `count` positions from `first` on read.
+inline PixelRange pixels_under(const Images& source, const Window& window, int64_t first, int64_t count) {
+  if (count == 0) return {};
+  const auto start_of_row = [&](int64_t position, int64_t below_top) {
+    const WindowCursor cursor(window, position);
+    const int64_t y = std::clamp<int64_t>(cursor.top() + below_top, 0, source.height);
+    return ((cursor.image() * source.height) + y) * source.width;
+  };
+  return {start_of_row(first, 0), start_of_row(first + count - 1, window.down.span())};
 }
 
-/// And about what they will write. Sweeps that interleave each take a share of it.
-inline Upcoming destination_ahead(const Images& destination, const Window& window, int64_t first,
-                                  int64_t count) {
-  const Upcoming all =
-      source_ahead(destination, {{window.down.positions}, {window.across.positions}}, first, count);
-  return all.part((window.down.first * window.across.step) + window.across.first,
-                  window.down.step * window.across.step);
+/// How many rows of positions write to the destination before its `row`, which counts on through the images.
+inline int64_t rows_of_positions_before(int64_t row, const Images& destination, const WindowAxis& down) {
+  const int64_t within = ((row % destination.height) - down.first + down.step - 1) / down.step;
+  return (row / destination.height * down.positions) + within;
 }
 
 }  // namespace dtengine::kernels

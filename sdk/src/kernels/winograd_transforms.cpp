@@ -4,7 +4,7 @@
 #include <array>
 #include <vector>
 
-#include "kernels/window.h"
+#include "kernels/prefetch.h"
 
 // Highway includes this file again for each instruction set.
 #undef HWY_TARGET_INCLUDE
@@ -111,13 +111,9 @@ template <int64_t kSide, class T, class Visit>
 HWY_INLINE void for_each_tile_of(const ImagesAt<T*> images, int64_t first, int64_t count,
                                  const Planes& planes, const Visit& visit) {
   std::vector<T> spare(images.channels);
-  constexpr int64_t kBorder = (kSide - kTileSide) / 2;
-  const auto axis = [&](int64_t pixels) {
-    return WindowAxis{
-        .positions = tiles_along(pixels), .taps = kSide, .stride = kTileSide, .origin = -kBorder};
-  };
   const int64_t row_stride = images.channels * images.width;
-  WindowCursor cursor({axis(images.height), axis(images.width)}, first);
+  WindowCursor cursor(tile_window(images.height, images.width, kSide), first);
+  Prefetcher& ahead = Prefetcher::of_this_thread();
   for (int64_t tile = 0; tile < count; ++tile, cursor.advance()) {
     std::array<T*, kSide * kSide> pixels;
     if (cursor.is_within(images)) {
@@ -130,6 +126,7 @@ HWY_INLINE void for_each_tile_of(const ImagesAt<T*> images, int64_t first, int64
       T** next = pixels.data();
       cursor.for_each_tap(images, spare.data(), [&](T* pixel) { *next++ = pixel; });
     }
+    ahead.step(100 * images.channels / kLanes);
     const Planes row = planes.from_row(tile);
     visit([&](int64_t cell) { return pixels[cell]; }, [row](int64_t cell) { return row.plane(cell); });
   }

@@ -16,7 +16,7 @@
 
 #include <cstdint>
 
-#include "kernels/images.h"
+#include "kernels/window.h"
 
 namespace dtengine::kernels {
 
@@ -36,6 +36,17 @@ struct Planes {
 /// Tiles are numbered by image, then row, then column.
 constexpr int64_t tiles_along(int64_t pixels) {
   return (pixels + kTileSide - 1) / kTileSide;
+}
+
+/// The tiles as positions, each of which covers `side` pixels: kTileSide, or those and a border.
+constexpr Window tile_window(int64_t height, int64_t width, int64_t side) {
+  const auto axis = [&](int64_t pixels) {
+    return WindowAxis{.positions = tiles_along(pixels),
+                      .taps = side,
+                      .stride = kTileSide,
+                      .origin = (kTileSide - side) / 2};
+  };
+  return {axis(height), axis(width)};
 }
 
 /// Each moves `count` tiles from `first` on between the images and rows 0, 1, ... of the planes.

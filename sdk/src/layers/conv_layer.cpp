@@ -47,6 +47,28 @@ at::Tensor ConvLayer::forward_with(const at::Tensor& input, const Epilogue& epil
   return norm_->forward(conv_->forward(input), epilogue);
 }
 
+at::Tensor ConvLayer::chain(std::span<const std::shared_ptr<ConvLayer>> layers, const at::Tensor& input,
+                            const at::Tensor& residual) {
+  const auto is_plain = [](const auto& layer) {
+    return layer->conv_ && (!layer->norm_ || tuned::fusable(*layer->norm_) != nullptr);
+  };
+  if (layers.size() > 1 && input.is_cpu() && std::ranges::all_of(layers, is_plain)) {
+    std::vector<tuned::Branch> branches;
+    branches.reserve(layers.size());
+    std::vector<tuned::Layer> parts;
+    for (const auto& layer : layers) {
+      branches.push_back(
+          tuned::Branch::of(layer->conv_.get(), layer->norm_ ? tuned::fusable(*layer->norm_) : nullptr));
+      parts.push_back({{&branches.back(), 1}, layer->activation_, layer->label_});
+    }
+    RECORD_USER_SCOPE(kChainLabel);
+    if (const auto output = tuned::fused_layers(input, parts, residual)) return *output;
+  }
+  at::Tensor x = input;
+  for (const auto& layer : layers) x = layer->forward(x, &layer == &layers.back() ? residual : at::Tensor());
+  return x;
+}
+
 FusedConv ConvLayer::folded() const {
   if (block_) return block_->fuse();
   if (!norm_) return FusedConv::of(*conv_);

@@ -1,7 +1,12 @@
 // Questions that the tuned layers ask about their arguments.
 #pragma once
 
+#include <ATen/autocast_mode.h>
+
+#include <optional>
+
 #include "dtengine/layers/conv.h"
+#include "dtengine/tuning.h"
 
 namespace dtengine {
 
@@ -11,6 +16,17 @@ inline bool is_cpu_float(const at::Tensor& tensor) {
 
 inline bool is_cpu_float_or_bf16(const at::Tensor& tensor) {
   return is_cpu_float(tensor) || (tensor.is_cpu() && tensor.scalar_type() == at::kBFloat16);
+}
+
+inline bool suits_tuned_kernels(const at::Tensor& input) {
+  return tuned_kernels_enabled() && input.numel() > 0 && is_cpu_float_or_bf16(input);
+}
+
+/// What a product of `input` and float32 weights has on the CPU, if the tuned kernels compute that.
+inline std::optional<at::ScalarType> product_type(const at::Tensor& input) {
+  const bool casts = at::autocast::is_autocast_enabled(at::kCPU);
+  const at::ScalarType type = casts ? at::autocast::get_autocast_dtype(at::kCPU) : input.scalar_type();
+  return type == (casts ? at::kBFloat16 : at::kFloat) ? std::optional(type) : std::nullopt;
 }
 
 /// Undefined stays undefined.

@@ -59,13 +59,17 @@ kernels::ChannelAffine ChannelFunction::with(Activation activation) const {
 
 ChannelSums::ChannelSums(int64_t channels) : channels_(channels), period_(period_of(channels)) {}
 
+int64_t ChannelSums::pixels_in_run() const {
+  return kMostPeriodsInRun * (period_ / channels_);
+}
+
 void ChannelSums::add_powers(int64_t part, Values values, int64_t pixels) {
   parts_[part].pivots.resize(period_);
-  for (int64_t start = 0; start < pixels * channels_; start += kMostPeriodsInRun * period_) {
-    const int64_t count = std::min(kMostPeriodsInRun * period_, (pixels * channels_) - start);
+  for (int64_t start = 0; start < pixels; start += pixels_in_run()) {
+    const int64_t count = std::min(pixels_in_run(), pixels - start) * channels_;
     // Deviations from nearby values keep float32 sums accurate when the mean is large beside the spread.
     float* const pivots = parts_[part].pivots.data();
-    kernels::sum_deviations(values + start, count, period_, pivots, start_run(part));
+    kernels::sum_deviations(values + (start * channels_), count, period_, pivots, start_run(part));
     end_run(part, pivots, count);
   }
 }
@@ -102,13 +106,6 @@ at::Tensor ChannelSums::totals() const {
     for (size_t i = 0; i < part.sums.size(); ++i) totals[i] += part.sums[i];
   }
   return result;
-}
-
-Partition channel_blocks(const at::Tensor& images) {
-  const int64_t channels = images.size(1);
-  const int64_t period = period_of(channels);
-  const int64_t periods = std::clamp<int64_t>(int64_t{32} * 1024 / period, 32, kMostPeriodsInRun);
-  return {pixels_of(images), periods * (period / channels)};
 }
 
 }  // namespace dtengine::tuned

@@ -7,7 +7,7 @@
 #include "dtengine/layers/activation.h"
 #include "kernels/channel_passes.h"
 #include "layers/norm_arithmetic.h"
-#include "tuned/workspace.h"
+#include "tuned/partition.h"
 
 namespace dtengine::tuned {
 
@@ -44,11 +44,13 @@ class ChannelSums {
   /// Adds the values and their squares.
   void add_powers(int64_t part, Values values, int64_t pixels);
 
-  /// Adds what pass(totals) does, which sums no more than a block of `channel_blocks`.
+  /// Adds what pass(first pixel, pixels, totals) does, in short runs.
   template <class Pass>
-  void add(int64_t part, const Pass& pass) {
-    pass(start_run(part));
-    end_run(part, nullptr, 0);
+  void add(int64_t part, kernels::PixelRange pixels, const Pass& pass) {
+    for (int64_t first = pixels.first; first < pixels.end; first += pixels_in_run()) {
+      pass(first, std::min(pixels_in_run(), pixels.end - first), start_run(part));
+      end_run(part, nullptr, 0);
+    }
   }
 
   /// [2, C]
@@ -61,6 +63,7 @@ class ChannelSums {
     std::vector<double> sums;
   };
 
+  int64_t pixels_in_run() const;
   kernels::ChannelTotals start_run(int64_t part);
   void end_run(int64_t part, const float* pivots, int64_t values);
 
@@ -68,13 +71,5 @@ class ChannelSums {
   int64_t period_;
   std::array<Part, Partition::kMostParts> parts_;
 };
-
-/// The pixels of `images` in blocks that suit these passes.
-Partition channel_blocks(const at::Tensor& images);
-
-/// From `pixel` on, or null for an undefined tensor.
-inline Values from_pixel(const at::Tensor& images, int64_t pixel) {
-  return images.defined() ? values_of(images) + (pixel * images.size(1)) : Values();
-}
 
 }  // namespace dtengine::tuned

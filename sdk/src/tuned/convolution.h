@@ -2,36 +2,24 @@
 // Weights and their gradients are float32.
 #pragma once
 
-#include <functional>
-
 #include "dtengine/layers/conv.h"
-#include "kernels/prefetch.h"
+#include "tuned/pixel_source.h"
 
 namespace dtengine::tuned {
 
-/// Is told of each run of output pixels as soon as it is complete, while it is still in cache. Runs of one
-/// part (see Partition) come in order, on one thread.
-using Finish = std::function<void(int64_t part, int64_t first_pixel, int64_t pixels)>;
-
-/// The gradient of a convolution's output. It is worked out when asked for, so that an algorithm that needs
-/// each pixel once does not have it go through memory.
-class OutputGradient {
- public:
-  virtual ~OutputGradient() = default;
-
-  virtual void copy(int64_t first_pixel, int64_t pixels, kernels::Values rows, int64_t row_stride) const = 0;
-  /// What `copy` would read.
-  virtual kernels::UpcomingPair sources(int64_t first_pixel, int64_t pixels) const = 0;
-  virtual const at::Tensor& whole() = 0;
+/// Where a convolution leaves its pixels.
+struct Destination {
+  at::Tensor tensor;  ///< To be filled in, if defined.
+  bool adds = false;  ///< To what it holds.
+  Finish finish;
 };
 
 struct ConvBackward {
   const ConvShape& shape;
-  const at::Tensor& input;
+  const PixelSource& input;
   const at::Tensor& weight;
-  OutputGradient& output_gradient;
-  at::Tensor input_gradient;  ///< To be filled in, if defined.
-  bool adds = false;          ///< To what `input_gradient` holds.
+  const PixelSource& output_gradient;
+  Destination input_gradient;
   bool needs_weight_gradient = false;
 };
 
@@ -39,11 +27,12 @@ struct ConvBackward {
 struct ConvAlgorithm {
   /// The weight as `forward` wants it.
   at::Tensor (*prepare)(const at::Tensor& weight);
-  void (*forward)(const ConvShape& shape, const at::Tensor& input, const at::Tensor& prepared,
+  void (*forward)(const ConvShape& shape, const PixelSource& input, const at::Tensor& prepared,
                   const at::Tensor& output, const Finish& finish);
   /// Gives the weight's gradient, if that is needed.
   at::Tensor (*backward)(const ConvBackward& task);
-  bool prepares_for_backward = false;  ///< The task's weight is then what `prepare` gave.
+  /// It is a library's, which takes whole tensors. The task's weight is then what `prepare` gave.
+  bool is_external = false;
 };
 
 extern const ConvAlgorithm kWinograd;   ///< 3x3 with stride 1 and padding 1, and at least kLine channels.

@@ -8,24 +8,22 @@
 // `factors` is the element that the GEMM multiplies. Images of another are converted a block at a time.
 #include <optional>
 
-#include "kernels/gemm.h"
 #include "kernels/im2col.h"
 #include "layers/tensor_traits.h"
 #include "tuned/convolution.h"
+#include "tuned/gemm_operands.h"
 #include "tuned/sweeps.h"
-#include "tuned/weight_panels.h"
 
 namespace dtengine::tuned {
-
 namespace {
 namespace direct {
 
-using kernels::Gemm;
 using kernels::Images;
 using kernels::kRowBlock;
 using kernels::Window;
 
 constexpr int64_t kValuesInCache = int64_t{64} * 1024;  // Half of a small second-level cache.
+
 /// Every block reads all the weights. If those stay in cache, blocks are small enough for the next to join
 /// them.
 int64_t rows_in_block(int64_t depth, int64_t columns) {
@@ -34,112 +32,54 @@ int64_t rows_in_block(int64_t depth, int64_t columns) {
              : std::clamp<int64_t>(kValuesInCache / 4 / (depth + columns), 48, 240);
 }
 
-void multiply_shared(const Gemm& product, kernels::UpcomingPair upcoming) {
-  if (upcoming[0].count + upcoming[1].count > kValuesInCache) upcoming = {};  // It would push this block out.
-  const bool by_columns = product.columns >= 8 * kLine && product.columns >= product.rows / 2;
-  const int64_t size = by_columns ? product.columns : product.rows;
-  const int64_t unit = by_columns ? 4 * kLine : kRowBlock;
-  at::parallel_for(0, at::divup(size, unit), 1, [&](int64_t begin, int64_t end) {
-    const int64_t count = std::min(end * unit, size) - (begin * unit);
-    kernels::multiply(
-        by_columns ? product.with_columns(begin * unit, count) : product.with_rows(begin * unit, count),
-        upcoming);
-  });
-}
-
-/// [panels, cells along the depth, kLine]
-template <class PackPanel>
-at::Tensor pack(int64_t columns, int64_t depth, Element factors, const PackPanel& pack_panel) {
-  at::Tensor packed =
-      at::empty({at::divup(columns, kLine), Scratch::cells_for(depth, factors), kLine}, at::kFloat);
-  at::parallel_for(0, packed.size(0), at::divup(1024, depth), [&](int64_t begin, int64_t end) {
-    std::vector<float> unpaired(factors == Element::kFloat ? 0 : depth * kLine);
-    for (int64_t panel = begin; panel < end; ++panel) {
-      float* const to = packed.data_ptr<float>() + (panel * packed.stride(0));
-      pack_panel(panel, unpaired.empty() ? to : unpaired.data());
-      if (!unpaired.empty()) kernels::pair_rows(unpaired.data(), kLine, depth, kLine, to, kLine);
-    }
-  });
-  return packed;
-}
-
+/// Rows are [taps, in], and columns are outputs.
 template <Element kFactors>
 at::Tensor prepare(const at::Tensor& any_weight) {
   const at::Tensor weight = channels_last(any_weight);
-  return pack(weight.size(0), weight.numel() / weight.size(0), kFactors,
-              [&](int64_t panel, float* to) { pack_forward_panel(weight, panel, to); });
+  const int64_t depth = weight.numel() / weight.size(0);
+  const Panels panels(depth, weight.size(0), kFactors);
+  panels.pack_transposed({values_of(weight), depth}, depth);
+  return panels.tensor();
 }
 
-at::Tensor pack_backward(const at::Tensor& weight, std::span<const int64_t> taps, Element factors) {
-  return pack(weight.size(1), std::ssize(taps) * weight.size(0), factors,
-              [&](int64_t panel, float* to) { pack_backward_panel(weight, taps, panel, to); });
+/// Rows are [the given taps, out], and columns are inputs.
+Panels turn(const at::Tensor& weight, std::span<const int64_t> taps, Element factors) {
+  std::vector<Rows> matrices;
+  for (const int64_t tap : taps)
+    matrices.push_back({values_of(weight) + (tap * weight.size(1)), weight.numel() / weight.size(0)});
+  Panels panels(std::ssize(taps) * weight.size(0), weight.size(1), factors);
+  panels.pack(matrices, weight.size(0));
+  return panels;
 }
-
-struct Rows {
-  Values data;
-  int64_t stride;  ///< In values.
-};
 
 /// Multiplies a block's rows by packed weights, and leaves the result in the pixels at a window's positions.
 class PixelProducts {
  public:
-  PixelProducts(const at::Tensor& packed, const Window& window, const Images& destination, bool adds,
+  PixelProducts(const Panels& weights, const Window& window, const Images& destination, bool adds,
                 int64_t most_rows)
-      : packed_(packed),
+      : weights_(weights),
         window_(window),
         destination_(destination),
         adds_(adds),
         scatters_(window.down.step > 1 || window.across.step > 1 ||
-                  destination.data.element != Element::kFloat),
+                  destination.data.element > weights.factors()),
         results_(scatters_ ? most_rows : 0, destination.channels, destination.channels) {}
 
-  void write(Rows rows, int64_t first, int64_t count, kernels::Upcoming source) const {
+  void write(Rows rows, int64_t first, int64_t count) const {
     const int64_t columns = destination_.channels;
-    multiply_shared({.rows = count,
-                     .columns = columns,
-                     .depth = packed_.size(1),
-                     .a = rows.data.as<float>(),
-                     .a_row_stride = rows.stride / rows.data.in_cell(),
-                     .b = packed_.const_data_ptr<float>(),
-                     .b_panel_stride = packed_.size(1) * kLine,
-                     .c = scatters_ ? results_.row(0) : destination_.data.as<float>() + (first * columns),
-                     .c_stride = columns,
-                     .adds = adds_ && !scatters_,
-                     .factors = rows.data.element},
-                    {source, destination_ahead(destination_, window_, first, count)});
+    const Rows to{scatters_ ? results_.row(0) : destination_.pixel(first), columns};
+    multiply_shared(weights_.product(rows, count, to).adding(adds_ && !scatters_));
     if (scatters_)
       kernels::scatter_pixels(results_.row(0), columns, window_, first, count, destination_, adds_);
   }
 
  private:
-  const at::Tensor& packed_;
+  const Panels& weights_;
   Window window_;
   Images destination_;
   bool adds_;
   bool scatters_;
   Scratch results_;
-};
-
-/// Rows as a factor whose depth runs down them.
-class RowsAlongDepth {
- public:
-  RowsAlongDepth(int64_t most_rows, int64_t columns, Element factors)
-      : columns_(columns), pairs_(factors == Element::kFloat ? 0 : at::divup(most_rows, 2), columns) {}
-
-  /// In cells.
-  Rows of(Rows rows, int64_t count) const {
-    if (rows.data.element == Element::kFloat) return rows;
-    at::parallel_for(0, at::divup(count, 2), 1, [&](int64_t begin, int64_t end) {
-      kernels::pair_rows(rows.data + (2 * begin * rows.stride), rows.stride,
-                         std::min(2 * end, count) - (2 * begin), columns_, pairs_.row(begin),
-                         pairs_.stride());
-    });
-    return {pairs_.row(0), pairs_.stride()};
-  }
-
- private:
-  int64_t columns_;
-  Scratch pairs_;
 };
 
 bool is_pointwise(const Window& window, const Images& source) {
@@ -152,114 +92,156 @@ bool is_pointwise(const Window& window, const Images& source) {
 class Patches {
  public:
   /// Pixels serve where they lie if they `may_stay`: rows a large power of two apart crowd a few cache sets.
-  Patches(const Images& source, const Window& window, int64_t most_rows, Element factors, bool may_stay)
-      : source_(source), window_(window) {
-    const bool are_factors = source.data.element == factors && source.channels % source.data.in_cell() == 0;
-    if (!may_stay || !are_factors || !is_pointwise(window, source))
+  Patches(PixelReader& reader, const Window& window, int64_t most_rows, Element factors, bool may_stay)
+      : reader_(reader), window_(window) {
+    const Images source = images_of(reader.source().images);
+    is_pointwise_ = is_pointwise(window, source);
+    converts_ = source.data.element != factors;
+    if (!may_stay || !is_pointwise_ || converts_ || source.channels % source.data.in_cell() != 0)
       copies_.emplace(most_rows, window.taps() * source.channels, factors);
   }
 
   Rows of(int64_t first, int64_t count) const {
-    if (!copies_) return {source_.data + (first * source_.channels), source_.channels};
-    const Scratch& copies = *copies_;
+    if (!copies_) {
+      const Images& pixels = reader_.read({first, first + count});
+      return {pixels.pixel(first), pixels.channels};
+    }
+    const Rows copies{copies_->values(0), copies_->stride_in_values()};
+    if (is_pointwise_ && !converts_) {
+      reader_.source().prefetch(first + count, count);
+      reader_.source().copy(first, count, copies.data, copies.stride);
+      return copies;
+    }
+    const Images& pixels = reader_.read(window_, first, count);
     at::parallel_for(0, count, 1, [&](int64_t begin, int64_t end) {
-      kernels::gather_patches(source_, window_, first + begin, end - begin, copies.values(begin),
-                              copies.stride_in_values());
+      kernels::gather_patches(pixels, window_, first + begin, end - begin, copies.from(begin).data,
+                              copies.stride);
     });
-    return {copies.values(0), copies.stride_in_values()};
+    return copies;
   }
 
  private:
-  Images source_;
+  PixelReader& reader_;
   Window window_;
+  bool is_pointwise_;
+  bool converts_;
   std::optional<Scratch> copies_;
 };
 
-void sweep(const Images& source, const Window& window, const at::Tensor& packed, Element factors,
-           const Images& destination, bool adds, const Finish& finish) {
-  const Partition partition(source.count * window.positions_in_image(),
-                            rows_in_block(packed.size(1), destination.channels), kRowBlock);
-  partition.share([&](int64_t first_part, int64_t end_part) {
-    const Patches patches(source, window, partition.largest_block(), factors,
-                          Scratch::cells_for(source.channels, factors) % 512 != 0);
-    const PixelProducts products(packed, window, destination, adds, partition.largest_block());
-    partition.for_each_block(first_part, end_part, [&](int64_t part, int64_t first, int64_t count) {
-      products.write(patches.of(first, count), first, count, source_ahead(source, window, first, count));
-      if (finish) finish(part, first, count);
+/// Patches times weights, on one thread.
+class Sweep {
+ public:
+  Sweep(PixelReader& source, const Window& window, const Panels& weights, const Images& destination,
+        bool adds, int64_t most_rows)
+      : patches_(source, window, most_rows, weights.factors(), weights.depth_in_cells() % 512 != 0),
+        products_(weights, window, destination, adds, most_rows) {}
+
+  void write(int64_t first, int64_t count) const { products_.write(patches_.of(first, count), first, count); }
+
+ private:
+  Patches patches_;
+  PixelProducts products_;
+};
+
+template <Element kFactors>
+void forward(const ConvShape& shape, const PixelSource& input, const at::Tensor& prepared,
+             const at::Tensor& output, const Finish& finish) {
+  const Panels weights(prepared, shape.out_channels, kFactors);
+  const Partition partition(pixels_of(output), rows_in_block(weights.depth_in_cells(), shape.out_channels),
+                            kRowBlock);
+  partition.share([&](const Partition::Share& share) {
+    PixelReader reader(input);
+    const Sweep sweep(reader, forward_window(shape, input.images.sizes()), weights, images_of(output), false,
+                      partition.largest_block());
+    share.for_each_block([&](int64_t part, int64_t first, int64_t count) {
+      prefetch_pixels(output, first + count, count);
+      sweep.write(first, count);
+      partition.finish(finish, part, {first, first + count});
     });
   });
 }
 
-template <Element kFactors>
-void forward(const ConvShape& shape, const at::Tensor& input, const at::Tensor& prepared,
-             const at::Tensor& output, const Finish& finish) {
-  sweep(images_of(input), forward_window(shape, input.sizes()), prepared, kFactors, images_of(output), false,
-        finish);
-}
+/// All sweeps take their turn on a few rows of the input, whose pixels they interleave.
+void sweep_backward(const ConvBackward& task, const at::Tensor& weight, Element factors) {
+  const Destination& dx = task.input_gradient;
+  const Images input = images_of(dx.tensor);
+  std::vector<BackwardSweep> sweeps = backward_sweeps(task.shape, dx.tensor.sizes());
+  const auto interleaved = std::ssize(sweeps);
+  const bool clears =
+      std::erase_if(sweeps, [](const BackwardSweep& one) { return one.taps.empty(); }) > 0 && !dx.adds;
+  std::vector<Panels> weights;
+  int64_t depth = 1;
+  for (const BackwardSweep& sweep : sweeps)
+    depth = std::max(depth, weights.emplace_back(turn(weight, sweep.taps, factors)).depth_in_cells());
 
-void sweep_backward(const ConvBackward& task, const at::Tensor& weight, const at::Tensor& gradient,
-                    Element factors) {
-  const std::vector<BackwardSweep> sweeps = backward_sweeps(task.shape, task.input.sizes());
-  if (!task.adds && std::ranges::any_of(sweeps, [](const BackwardSweep& one) { return one.taps.empty(); }))
-    task.input_gradient.zero_();
-  for (const auto& [window, taps] : sweeps) {
-    if (!taps.empty())
-      sweep(images_of(gradient), window, pack_backward(weight, taps, factors), factors,
-            images_of(task.input_gradient), task.adds, {});
-  }
+  const Partition partition(input.count * input.height,
+                            at::divup(rows_in_block(depth, input.channels) * interleaved, input.width),
+                            task.shape.stride->at(0));
+  partition.share([&](const Partition::Share& share) {
+    PixelReader gradient(task.output_gradient);
+    std::vector<Sweep> own;
+    for (size_t i = 0; i < sweeps.size(); ++i)
+      own.emplace_back(gradient, sweeps[i].window, weights[i], input, dx.adds,
+                       partition.largest_block() * sweeps[i].window.across.positions);
+    share.for_each_block([&](int64_t part, int64_t first, int64_t rows) {
+      const PixelRange pixels{first * input.width, (first + rows) * input.width};
+      prefetch_pixels(dx.tensor, pixels.end, pixels.count());
+      if (clears)
+        std::memset(input.pixel(pixels.first).data, 0,
+                    pixels.count() * input.channels * dx.tensor.element_size());
+      gradient.read(pixels_read(sweeps, images_of(task.output_gradient.images), input, first, rows));
+      for (size_t i = 0; i < sweeps.size(); ++i) {
+        const auto [first_row, count] = sweeps[i].rows_writing(input, first, rows);
+        const int64_t width = sweeps[i].window.across.positions;
+        if (count > 0) own[i].write(first_row * width, count * width);
+      }
+      partition.finish(dx.finish, part, pixels);
+    });
+  });
 }
 
 /// One pass over the output's gradient. It finds the weight's gradient if that is needed, and a 1x1
-/// convolution's input gradient if `turned` is defined.
-at::Tensor pass_over_gradient(const ConvBackward& task, const at::Tensor& turned, Element factors) {
-  const Images input = images_of(task.input);
-  const Window window = forward_window(task.shape, task.input.sizes());
+/// convolution's input gradient if there are `turned` weights.
+at::Tensor pass_over_gradient(const ConvBackward& task, const std::optional<Panels>& turned,
+                              Element factors) {
+  const Destination& dx = task.input_gradient;
+  const int64_t ins = task.shape.in_channels;
   const int64_t outs = task.shape.out_channels;
-  const int64_t depth = window.taps() * input.channels;
-  const int64_t pixels = input.count * window.positions_in_image();
+  const Window window = forward_window(task.shape, task.input.images.sizes());
+  const Window each_pixel{{window.down.positions, 1}, {window.across.positions, 1}};
+  const int64_t depth = window.taps() * ins;
+  const int64_t pixels = pixels_of(task.output_gradient.images);
   const bool sums = task.needs_weight_gradient;
   // A part needs enough pixels to pay for adding up its sums, and all those sums must stay small.
   const Partition partition(pixels, rows_in_block(depth, outs) * Values(nullptr, factors).in_cell(),
                             kRowBlock,
                             sums ? std::min(pixels / 1024, (int64_t{2} << 20) / (outs * depth)) : pixels);
-  const at::Tensor by_part = at::empty(
-      {sums ? partition.parts() : 0, outs, window.down.taps, window.across.taps, input.channels}, at::kFloat);
+  const at::Tensor by_part =
+      at::empty({sums ? partition.parts() : 0, outs, window.down.taps, window.across.taps, ins}, at::kFloat);
 
-  partition.share([&](int64_t first_part, int64_t end_part) {
+  partition.share([&](const Partition::Share& share) {
     const int64_t most_rows = partition.largest_block();
-    const int64_t cells = Scratch::cells_for(outs, factors);
-    const Scratch gradient(most_rows, outs, cells % 128 == 0 ? spread_stride(cells) : cells, factors);
-    const Rows g{gradient.values(0), gradient.stride_in_values()};
-    const Patches patches(
-        input, window, sums ? most_rows : 0, factors,
-        factors != Element::kFloat || (input.channels % kLine == 0 && input.channels % 64 != 0));
-    const RowsAlongDepth left(sums ? most_rows : 0, outs, factors);
-    const RowsAlongDepth right(sums ? most_rows : 0, depth, factors);
+    const bool are_paired = factors != Element::kFloat;
+    PixelReader inputs(task.input);
+    PixelReader outputs(task.output_gradient);
+    const Patches gradients(outputs, each_pixel, most_rows, factors, are_paired || outs % 128 != 0);
+    const Patches patches(inputs, window, sums ? most_rows : 0, factors,
+                          are_paired || (ins % kLine == 0 && ins % 64 != 0));
+    const SumOverRows sum(sums ? most_rows : 0, outs, depth, factors);
     std::optional<PixelProducts> input_gradient;
-    if (turned.defined())
-      input_gradient.emplace(turned, window, images_of(task.input_gradient), task.adds, most_rows);
+    if (turned) input_gradient.emplace(*turned, window, images_of(dx.tensor), dx.adds, most_rows);
     int64_t started = -1;
-    partition.for_each_block(first_part, end_part, [&](int64_t part, int64_t first, int64_t count) {
-      at::parallel_for(0, count, 1, [&](int64_t begin, int64_t end) {
-        task.output_gradient.copy(first + begin, end - begin, gradient.values(begin), g.stride);
-      });
-      if (input_gradient) input_gradient->write(g, first, count, source_ahead(input, window, first, count));
-      if (!sums) return;
-      const Rows a = left.of(g, count);
-      const Rows b = right.of(patches.of(first, count), count);
-      multiply_shared({.rows = outs,
-                       .columns = depth,
-                       .depth = Scratch::cells_for(count, factors),
-                       .a = a.data.as<float>(),
-                       .a_row_stride = 1,
-                       .a_depth_stride = a.stride,
-                       .b = b.data.as<float>(),
-                       .b_stride = b.stride,
-                       .c = by_part.data_ptr<float>() + (part * outs * depth),
-                       .c_stride = depth,
-                       .adds = std::exchange(started, part) == part,
-                       .factors = factors},
-                      task.output_gradient.sources(first + count, count));
+    share.for_each_block([&](int64_t part, int64_t first, int64_t count) {
+      if (turned) prefetch_pixels(dx.tensor, first + count, count);
+      const Rows g = gradients.of(first, count);
+      if (sums) {
+        const Rows totals{by_part.data_ptr<float>() + (part * outs * depth), depth};
+        multiply_shared(sum.product(g, patches.of(first, count), count, totals)
+                            .adding(std::exchange(started, part) == part));
+      }
+      if (!input_gradient) return;
+      input_gradient->write(g, first, count);
+      partition.finish(dx.finish, part, {first, first + count});
     });
   });
   return sums ? sum_of_parts(by_part).permute({0, 3, 1, 2}) : at::Tensor();
@@ -267,11 +249,11 @@ at::Tensor pass_over_gradient(const ConvBackward& task, const at::Tensor& turned
 
 template <Element kFactors>
 at::Tensor backward(const ConvBackward& task) {
-  if (!task.input_gradient.defined()) return pass_over_gradient(task, {}, kFactors);
+  if (!task.input_gradient.tensor.defined()) return pass_over_gradient(task, {}, kFactors);
   const at::Tensor weight = channels_last(task.weight);
-  if (is_pointwise(forward_window(task.shape, task.input.sizes()), images_of(task.input)))
-    return pass_over_gradient(task, pack_backward(weight, std::array<int64_t, 1>{0}, kFactors), kFactors);
-  sweep_backward(task, weight, task.output_gradient.whole(), kFactors);
+  if (is_pointwise(forward_window(task.shape, task.input.images.sizes()), images_of(task.input.images)))
+    return pass_over_gradient(task, turn(weight, std::array<int64_t, 1>{0}, kFactors), kFactors);
+  sweep_backward(task, weight, kFactors);
   return task.needs_weight_gradient ? pass_over_gradient(task, {}, kFactors) : at::Tensor();
 }
 

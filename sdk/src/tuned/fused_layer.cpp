@@ -1,11 +1,10 @@
 // Whether the fused layer applies, and its place in autograd's graph.
 #include "tuned/fused_layer.h"
 
-#include <ATen/autocast_mode.h>
+#include <ATen/record_function.h>
 #include <torch/csrc/autograd/custom_function.h>
 #include <torch/csrc/autograd/graph_task.h>
 
-#include "dtengine/tuning.h"
 #include "layers/tensor_traits.h"
 #include "tuned/layer_plan.h"
 
@@ -25,7 +24,8 @@ std::array<at::Tensor, 3> parameters_of(const Branch& branch) {
   return {branch.weight, branch.norm->weight, branch.norm->bias};
 }
 
-std::optional<BranchPlan> plan_branch(const Branch& branch, const at::Tensor& input, at::ScalarType type) {
+std::optional<BranchPlan> plan_branch(const Branch& branch, at::IntArrayRef input_sizes,
+                                      at::ScalarType type) {
   const auto [weight, scale, bias] = parameters_of(branch);
   for (const at::Tensor& parameter : {weight, scale, bias}) {
     if (parameter.defined() && !is_cpu_float(parameter)) return std::nullopt;
@@ -34,7 +34,7 @@ std::optional<BranchPlan> plan_branch(const Branch& branch, const at::Tensor& in
                   .trains_function = is_trained(scale) || is_trained(bias)};
   if (branch.shape == nullptr) return plan;
   plan.shape = *branch.shape;
-  plan.algorithm = choose_algorithm(plan.shape, input.sizes(), type, at::GradMode::is_enabled());
+  plan.algorithm = choose_algorithm(plan.shape, input_sizes, type, at::GradMode::is_enabled());
   const std::array<int64_t, 4> kernel = {plan.shape.out_channels, plan.shape.in_channels / plan.shape.groups,
                                          plan.shape.kernel->at(0), plan.shape.kernel->at(1)};
   const bool has_two_biases = branch.norm != nullptr && branch.bias.defined();
@@ -43,46 +43,127 @@ std::optional<BranchPlan> plan_branch(const Branch& branch, const at::Tensor& in
   return plan;
 }
 
-struct SavedPlan : torch::CustomClassHolder, LayerPlan {
-  std::vector<bool> is_an_input;  ///< Of the input, the residual, and each branch's parameters.
+/// If every part suits the tuned kernels, and they agree on the output's sizes.
+std::optional<LayerPlan> plan_layer(const Layer& layer, at::IntArrayRef input_sizes, at::ScalarType type) {
+  LayerPlan plan{.activation = layer.activation, .label = std::string(layer.label)};
+  for (const Branch& branch : layer.branches) {
+    const std::optional<BranchPlan> own = plan_branch(branch, input_sizes, type);
+    if (!own || (branch.shape == nullptr && !plan.branches.empty())) return std::nullopt;
+    const std::vector<int64_t> sizes = branch.shape != nullptr
+                                           ? at::IntArrayRef(output_sizes(*branch.shape, input_sizes)).vec()
+                                           : input_sizes.vec();
+    if (plan.output_sizes.empty()) plan.output_sizes = sizes;
+    const at::Tensor bias = parameters_of(branch).back();
+    if (sizes != plan.output_sizes || (bias.defined() && bias.numel() != sizes[1])) return std::nullopt;
+    plan.branches.push_back(*own);
+    plan.is_trained = plan.is_trained || own->trains_weight || own->trains_function;
+  }
+  return plan;
+}
+
+struct ChainPlan : torch::CustomClassHolder {
+  std::vector<LayerPlan> layers;
+  bool residual_is_input = false;  ///< Its gradient is then the start of the input's.
+  std::vector<bool> is_an_input;   ///< Of the input, the residual, and each branch's parameters.
 };
 
 struct Call {
-  c10::intrusive_ptr<SavedPlan> plan;
-  std::span<const Branch> branches;
+  c10::intrusive_ptr<ChainPlan> plan;
+  std::span<const Layer> layers;
   at::Tensor input;
   at::Tensor residual;
-  std::vector<int64_t> output_sizes;
-  at::ScalarType type = at::kFloat;
 };
+
+/// Lets a profile tell the layers of a chain apart.
+void mark(at::RecordFunction& scope, const LayerPlan& layer) {
+  if (scope.isActive() && !layer.label.empty()) scope.before(layer.label);
+}
+
+std::vector<LayerTensors> unpack(const ChainPlan& plan, const variable_list& saved) {
+  std::vector<LayerTensors> layers;
+  auto next = saved.begin();
+  for (const LayerPlan& layer : plan.layers) {
+    LayerTensors& tensors = layers.emplace_back(LayerTensors{.input = *next++, .output = *next++});
+    for (size_t i = 0; i < layer.branches.size(); ++i) {
+      tensors.weights.push_back(*next++);
+      tensors.convolved.push_back(*next++);
+    }
+  }
+  return layers;
+}
+
+/// In the order of ChainPlan::is_an_input. Each convolution hands its input's gradient to the first pass of
+/// the layer before, while that is in cache.
+variable_list chain_backward(const ChainPlan& plan, const std::vector<LayerTensors>& saved,
+                             const at::Tensor& dy, bool owns_dy) {
+  const bool is_last_use = !torch::autograd::get_current_graph_task_keep_graph();
+  auto first_pass = std::make_unique<ActivationGradient>(plan.layers.back(), saved.back(), dy, owns_dy);
+  at::Tensor of_residual = first_pass->g();
+  at::Tensor of_input;
+  std::vector<std::vector<BranchGradients>> of_parameters(saved.size());
+  for (size_t i = saved.size(); i-- > 0 && first_pass;) {
+    const LayerPlan& layer = plan.layers[i];
+    at::RecordFunction scope(at::RecordScope::USER_SCOPE);
+    mark(scope, layer);
+    if (const Finish pass = i + 1 == saved.size() ? first_pass->pass() : nullptr)
+      pixel_blocks(dy).for_each_block(pass);
+
+    const PixelSource input = saved[i].input.defined() ? PixelSource{.images = saved[i].input}
+                                                       : deferred_output(plan.layers[i - 1], saved[i - 1]);
+    Destination dx{.adds = i == 0 && plan.residual_is_input};
+    std::unique_ptr<ActivationGradient> before;
+    if (layer.needs_input_gradient && dx.adds) {
+      dx.tensor = owns_dy || !of_residual.is_same(dy) ? of_residual : of_residual.clone();
+    } else if (layer.needs_input_gradient) {
+      dx.tensor = new_images(input.images.sizes(), dy);
+    }
+    if (layer.needs_input_gradient && i > 0) {
+      before = std::make_unique<ActivationGradient>(plan.layers[i - 1], saved[i - 1], dx.tensor,
+                                                    /*may_overwrite_dy=*/true);
+      dx.finish = before->pass();
+    }
+    of_parameters[i] = layer_backward(layer, saved[i], input, *first_pass, dx, is_last_use);
+    if (i == 0) of_input = dx.tensor;
+    first_pass = std::move(before);
+  }
+
+  variable_list all = {of_input, of_residual};
+  for (size_t i = 0; i < saved.size(); ++i) {
+    of_parameters[i].resize(plan.layers[i].branches.size());
+    for (const auto& [weight, scale, bias] : of_parameters[i]) all.insert(all.end(), {weight, scale, bias});
+  }
+  return all;
+}
 
 struct FusedLayer : torch::autograd::Function<FusedLayer> {
   static at::Tensor forward(AutogradContext* context, at::TensorList /*inputs*/, const Call* call) {
     const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::DispatchKey::AutocastCPU);
-    at::Tensor output = new_images(call->output_sizes, call->input);
-    const LayerTensors tensors =
-        layer_forward(*call->plan, call->branches, call->input, call->residual, output);
-    variable_list saved = {tensors.input, tensors.output};
-    for (size_t i = 0; i < tensors.weights.size(); ++i)
-      saved.insert(saved.end(), {tensors.weights[i], tensors.convolved[i]});
+    PixelSource pixels{.images = call->input};
+    variable_list saved;
+    for (size_t i = 0; i < call->layers.size(); ++i) {
+      LayerPlan& layer = call->plan->layers[i];
+      at::RecordFunction scope(at::RecordScope::USER_SCOPE);
+      mark(scope, layer);
+      LayerTensors tensors;
+      pixels = layer_forward(layer, call->layers[i].branches, pixels,
+                             layer.has_residual ? call->residual : at::Tensor(), tensors);
+      saved.insert(saved.end(), {tensors.input, tensors.output});
+      for (size_t j = 0; j < tensors.weights.size(); ++j)
+        saved.insert(saved.end(), {tensors.weights[j], tensors.convolved[j]});
+    }
     context->save_for_backward(std::move(saved));
     context->saved_data["plan"] = at::IValue::make_capsule(call->plan);
-    return output;
+    return pixels.images;
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& output_gradients) {
     refuse_second_derivative();
-    const auto plan = c10::static_intrusive_pointer_cast<SavedPlan>(context->saved_data["plan"].toCapsule());
-    const variable_list saved = context->get_saved_variables();
-    LayerTensors tensors{.input = saved[0], .output = saved[1]};
-    for (size_t i = 2; i < saved.size(); i += 2) {
-      tensors.weights.push_back(saved[i]);
-      tensors.convolved.push_back(saved[i + 1]);
-    }
-    const LayerGradients gradients = layer_backward(*plan, tensors, channels_last(output_gradients[0]),
-                                                    !torch::autograd::get_current_graph_task_keep_graph());
-    variable_list all = {gradients.input, gradients.residual};
-    for (const auto& [weight, scale, bias] : gradients.branches) all.insert(all.end(), {weight, scale, bias});
+    const auto plan = c10::static_intrusive_pointer_cast<ChainPlan>(context->saved_data["plan"].toCapsule());
+    const at::Tensor& given = output_gradients[0];
+    const bool is_unshared = given.use_count() == 1 && given.storage().use_count() == 1;
+    const at::Tensor dy = channels_last(given);
+    const variable_list all = chain_backward(*plan, unpack(*plan, context->get_saved_variables()), dy,
+                                             is_unshared || !dy.is_same(given));
     variable_list of_inputs;
     for (size_t i = 0; i < all.size(); ++i) {
       if (plan->is_an_input[i]) of_inputs.push_back(all[i]);
@@ -92,68 +173,62 @@ struct FusedLayer : torch::autograd::Function<FusedLayer> {
   }
 };
 
-/// The plan and the output's sizes, if every part suits the tuned kernels and they agree on those.
-std::optional<Call> plan_call(const at::Tensor& input, std::span<const Branch> branches,
-                              const at::Tensor& residual) {
-  if (!tuned_kernels_enabled() || input.dim() != 4 || input.numel() == 0 || !is_cpu_float_or_bf16(input))
-    return std::nullopt;
-  Call call{.plan = c10::make_intrusive<SavedPlan>(), .branches = branches, .type = input.scalar_type()};
-  // As in ATen, autocast decides a convolution's type, and a norm keeps its input's.
-  if (branches.back().shape != nullptr) {
-    const bool casts = at::autocast::is_autocast_enabled(at::kCPU);
-    call.type = casts ? at::autocast::get_autocast_dtype(at::kCPU) : at::kFloat;
-    if (casts ? call.type != at::kBFloat16 : input.scalar_type() != at::kFloat) return std::nullopt;
+/// As in ATen, autocast decides a convolution's type, and a norm keeps its input's.
+std::optional<at::ScalarType> type_of(const Layer& layer, const at::Tensor& input) {
+  return layer.branches.back().shape != nullptr ? product_type(input) : input.scalar_type();
+}
+
+c10::intrusive_ptr<ChainPlan> plan_chain(const at::Tensor& input, std::span<const Layer> layers,
+                                         at::ScalarType type) {
+  auto chain = c10::make_intrusive<ChainPlan>();
+  for (const Layer& layer : layers) {
+    LayerPlan* before = chain->layers.empty() ? nullptr : &chain->layers.back();
+    std::optional<LayerPlan> plan =
+        plan_layer(layer, before != nullptr ? before->output_sizes : input.sizes(), type);
+    if (!plan) return {};
+    plan->needs_input_gradient = before != nullptr ? before->is_trained : is_trained(input);
+    plan->is_trained = plan->is_trained || plan->needs_input_gradient;
+    if (before != nullptr) before->may_defer_output = !plan->branches.front().algorithm->is_external;
+    chain->layers.push_back(std::move(*plan));
   }
-  for (const Branch& branch : branches) {
-    const std::optional<BranchPlan> plan = plan_branch(branch, input, call.type);
-    if (!plan || (branch.shape == nullptr && &branch != branches.data())) return std::nullopt;
-    const std::vector<int64_t> sizes = branch.shape != nullptr
-                                           ? at::IntArrayRef(output_sizes(*branch.shape, input.sizes())).vec()
-                                           : input.sizes().vec();
-    if (call.output_sizes.empty()) call.output_sizes = sizes;
-    const at::Tensor bias = parameters_of(branch).back();
-    if (sizes != call.output_sizes || (bias.defined() && bias.numel() != sizes[1])) return std::nullopt;
-    call.plan->branches.push_back(*plan);
-  }
-  if (residual.defined() && (!is_cpu_float_or_bf16(residual) || residual.sizes() != call.output_sizes))
-    return std::nullopt;
-  return call;
+  return chain;
 }
 
 }  // namespace
 
-std::optional<at::Tensor> fused_layer(const at::Tensor& input, std::span<const Branch> branches,
-                                      const Epilogue& epilogue) {
-  std::optional<Call> call = plan_call(input, branches, epilogue.residual);
-  if (!call) return std::nullopt;
-  SavedPlan& plan = *call->plan;
-  plan.needs_input_gradient = is_trained(input);
-  plan.is_trained = plan.needs_input_gradient || is_trained(epilogue.residual) ||
-                    std::ranges::any_of(plan.branches, [](const BranchPlan& branch) {
-                      return branch.trains_weight || branch.trains_function;
-                    });
+std::optional<at::Tensor> fused_layers(const at::Tensor& input, std::span<const Layer> layers,
+                                       const at::Tensor& residual) {
+  if (!suits_tuned_kernels(input) || input.dim() != 4) return std::nullopt;
+  const std::optional<at::ScalarType> type = type_of(layers.front(), input);
+  if (!type) return std::nullopt;
+  Call call{.plan = plan_chain(input, layers, *type), .layers = layers};
+  if (!call.plan) return std::nullopt;
+  LayerPlan& last = call.plan->layers.back();
+  if (residual.defined() && (!is_cpu_float_or_bf16(residual) || residual.sizes() != last.output_sizes))
+    return std::nullopt;
+
+  last.has_residual = residual.defined() && residual.scalar_type() == *type;
+  last.is_trained = last.is_trained || is_trained(residual);
+  call.plan->residual_is_input = last.has_residual && layers.size() > 1 && residual.is_same(input);
+  call.input = channels_last(input.to(*type));
+  if (last.has_residual) call.residual = call.plan->residual_is_input ? call.input : channels_last(residual);
   // What the passes cannot do follows them: a sum in a wider type, and a gradient that needs the whole sum.
-  Epilogue rest;
-  if (epilogue.residual.defined() && epilogue.residual.scalar_type() != call->type) {
-    rest = epilogue;
-  } else {
-    call->residual = channels_last(epilogue.residual);
-    const bool is_sum = epilogue.residual.defined() || branches.size() > 1;
-    (is_sum && plan.is_trained && !is_clamp(epilogue.activation) ? rest.activation : plan.activation) =
-        epilogue.activation;
-  }
-  plan.has_residual = call->residual.defined();
-  call->input = channels_last(input.to(call->type));
+  Epilogue rest{.residual = last.has_residual ? at::Tensor() : residual};
+  const bool is_sum = residual.defined() || last.branches.size() > 1;
+  if (rest.residual.defined() || (is_sum && last.is_trained && !is_clamp(last.activation)))
+    std::swap(rest.activation, last.activation);
 
   variable_list inputs;
   const auto offer = [&](const at::Tensor& tensor) {
-    plan.is_an_input.push_back(tensor.defined());
+    call.plan->is_an_input.push_back(tensor.defined());
     if (tensor.defined()) inputs.push_back(tensor);
   };
-  offer(call->input);
-  offer(call->residual);
-  for (const Branch& branch : branches) std::ranges::for_each(parameters_of(branch), offer);
-  return rest.apply(FusedLayer::apply(at::TensorList(inputs), &*call));
+  offer(call.input);
+  offer(call.plan->residual_is_input ? at::Tensor() : call.residual);
+  for (const Layer& layer : layers) {
+    for (const Branch& branch : layer.branches) std::ranges::for_each(parameters_of(branch), offer);
+  }
+  return rest.apply(FusedLayer::apply(at::TensorList(inputs), &call));
 }
 
 }  // namespace dtengine::tuned

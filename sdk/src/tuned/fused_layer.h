@@ -1,8 +1,11 @@
-// activation(sum over branches of norm(conv(input)) + residual), as one autograd node on the CPU.
+// activation(sum over branches of norm(conv(input)) + residual), or a chain of such layers, as one autograd
+// node on the CPU.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <typeinfo>
 
 #include "dtengine/layers/conv.h"
@@ -30,9 +33,21 @@ inline const BatchNorm* fusable(const Norm& norm) {
   return batch_norm != nullptr && !batch_norm->is_watched() ? batch_norm : nullptr;
 }
 
-/// Nothing, if the tuned kernels are off or do not apply. Only the first branch may lack a convolution.
-std::optional<at::Tensor> fused_layer(const at::Tensor& input, std::span<const Branch> branches,
-                                      const Epilogue& epilogue);
+struct Layer {
+  std::span<const Branch> branches;  ///< Only the first may lack a convolution.
+  Activation activation = Activation::kNone;
+  std::string_view label;  ///< For profiles.
+};
+
+/// One layer after the other, of which the last adds the residual. If there are several, each is one
+/// convolution. Nothing, if the tuned kernels are off or do not apply.
+std::optional<at::Tensor> fused_layers(const at::Tensor& input, std::span<const Layer> layers,
+                                       const at::Tensor& residual);
+
+inline std::optional<at::Tensor> fused_layer(const at::Tensor& input, std::span<const Branch> branches,
+                                             const Epilogue& epilogue) {
+  return fused_layers(input, std::array{Layer{branches, epilogue.activation}}, epilogue.residual);
+}
 
 inline std::optional<at::Tensor> fused_layer(const at::Tensor& input, const Branch& branch,
                                              const Epilogue& epilogue) {

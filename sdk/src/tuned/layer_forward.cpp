@@ -1,20 +1,20 @@
 // A norm that needs the batch's statistics takes them from each run of the convolution's output while that is
-// in cache, and one more pass normalises and adds all branches. Any other norm, and a bias, is applied to
-// each run there and then, with the residual and the activation.
+// in cache, and one more pass normalises and adds all branches, unless the next layer does it as it reads.
+// Any other norm, and a bias, is applied to each run there and then, with the residual and the activation.
 #include "tuned/fixed_weights.h"
 #include "tuned/layer_plan.h"
 
 namespace dtengine::tuned {
 namespace {
 
-void convolve(const Branch& branch, BranchPlan& plan, const at::Tensor& input, const at::Tensor& output,
+void convolve(const Branch& branch, BranchPlan& plan, const PixelSource& input, const at::Tensor& output,
               const Finish& finish) {
   const auto prepare = [&] { return plan.algorithm->prepare(branch.weight); };
   const at::Tensor prepared = branch.weight_is_temporary
                                   ? prepare()
                                   : *derived_from<at::Tensor>(branch.weight, plan.algorithm, prepare);
   plan.algorithm->forward(plan.shape, input, prepared, output, finish);
-  if (plan.algorithm->prepares_for_backward) plan.prepared = prepared;
+  if (plan.algorithm->is_external) plan.prepared = prepared;
 }
 
 std::shared_ptr<const ChannelFunction> fixed_function(const Branch& branch, int64_t channels) {
@@ -31,7 +31,7 @@ bool uses_batch(const Branch& branch) {
   return branch.norm != nullptr && branch.norm->uses_batch_statistics();
 }
 
-void convolve_and_finish(const Branch& branch, BranchPlan& plan, const at::Tensor& input,
+void convolve_and_finish(const Branch& branch, BranchPlan& plan, const PixelSource& input,
                          const Epilogue& epilogue, const at::Tensor& output) {
   const int64_t channels = output.size(1);
   plan.function = fixed_function(branch, channels);
@@ -46,10 +46,10 @@ void convolve_and_finish(const Branch& branch, BranchPlan& plan, const at::Tenso
 }
 
 /// Gives what the branch's function applies to, and sets that function.
-at::Tensor convolve_and_measure(const Branch& branch, BranchPlan& plan, const at::Tensor& input,
+at::Tensor convolve_and_measure(const Branch& branch, BranchPlan& plan, const PixelSource& input,
                                 at::IntArrayRef output_sizes) {
   const int64_t channels = output_sizes[1];
-  at::Tensor convolved = plan.algorithm != nullptr ? new_images(output_sizes, input) : input;
+  at::Tensor convolved = plan.algorithm != nullptr ? new_images(output_sizes, input.images) : input.images;
   ChannelSums sums(channels);
   const Finish measure = [&](int64_t part, int64_t first, int64_t count) {
     sums.add_powers(part, from_pixel(convolved, first), count);
@@ -57,7 +57,7 @@ at::Tensor convolve_and_measure(const Branch& branch, BranchPlan& plan, const at
   if (plan.algorithm != nullptr) {
     convolve(branch, plan, input, convolved, uses_batch(branch) ? measure : nullptr);
   } else if (uses_batch(branch)) {
-    channel_blocks(input).for_each_block(measure);
+    pixel_blocks(convolved).for_each_block(measure);
   }
   plan.function = uses_batch(branch)
                       ? std::make_shared<ChannelFunction>(
@@ -68,7 +68,7 @@ at::Tensor convolve_and_measure(const Branch& branch, BranchPlan& plan, const at
 
 void add_branches(const LayerPlan& plan, std::span<const at::Tensor> convolved, const at::Tensor& residual,
                   const at::Tensor& output) {
-  channel_blocks(output).for_each_block([&](int64_t /*part*/, int64_t first, int64_t count) {
+  pixel_blocks(output).for_each_block([&](int64_t /*part*/, int64_t first, int64_t count) {
     for (size_t i = 0; i < convolved.size(); ++i) {
       const Activation activation = i + 1 == convolved.size() ? plan.activation : Activation::kNone;
       kernels::normalize(plan.branches[i].function->with(activation), from_pixel(convolved[i], first),
@@ -80,28 +80,40 @@ void add_branches(const LayerPlan& plan, std::span<const at::Tensor> convolved, 
 
 }  // namespace
 
-LayerTensors layer_forward(LayerPlan& plan, std::span<const Branch> branches, const at::Tensor& input,
-                           const at::Tensor& residual, const at::Tensor& output) {
-  LayerTensors saved{.input = input};
-  for (const Branch& branch : branches) saved.weights.push_back(branch.weight);
+PixelSource deferred_output(const LayerPlan& plan, const LayerTensors& saved) {
+  const at::Tensor& convolved = saved.convolved.front();
+  return {.images = convolved,
+          .compute = [affine = plan.branches.front().function->with(plan.activation),
+                      x = images_of(convolved)](int64_t first, int64_t pixels, Values to) {
+            kernels::normalize(affine, x.pixel(first), {}, pixels * x.channels, to);
+          }};
+}
+
+PixelSource layer_forward(LayerPlan& plan, std::span<const Branch> branches, const PixelSource& input,
+                          const at::Tensor& residual, LayerTensors& saved) {
   const Branch& first = branches.front();
   const bool is_one_pass = branches.size() == 1 && first.shape != nullptr && !uses_batch(first) &&
                            !(first.norm != nullptr && plan.branches.front().trains_function) &&
                            (is_clamp(plan.activation) || !plan.is_trained);
+  const bool defers = plan.may_defer_output && !is_one_pass;
+  const at::Tensor output = defers ? at::Tensor() : new_images(plan.output_sizes, input.images);
   if (is_one_pass) {
     convolve_and_finish(first, plan.branches.front(), input, {residual, plan.activation}, output);
     saved.convolved.emplace_back();
   } else {
     for (size_t i = 0; i < branches.size(); ++i)
-      saved.convolved.push_back(convolve_and_measure(branches[i], plan.branches[i], input, output.sizes()));
-    add_branches(plan, saved.convolved, residual, output);
+      saved.convolved.push_back(
+          convolve_and_measure(branches[i], plan.branches[i], input, plan.output_sizes));
+    if (!defers) add_branches(plan, saved.convolved, residual, output);
   }
+  if (!input.compute) saved.input = input.images;
   for (size_t i = 0; i < branches.size(); ++i) {
-    if (plan.branches[i].prepared.defined()) saved.weights[i] = std::exchange(plan.branches[i].prepared, {});
+    at::Tensor& prepared = plan.branches[i].prepared;
+    saved.weights.push_back(prepared.defined() ? std::exchange(prepared, {}) : branches[i].weight);
   }
   if (plan.activation != Activation::kNone && (is_one_pass || plan.has_residual || branches.size() > 1))
     saved.output = output;
-  return saved;
+  return defers ? deferred_output(plan, saved) : PixelSource{.images = output};
 }
 
 }  // namespace dtengine::tuned

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "tuned/channel_work.h"
@@ -22,18 +23,50 @@ struct BranchPlan {
 struct LayerPlan {
   std::vector<BranchPlan> branches;
   Activation activation = Activation::kNone;
+  std::vector<int64_t> output_sizes;
+  std::string label;
   bool is_trained = false;  ///< If so, an activation that is no clamp needs one branch and no residual.
   bool has_residual = false;
   bool needs_input_gradient = false;
+  bool may_defer_output = false;  ///< The next layer can normalise it as it reads.
 };
 
 /// All channels-last but the weights.
 struct LayerTensors {
-  at::Tensor input;
+  at::Tensor input;   ///< Undefined if the layer before has deferred it.
   at::Tensor output;  ///< Only if there is an activation whose gradient cannot be told from `convolved`.
   std::vector<at::Tensor> weights;
   /// What each branch's function was given. Undefined where no gradient depends on it.
   std::vector<at::Tensor> convolved;
+};
+
+/// Gives the output, and fills in `saved` and the plan's functions.
+PixelSource layer_forward(LayerPlan& plan, std::span<const Branch> branches, const PixelSource& input,
+                          const at::Tensor& residual, LayerTensors& saved);
+
+/// What `layer_forward` gave, if it deferred the output.
+PixelSource deferred_output(const LayerPlan& plan, const LayerTensors& saved);
+
+/// The first backward pass: it takes the output's gradient through the activation, and sums it for each norm.
+class ActivationGradient {
+ public:
+  ActivationGradient(const LayerPlan& plan, const LayerTensors& saved, at::Tensor dy, bool may_overwrite_dy);
+
+  /// To be given each pixel of `dy` once it is complete. Null if there is nothing to do.
+  Finish pass();
+
+  /// The gradient before the activation, unless that is `pending`.
+  const at::Tensor& g() const { return g_; }
+  Activation pending() const { return stores_ ? Activation::kNone : plan_.activation; }
+  const ChannelSums& sums(size_t branch) const { return sums_[branch]; }
+
+ private:
+  const LayerPlan& plan_;
+  const LayerTensors& saved_;
+  at::Tensor dy_;
+  bool stores_;
+  at::Tensor g_;
+  std::vector<ChannelSums> sums_;
 };
 
 struct BranchGradients {
@@ -42,18 +75,9 @@ struct BranchGradients {
   at::Tensor bias;
 };
 
-struct LayerGradients {
-  at::Tensor input;
-  at::Tensor residual;
-  std::vector<BranchGradients> branches;
-};
-
-/// Fills `output` and the plan's functions.
-LayerTensors layer_forward(LayerPlan& plan, std::span<const Branch> branches, const at::Tensor& input,
-                           const at::Tensor& residual, const at::Tensor& output);
-
-/// With `is_last_use`, it may overwrite the convolutions' outputs.
-LayerGradients layer_backward(const LayerPlan& plan, const LayerTensors& saved,
-                              const at::Tensor& output_gradient, bool is_last_use);
+/// The second pass. With `is_last_use`, it may overwrite the convolutions' outputs.
+std::vector<BranchGradients> layer_backward(const LayerPlan& plan, const LayerTensors& saved,
+                                            const PixelSource& input, const ActivationGradient& first_pass,
+                                            const Destination& input_gradient, bool is_last_use);
 
 }  // namespace dtengine::tuned

@@ -2,7 +2,6 @@
 
 #include <torch/csrc/autograd/custom_function.h>
 
-#include "dtengine/tuning.h"
 #include "kernels/max_pool.h"
 #include "layers/tensor_traits.h"
 #include "tuned/sweeps.h"
@@ -54,8 +53,7 @@ struct MaxPool : torch::autograd::Function<MaxPool> {
 }  // namespace
 
 std::optional<at::Tensor> max_pool(const at::Tensor& input, Extent kernel, Extent stride, Extent padding) {
-  if (!tuned_kernels_enabled() || input.dim() != 4 || input.numel() == 0 || !is_cpu_float_or_bf16(input))
-    return std::nullopt;
+  if (!suits_tuned_kernels(input) || input.dim() != 4) return std::nullopt;
   for (const int axis : {0, 1}) {
     // ATen has the words for what is wrong.
     if (kernel->at(axis) < 1 || stride->at(axis) < 1 || padding->at(axis) < 0 ||

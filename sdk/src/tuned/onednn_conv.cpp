@@ -2,7 +2,6 @@
 // pass takes a few images at a time, and the layer's next pass finds them in cache.
 #include "kernels/im2col.h"
 #include "layers/tensor_traits.h"
-#include "tuned/channel_work.h"
 #include "tuned/convolution.h"
 
 namespace dtengine::tuned {
@@ -30,8 +29,9 @@ at::Tensor under_stride(const at::Tensor& images, const ConvShape& shape) {
   return images.slice(2, 0, {}, shape.stride->at(0)).slice(3, 0, {}, shape.stride->at(1));
 }
 
-void forward(const ConvShape& shape, const at::Tensor& input, const at::Tensor& prepared,
+void forward(const ConvShape& shape, const PixelSource& source, const at::Tensor& prepared,
              const at::Tensor& output, const Finish& finish) {
+  const at::Tensor input = source.whole();
   // Each call packs the weights again, which has to stay a small part of it.
   const int64_t images =
       at::divup(std::max(kValuesInCache, 8 * prepared.numel()), output.numel() / output.size(0));
@@ -46,7 +46,7 @@ void forward(const ConvShape& shape, const at::Tensor& input, const at::Tensor& 
       elsewhere = channels_last(
           at::conv2d(x, prepared, {}, *shape.stride, *shape.effective_padding(), *shape.dilation));
     }
-    channel_blocks(y).for_each_block([&](int64_t part, int64_t first, int64_t count) {
+    pixel_blocks(y).for_each_block([&](int64_t part, int64_t first, int64_t count) {
       if (elsewhere.defined())
         kernels::copy_values(from_pixel(elsewhere, first), count * y.size(1), from_pixel(y, first));
       if (finish) finish(part, (image * y.size(2) * y.size(3)) + first, count);
@@ -57,33 +57,42 @@ void forward(const ConvShape& shape, const at::Tensor& input, const at::Tensor& 
 at::Tensor backward_pointwise(const ConvBackward& task, const at::Tensor& gradient) {
   const at::Tensor g = as_rows(gradient);
   const at::Tensor weight = task.weight.flatten(1);
-  if (const at::Tensor& dx = task.input_gradient; dx.defined() && both_are(task.shape.stride, 1)) {
-    as_rows(dx).addmm_(g, weight, /*beta=*/task.adds ? 1 : 0);
+  const auto& [dx, adds, finish] = task.input_gradient;
+  if (dx.defined() && both_are(task.shape.stride, 1)) {
+    as_rows(dx).addmm_(g, weight, /*beta=*/adds ? 1 : 0);
   } else if (dx.defined()) {
-    const at::Tensor reached = under_stride(task.adds ? dx : dx.zero_(), task.shape).permute({0, 2, 3, 1});
+    const at::Tensor reached = under_stride(adds ? dx : dx.zero_(), task.shape).permute({0, 2, 3, 1});
     reached.add_(g.mm(weight).view(reached.sizes()));
   }
   if (!task.needs_weight_gradient) return {};
-  return g.t().mm(as_rows(under_stride(task.input, task.shape))).to(at::kFloat).view(task.weight.sizes());
+  return g.t()
+      .mm(as_rows(under_stride(task.input.whole(), task.shape)))
+      .to(at::kFloat)
+      .view(task.weight.sizes());
+}
+
+at::Tensor backward_spatial(const ConvBackward& task, const at::Tensor& gradient) {
+  const auto& [total, adds, finish] = task.input_gradient;
+  const auto [dx, dw, no_bias] = at::convolution_backward(
+      gradient, task.input.whole(), task.weight, {}, *task.shape.stride, *task.shape.effective_padding(),
+      *task.shape.dilation,
+      /*transposed=*/false, {0, 0}, /*groups=*/1, {total.defined(), task.needs_weight_gradient, false});
+  if (total.defined()) adds ? total.add_(dx) : total.set_(channels_last(dx));
+  return task.needs_weight_gradient ? dw.to(at::kFloat) : at::Tensor();
 }
 
 at::Tensor backward(const ConvBackward& task) {
-  const at::Tensor gradient = task.output_gradient.whole();
-  if (is_pointwise(task.shape)) return backward_pointwise(task, gradient);
-  const auto [dx, dw, no_bias] =
-      at::convolution_backward(gradient, task.input, task.weight, {}, *task.shape.stride,
-                               *task.shape.effective_padding(), *task.shape.dilation,
-                               /*transposed=*/false, {0, 0}, /*groups=*/1,
-                               {task.input_gradient.defined(), task.needs_weight_gradient, false});
-  if (task.input_gradient.defined())
-    task.adds ? task.input_gradient.add_(dx) : task.input_gradient.set_(channels_last(dx));
-  return task.needs_weight_gradient ? dw.to(at::kFloat) : at::Tensor();
+  at::Tensor of_weight =
+      (is_pointwise(task.shape) ? backward_pointwise : backward_spatial)(task, task.output_gradient.whole());
+  if (task.input_gradient.finish)
+    pixel_blocks(task.input_gradient.tensor).for_each_block(task.input_gradient.finish);
+  return of_weight;
 }
 
 }  // namespace onednn
 }  // namespace
 
 const ConvAlgorithm kOneDnn = {onednn::prepare, onednn::forward, onednn::backward,
-                               /*prepares_for_backward=*/true};
+                               /*is_external=*/true};
 
 }  // namespace dtengine::tuned

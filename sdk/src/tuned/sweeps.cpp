@@ -62,4 +62,16 @@ std::vector<BackwardSweep> backward_sweeps(const ConvShape& shape, at::IntArrayR
   return sweeps;
 }
 
+kernels::PixelRange pixels_read(std::span<const BackwardSweep> sweeps, const kernels::Images& gradient,
+                                const kernels::Images& input, int64_t first, int64_t count) {
+  kernels::PixelRange all;
+  for (const BackwardSweep& sweep : sweeps) {
+    const auto [first_row, rows] = sweep.rows_writing(input, first, count);
+    const int64_t width = sweep.window.across.positions;
+    if (!sweep.taps.empty())
+      all = all.joined(pixels_under(gradient, sweep.window, first_row * width, rows * width));
+  }
+  return all;
+}
+
 }  // namespace dtengine::tuned

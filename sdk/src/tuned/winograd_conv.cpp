@@ -1,13 +1,12 @@
 // kernels/winograd_transforms.h on LibTorch's threads. Tiles go through transform, product and inverse a
 // block at a time, so that they stay in cache.
-#include <numeric>
+#include <optional>
 
-#include "kernels/gemm.h"
-#include "kernels/window.h"
+#include "kernels/im2col.h"
 #include "kernels/winograd_transforms.h"
 #include "layers/tensor_traits.h"
 #include "tuned/convolution.h"
-#include "tuned/weight_panels.h"
+#include "tuned/gemm_operands.h"
 
 namespace dtengine::tuned {
 namespace {
@@ -19,6 +18,7 @@ using kernels::Planes;
 using kernels::tiles_along;
 
 constexpr int64_t kTaps = 9;
+constexpr int64_t kInputSide = kernels::kTileSide + 2;
 
 /// Room for a matrix at each position.
 class PlaneBuffer {
@@ -42,11 +42,15 @@ int64_t count_tiles(const Images& images) {
   return images.count * tiles_along(images.height) * tiles_along(images.width);
 }
 
-/// About the pixels of the `count` tiles after those from `first` on.
-kernels::Upcoming tiles_ahead(const Images& images, int64_t first, int64_t count) {
-  const kernels::Window tiles{.down = {.positions = tiles_along(images.height), .taps = 2},
-                              .across = {tiles_along(images.width)}};
-  return source_ahead(images, tiles, first, count);
+/// The pixels of `count` tiles from `first` on, which are whole rows of tiles.
+PixelRange pixels_of_tiles(const Images& images, int64_t first, int64_t count) {
+  return pixels_under(images, kernels::tile_window(images.height, images.width, kernels::kTileSide), first,
+                      count);
+}
+
+const Images& read_tiles(PixelReader& reader, int64_t side, int64_t first, int64_t count) {
+  const at::Tensor& images = reader.source().images;
+  return reader.read(kernels::tile_window(images.size(2), images.size(3), side), first, count);
 }
 
 template <class Transform>
@@ -58,8 +62,7 @@ void transform_tiles(Transform transform, const Images& images, int64_t first, i
 }
 
 /// For each position, c = a * b. `shape` has all but the three matrices.
-void multiply_planes(kernels::Gemm shape, const Planes& a, const Planes& b, const Planes& c,
-                     const kernels::UpcomingPair& upcoming) {
+void multiply_planes(kernels::Gemm shape, const Planes& a, const Planes& b, const Planes& c) {
   shape.b_stride = b.row_stride;
   shape.c_stride = c.row_stride;
   at::parallel_for(0, kTilePositions, 1, [&](int64_t begin, int64_t end) {
@@ -68,8 +71,7 @@ void multiply_planes(kernels::Gemm shape, const Planes& a, const Planes& b, cons
       product.a = a.plane(position);
       product.b = b.plane(position);
       product.c = c.plane(position);
-      kernels::multiply(
-          product, {upcoming[0].part(position, kTilePositions), upcoming[1].part(position, kTilePositions)});
+      kernels::multiply(product);
     }
   });
 }
@@ -78,16 +80,17 @@ Planes planes_of(const at::Tensor& transformed) {
   return {.data = transformed.data_ptr<float>(), .row_stride = kLine, .plane_stride = transformed.size(1)};
 }
 
-/// A packed [depth, columns] matrix at each position, from panels of [taps, depth] rows.
+/// A packed [depth, columns] matrix at each position, from the panels of [taps, depth] rows that
+/// pack(first column, columns, panel) gives.
 template <class PackPanel>
-at::Tensor transform_kernels(int64_t depth, int64_t columns, const PackPanel& pack_panel) {
+at::Tensor transform_kernels(int64_t depth, int64_t columns, const PackPanel& pack) {
   const int64_t panels = at::divup(columns, kLine);
   const int64_t panel_size = depth * kLine;
   at::Tensor transformed = at::empty({kTilePositions, spread_stride(panels * panel_size)}, at::kFloat);
   at::parallel_for(0, panels, 1, [&](int64_t begin, int64_t end) {
     const Scratch taps(kTaps, panel_size, panel_size);
     for (int64_t panel = begin; panel < end; ++panel) {
-      pack_panel(panel, taps.row(0));
+      pack(panel * kLine, std::min(kLine, columns - (panel * kLine)), taps.row(0));
       kernels::transform_kernel(taps.row(0), panel_size, planes_of(transformed).from_row(panel * depth));
     }
   });
@@ -96,16 +99,21 @@ at::Tensor transform_kernels(int64_t depth, int64_t columns, const PackPanel& pa
 
 at::Tensor prepare(const at::Tensor& any_weight) {
   const at::Tensor weight = channels_last(any_weight);
-  return transform_kernels(weight.size(1), weight.size(0),
-                           [&](int64_t panel, float* to) { pack_forward_panel(weight, panel, to); });
+  const int64_t depth = kTaps * weight.size(1);
+  return transform_kernels(weight.size(1), weight.size(0), [&](int64_t first, int64_t columns, float* to) {
+    kernels::transpose_rows(values_of(weight) + (first * depth), depth, columns, depth, Element::kFloat, to);
+  });
 }
 
 /// The input's gradient is the output's, convolved with the kernels turned half a turn.
 at::Tensor transform_turned(const at::Tensor& any_weight) {
-  static constexpr std::array<int64_t, kTaps> kTurned = {8, 7, 6, 5, 4, 3, 2, 1, 0};
   const at::Tensor weight = channels_last(any_weight);
-  return transform_kernels(weight.size(0), weight.size(1), [&](int64_t panel, float* to) {
-    pack_backward_panel(weight, kTurned, panel, to);
+  const int64_t outs = weight.size(0);
+  const int64_t ins = weight.size(1);
+  return transform_kernels(outs, ins, [&](int64_t first, int64_t columns, float* to) {
+    for (int64_t tap = 0; tap < kTaps; ++tap)
+      pack_panel({values_of(weight) + ((kTaps - 1 - tap) * ins) + first, kTaps * ins}, outs, columns,
+                 to + (tap * outs * kLine));
   });
 }
 
@@ -115,86 +123,121 @@ int64_t tiles_in_block(int64_t ins, int64_t outs) {
   return ins + outs > 64 && ins + outs <= 128 ? 28 : 48;
 }
 
-void convolve(const Images& input, const at::Tensor& transformed, const Images& output, bool adds,
-              const Finish& finish) {
-  const int64_t across = tiles_along(input.width);
-  const int64_t down = tiles_along(input.height);
-  const auto first_pixel = [&](int64_t tile) {
-    const int64_t row = tile / across;
-    return ((row / down * input.height) + (row % down * kernels::kTileSide)) * input.width;
-  };
-  // Whole rows of tiles make a run of pixels.
-  const int64_t tiles = count_tiles(input);
-  const Partition partition(tiles, tiles_in_block(input.channels, output.channels), across);
-  partition.share([&](int64_t first_part, int64_t end_part) {
-    const PlaneBuffer inputs(partition.largest_block(), input.channels);
-    const PlaneBuffer products(partition.largest_block(), output.channels);
-    partition.for_each_block(first_part, end_part, [&](int64_t part, int64_t first, int64_t count) {
-      transform_tiles(kernels::transform_input, input, first, count, inputs.planes);
-      multiply_planes({.rows = count,
-                       .columns = output.channels,
-                       .depth = input.channels,
-                       .a_row_stride = inputs.planes.row_stride,
-                       .b_panel_stride = input.channels * kLine},
-                      inputs.planes, planes_of(transformed), products.planes,
-                      {tiles_ahead(input, first, count), tiles_ahead(output, first, count)});
-      transform_tiles(adds ? kernels::add_restored_output : kernels::restore_output, output, first, count,
-                      products.planes);
-      if (finish) finish(part, first_pixel(first), first_pixel(first + count) - first_pixel(first));
-    });
+/// The convolution of one thread's blocks, which are whole rows of tiles.
+class TileProducts {
+ public:
+  TileProducts(const Partition& partition, int64_t ins, const at::Tensor& transformed,
+               const Destination& output)
+      : partition_(partition),
+        transformed_(planes_of(transformed)),
+        output_(output),
+        inputs_(partition.largest_block(), ins),
+        products_(partition.largest_block(), output.tensor.size(1)) {}
+
+  void write(PixelReader& reader, int64_t part, int64_t first, int64_t count) const {
+    const Images output = images_of(output_.tensor);
+    const PixelRange pixels = pixels_of_tiles(output, first, count);
+    prefetch_pixels(output_.tensor, pixels.end, pixels.count());
+    const Images& input = read_tiles(reader, kInputSide, first, count);
+    transform_tiles(kernels::transform_input, input, first, count, inputs_.planes);
+    multiply_planes({.rows = count,
+                     .columns = output.channels,
+                     .depth = input.channels,
+                     .a_row_stride = inputs_.planes.row_stride,
+                     .b_panel_stride = input.channels * kLine},
+                    inputs_.planes, transformed_, products_.planes);
+    transform_tiles(output_.adds ? kernels::add_restored_output : kernels::restore_output, output, first,
+                    count, products_.planes);
+    partition_.finish(output_.finish, part, pixels);
+  }
+
+  /// Free between blocks.
+  const Planes& inputs() const { return inputs_.planes; }
+  const Planes& products() const { return products_.planes; }
+
+ private:
+  const Partition& partition_;
+  Planes transformed_;
+  const Destination& output_;
+  PlaneBuffer inputs_;
+  PlaneBuffer products_;
+};
+
+void convolve(const PixelSource& input, const at::Tensor& transformed, const Destination& output) {
+  const Images images = images_of(input.images);
+  const Partition partition(count_tiles(images), tiles_in_block(images.channels, output.tensor.size(1)),
+                            tiles_along(images.width));
+  partition.share([&](const Partition::Share& share) {
+    PixelReader reader(input);
+    const TileProducts products(partition, images.channels, transformed, output);
+    share.for_each_block(
+        [&](int64_t part, int64_t first, int64_t count) { products.write(reader, part, first, count); });
   });
 }
 
-void forward(const ConvShape& /*shape*/, const at::Tensor& input, const at::Tensor& prepared,
+void forward(const ConvShape& /*shape*/, const PixelSource& input, const at::Tensor& prepared,
              const at::Tensor& output, const Finish& finish) {
-  convolve(images_of(input), prepared, images_of(output), /*adds=*/false, finish);
+  convolve(input, prepared, {.tensor = output, .finish = finish});
 }
 
-at::Tensor weight_gradient(const Images& input, const Images& gradient) {
-  const int64_t ins = input.channels;
-  const int64_t outs = gradient.channels;
+bool sums_fit_in_cache(const ConvShape& shape) {
+  return shape.in_channels * shape.out_channels <= int64_t{64} * 64;
+}
+
+/// With `turned` kernels, the same pass finds the input's gradient.
+at::Tensor weight_gradient(const ConvBackward& task, const at::Tensor& turned) {
+  const Images input = images_of(task.input.images);
+  const int64_t ins = task.shape.in_channels;
+  const int64_t outs = task.shape.out_channels;
   const int64_t tiles = count_tiles(input);
-  const bool sums_fit_in_cache = ins * outs <= int64_t{64} * 64;
-  const Partition partition(tiles, sums_fit_in_cache ? tiles_in_block(ins, outs) : 128, 1,
-                            sums_fit_in_cache ? tiles / 256 : 1);
+  const Partition partition = sums_fit_in_cache(task.shape) ? Partition(tiles, tiles_in_block(ins, outs),
+                                                                        tiles_along(input.width), tiles / 256)
+                                                            : Partition(tiles, 128, 1, 1);
   const at::Tensor by_part = at::empty({partition.parts(), outs, 3, 3, ins}, at::kFloat);
 
-  partition.share([&](int64_t first_part, int64_t end_part) {
-    const PlaneBuffer inputs(partition.largest_block(), ins);
-    const PlaneBuffer gradients(partition.largest_block(), outs);
+  partition.share([&](const Partition::Share& share) {
+    PixelReader input_reader(task.input);
+    PixelReader gradient_reader(task.output_gradient);
+    std::optional<TileProducts> input_gradient;
+    if (turned.defined()) input_gradient.emplace(partition, outs, turned, task.input_gradient);
+    const PlaneBuffer own_inputs(input_gradient ? 0 : partition.largest_block(), ins);
+    const PlaneBuffer own_gradients(input_gradient ? 0 : partition.largest_block(), outs);
+    const Planes& inputs = input_gradient ? input_gradient->products() : own_inputs.planes;
+    const Planes& gradients = input_gradient ? input_gradient->inputs() : own_gradients.planes;
     const PlaneBuffer sums(outs, ins);
-    for (int64_t part = first_part; part < end_part; ++part) {
+    share.for_each_part([&](int64_t part) {
       bool has_started = false;
-      partition.for_each_block(part, part + 1, [&](int64_t /*part*/, int64_t first, int64_t count) {
-        transform_tiles(kernels::transform_input, input, first, count, inputs.planes);
-        transform_tiles(kernels::transform_output_gradient, gradient, first, count, gradients.planes);
+      partition.for_each_block(part, [&](int64_t /*part*/, int64_t first, int64_t count) {
+        const Images& x = read_tiles(input_reader, kInputSide, first, count);
+        if (input_gradient) input_gradient->write(gradient_reader, part, first, count);
+        transform_tiles(kernels::transform_input, x, first, count, inputs);
+        transform_tiles(kernels::transform_output_gradient,
+                        read_tiles(gradient_reader, kernels::kTileSide, first, count), first, count,
+                        gradients);
         multiply_planes({.rows = outs,
                          .columns = ins,
                          .depth = count,
                          .a_row_stride = 1,
-                         .a_depth_stride = gradients.planes.row_stride,
+                         .a_depth_stride = gradients.row_stride,
                          .adds = std::exchange(has_started, true)},
-                        gradients.planes, inputs.planes, sums.planes,
-                        {tiles_ahead(input, first, count), tiles_ahead(gradient, first, count)});
+                        gradients, inputs, sums.planes);
       });
       float* const result = by_part.data_ptr<float>() + (part * by_part.stride(0));
       at::parallel_for(0, outs, 1, [&](int64_t first_out, int64_t end_out) {
         for (int64_t out = first_out; out < end_out; ++out)
           kernels::restore_kernel_gradient(sums.planes.from_row(out), ins, result + (out * kTaps * ins));
       });
-    }
+    });
   });
   return sum_of_parts(by_part).permute({0, 3, 1, 2});
 }
 
 at::Tensor backward(const ConvBackward& task) {
-  const at::Tensor gradient = task.output_gradient.whole();
-  at::Tensor of_weight;
-  if (task.needs_weight_gradient) of_weight = weight_gradient(images_of(task.input), images_of(gradient));
-  if (task.input_gradient.defined())
-    convolve(images_of(gradient), transform_turned(task.weight), images_of(task.input_gradient), task.adds,
-             {});
-  return of_weight;
+  if (!task.input_gradient.tensor.defined()) return weight_gradient(task, {});
+  if (task.needs_weight_gradient && sums_fit_in_cache(task.shape))
+    return weight_gradient(task, transform_turned(task.weight));
+  convolve(task.output_gradient, transform_turned(task.weight), task.input_gradient);
+  return task.needs_weight_gradient ? weight_gradient(task, {}) : at::Tensor();
 }
 
 }  // namespace winograd

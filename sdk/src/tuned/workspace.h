@@ -1,11 +1,10 @@
-// What the tuned layers share: views of tensors, scratch matrices, and a way to divide work among threads.
+// What the tuned layers share: views of tensors, and scratch matrices.
 #pragma once
 
 #include <ATen/ATen.h>
 #include <ATen/Parallel.h>
 
 #include <algorithm>
-#include <bit>
 
 #include "kernels/images.h"
 
@@ -33,6 +32,11 @@ inline kernels::Images images_of(const at::Tensor& tensor) {
 
 inline int64_t pixels_of(const at::Tensor& images) {
   return images.numel() / images.size(1);
+}
+
+/// From `pixel` on, or null for an undefined tensor.
+inline Values from_pixel(const at::Tensor& images, int64_t pixel) {
+  return images.defined() ? values_of(images) + (pixel * images.size(1)) : Values();
 }
 
 inline at::Tensor new_images(at::IntArrayRef sizes, const at::Tensor& like) {
@@ -76,76 +80,5 @@ class Scratch {
   int64_t stride_;
   Element element_;
 };
-
-/// Items cut into blocks that fit in cache, and blocks into parts, each of which has its own running sums.
-///
-/// The cut depends on the shape alone, and parts' sums are added in order, so the number of threads cannot
-/// change a result. If there are enough parts, threads take whole ones. If not, they share each stage of
-/// each block. The same loops do both: at::parallel_for runs serially when it is inside another.
-class Partition {
- public:
-  static constexpr int64_t kMostParts = 64;
-
-  /// Blocks have about `block_size` items or fewer, and start at multiples of `unit`.
-  Partition(int64_t items, int64_t block_size, int64_t unit = 1, int64_t most_parts = kMostParts)
-      : items_(items), unit_(unit), units_(at::divup(items, unit)) {
-    const int64_t blocks = at::divup(units_, std::max<int64_t>(block_size / unit, 1));
-    parts_ = static_cast<int64_t>(
-        std::bit_floor<uint64_t>(std::max<int64_t>(std::min({blocks, most_parts, kMostParts}), 1)));
-    blocks_in_part_ = std::max<int64_t>(at::divup(blocks, parts_), 1);
-  }
-
-  int64_t parts() const { return parts_; }
-  int64_t largest_block() const { return at::divup(units_, parts_ * blocks_in_part_) * unit_; }
-
-  /// Calls work(first part, end of parts), once on each thread that is used.
-  template <class Work>
-  void share(const Work& work) const {
-    at::parallel_for(0, parts_, parts_ >= at::get_num_threads() ? 1 : parts_, work);
-  }
-
-  /// Calls visit(part, first item, count) for each block of those parts, in order.
-  template <class Visit>
-  void for_each_block(int64_t first_part, int64_t end_part, const Visit& visit) const {
-    const auto start = [&](int64_t block) {
-      return std::min(units_ * block / (parts_ * blocks_in_part_) * unit_, items_);
-    };
-    for (int64_t block = first_part * blocks_in_part_; block < end_part * blocks_in_part_; ++block) {
-      const int64_t first = start(block);
-      if (const int64_t count = start(block + 1) - first; count > 0)
-        visit(block / blocks_in_part_, first, count);
-    }
-  }
-
-  /// Both, for work that has no stages to share.
-  template <class Visit>
-  void for_each_block(const Visit& visit) const {
-    at::parallel_for(0, parts_, 1, [&](int64_t first, int64_t end) { for_each_block(first, end, visit); });
-  }
-
- private:
-  int64_t items_;
-  int64_t unit_;
-  int64_t units_;
-  int64_t parts_;
-  int64_t blocks_in_part_;
-};
-
-/// The sum over the first dimension of a contiguous tensor, in order.
-inline at::Tensor sum_of_parts(const at::Tensor& by_part) {
-  const int64_t parts = by_part.size(0);
-  if (parts == 1) return by_part[0];
-  at::Tensor total = at::empty_like(by_part[0]);
-  const int64_t size = total.numel();
-  const auto* terms = by_part.const_data_ptr<float>();
-  auto* sums = total.data_ptr<float>();
-  Partition(size, 2048, kLine).for_each_block([&](int64_t /*part*/, int64_t first, int64_t count) {
-    std::copy_n(terms + first, count, sums + first);
-    for (int64_t part = 1; part < parts; ++part) {
-      for (int64_t i = first; i < first + count; ++i) sums[i] += terms[(part * size) + i];
-    }
-  });
-  return total;
-}
 
 }  // namespace dtengine::tuned

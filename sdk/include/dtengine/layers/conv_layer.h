@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -47,6 +48,13 @@ class ConvLayer : public torch::nn::Module {
   }
   /// With another ending than its own, for a layer within a block.
   at::Tensor forward_with(const at::Tensor& input, const Epilogue& epilogue);
+
+  /// One layer after the other, of which the last adds the residual. On the CPU this is faster than calling
+  /// each, and takes less memory, because a layer normalises the output of the one before as it reads.
+  static at::Tensor chain(std::span<const std::shared_ptr<ConvLayer>> layers, const at::Tensor& input,
+                          const at::Tensor& residual = {});
+  /// What profiles call a chain, until its layers say their own names.
+  static constexpr const char* kChainLabel = "chain";
 
   /// The convolution and its batch norm, or the block, as one convolution in evaluation mode.
   FusedConv folded() const;
