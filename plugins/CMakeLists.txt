@@ -1,8 +1,18 @@
-dtengine_add_plugin(resnet models/resnet.cpp)
-dtengine_add_plugin(repvgg models/repvgg.cpp)
-dtengine_add_plugin(mobilenet models/mobilenet.cpp)
-dtengine_add_plugin(shufflenet models/shufflenet.cpp)
-dtengine_add_plugin(randwire models/randwire/randwire.cpp models/randwire/graph.cpp models/randwire/routed_stage.cpp)
+file(GLOB zoo_sources CONFIGURE_DEPENDS models/zoo/*.cpp)
+add_library(zoo STATIC ${zoo_sources})
+target_link_libraries(zoo PUBLIC dtengine::sdk)
+target_precompile_headers(zoo REUSE_FROM dtengine_precompiled)
+
+function(add_classifier name)
+  dtengine_add_plugin(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE zoo)
+endfunction()
+
+foreach(family IN ITEMS convnext efficientnet ghostnet mnasnet mobilenet repvgg resnest resnet shufflenet sknet)
+  add_classifier(${family} models/${family}.cpp)
+endforeach()
+add_classifier(randwire models/randwire/randwire.cpp models/randwire/graph.cpp models/randwire/routed_stage.cpp)
+add_classifier(vit models/vit/vit.cpp models/vit/options.cpp models/vit/weights.cpp)
 dtengine_add_plugin(ssd models/ssd/ssd.cpp models/ssd/multibox.cpp)
 dtengine_add_plugin(mask_rcnn
   models/mask_rcnn/mask_rcnn.cpp models/mask_rcnn/proposals.cpp models/mask_rcnn/roi_heads.cpp)

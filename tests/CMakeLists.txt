@@ -25,7 +25,7 @@ endfunction()
 
 test_program(unit_tests sdk/*.cpp engine/*.cpp plugins/*.cpp fuzz/replay_test.cpp)
 test_program(cli_tests cli/*.cpp compatibility/*.cpp device/*.cpp)
-target_link_libraries(cli_tests PRIVATE Crc32c::crc32c)
+target_link_libraries(cli_tests PRIVATE Crc32c::crc32c plain::lmdb)
 if(TARGET torch_cuda)
   test_program(gpu_tests gpu/*_test.cpp)
 else()

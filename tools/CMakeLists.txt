@@ -1,7 +1,7 @@
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 # Apart from the program, so that the tests can link it with their mock GPU too.
 add_library(dtengine_cli OBJECT ${cli_sources})
-target_link_libraries(dtengine_cli PUBLIC engine_bench engine_contracts PRIVATE CLI11::CLI11)
+target_link_libraries(dtengine_cli PUBLIC engine_bench engine_contracts engine_zcls PRIVATE CLI11::CLI11)
 target_precompile_headers(dtengine_cli REUSE_FROM dtengine_precompiled)
 set_source_files_properties(cli/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 add_executable(dtengine)

@@ -83,6 +83,7 @@ struct DataOptions {
   Background background;
   std::vector<double> pixel_range;
   bool fast_decode = true;
+  bool optional = false;
   TrainSplitOptions train;
   ValSplitOptions val;
   NormalizeOptions normalize;
@@ -117,6 +118,10 @@ struct DataOptions {
             },
             "must be two different numbers, [black, white]");
     schema.add("fast_decode", fast_decode, "in training, decode JPEG files no finer than the crop's output");
+    schema
+        .add("optional", optional,
+             "if the data sets cannot be opened, `predict` and `export` number the classes and go on")
+        .operational();
     schema.add("train", train, "the training data");
     schema.add("val", val, "the validation data; without it, nothing is evaluated");
     schema.add("normalize", normalize, "how pixels become the model's input; by default, as the weights say");

@@ -10,6 +10,7 @@ void register_coco(Registry& registry);
 void register_idx(Registry& registry);
 void register_image_folder(Registry& registry);
 void register_image_list(Registry& registry);
+void register_lmdb(Registry& registry);
 void register_mask_folder(Registry& registry);
 void register_scenes(Registry& registry);
 void register_synthetic(Registry& registry);
@@ -20,6 +21,7 @@ inline void register_datasets(Registry& registry) {
   register_image_list(registry);
   register_idx(registry);
   register_cifar(registry);
+  register_lmdb(registry);
   register_coco(registry);
   register_voc(registry);
   register_mask_folder(registry);

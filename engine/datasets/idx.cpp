@@ -33,10 +33,12 @@ class IdxDataset : public Dataset {
     fs::path images;
     fs::path labels;
     std::vector<std::string> class_names;
+    bool grey = true;
 
     void declare(Schema& schema) {
       schema.add("images", images, "the file of grey images, plain or gzipped").required();
       schema.add("labels", labels, "the file of labels").required();
+      schema.add("grey", grey, "give one channel, not three equal ones");
       schema.add("class_names", class_names, "names for labels 0, 1, ...; by default, the numbers")
           .must(
               [this] {
@@ -51,7 +53,8 @@ class IdxDataset : public Dataset {
         real_path_(fs::weakly_canonical(path_)),
         images_(load(options.images, 3, "images")),
         labels_(load(options.labels, 1, "labels").values),
-        class_names_(options.class_names) {
+        class_names_(options.class_names),
+        channels_(options.grey ? 1 : 3) {
     if (images_.shape[0] != std::ssize(labels_)) {
       throw InputError(concat(display_path(options.images), " has ", images_.shape[0], " images, but ",
                               display_path(options.labels), " has ", labels_.size(),
@@ -67,7 +70,7 @@ class IdxDataset : public Dataset {
   }
 
   DatasetInfo info() const override {
-    return {.size = std::ssize(labels_), .channels = 1, .class_names = class_names_};
+    return {.size = std::ssize(labels_), .channels = channels_, .class_names = class_names_};
   }
 
   SampleFacts facts(int64_t index) const override {
@@ -75,9 +78,11 @@ class IdxDataset : public Dataset {
   }
 
   StoredSample read(int64_t index) const override {
-    Image image(image_size(), 1);
-    const size_t bytes = image.bytes().size();
-    std::ranges::copy(std::span(images_.values).subspan(index * bytes, bytes), image.bytes().begin());
+    Image image(image_size(), channels_);
+    const size_t pixels = image.bytes().size() / channels_;
+    uint8_t* next = image.row(0);
+    for (const uint8_t level : std::span(images_.values).subspan(index * pixels, pixels))
+      next = std::fill_n(next, channels_, level);
     return {.image = std::move(image), .annotations = {.label = labels_.at(index)}};
   }
 
@@ -96,6 +101,7 @@ class IdxDataset : public Dataset {
   IdxArray images_;
   std::vector<uint8_t> labels_;
   std::vector<std::string> class_names_;
+  int channels_;
 };
 
 }  // namespace

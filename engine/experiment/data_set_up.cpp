@@ -167,7 +167,7 @@ class DataSetUp {
     std::vector<std::string> names = foreign_names();
     // Data that was meant to name the classes, and cannot be read, must not leave them numbered.
     if (names != numbered_classes(std::ssize(names)) ||
-        (loaded_.use != Use::kResults && (stated_classes() || !names.empty())))
+        ((loaded_.use != Use::kResults || options_.optional) && (stated_classes() || !names.empty())))
       forget_data_problems();
     if (names.empty() || (stated_classes() && names == numbered_classes(std::ssize(names))))
       names = numbered_classes(stated_classes().value_or(0));

@@ -1,5 +1,6 @@
 #include "engine/experiment/start.h"
 
+#include "engine/experiment/model_choice.h"
 #include "engine/experiment/target.h"
 #include "engine/model/weights_source.h"
 
@@ -13,17 +14,26 @@ Start open_start(LoadedConfig& loaded, Start given) {
   }
   if (given.is_trained) return given;
 
-  const auto open = [&](const std::string& key, const Location& location, const auto& keep) {
-    const bool is_wasted_download =
-        location.is_address() && loaded.problems.count() > 0 && loaded.config.purpose != Purpose::kInference;
-    if (!is_wasted_download) loaded.stage(key, {}, [&] { keep(open_weights(location)); });
-  };
-  if (const Location& whole = loaded.config.network.start(); !whole.text.empty()) {
-    open("weights", whole, [&](SavedWeights weights) { given.weights = std::move(weights); });
-    return given;
+  const std::vector<StartingPoint> points = starting_points(loaded);
+  Problems others = loaded.problems;
+  for (const StartingPoint& point : points) {
+    if (point.name.empty()) others.take("model");
   }
-  for (const auto& [key, location] : starting_weights(OptionType<Config>::write(loaded.config)))
-    open(key, {location}, [&](SavedWeights weights) { given.parts[location] = std::move(weights); });
+  std::map<std::string, Value> descriptions;
+  for (const StartingPoint& point : points) {
+    const bool is_wasted_download =
+        point.location.is_address() && others.count() > 0 && loaded.config.purpose != Purpose::kInference;
+    // Its name was to come from the weights.
+    if (point.name.empty()) loaded.problems.take(point.model_key);
+    if (is_wasted_download) continue;
+    loaded.stage(point.key, {}, [&] {
+      SavedWeights weights = open_weights(point.location);
+      descriptions[point.model_key] = describe_model(point, weights, loaded.registry);
+      (point.model_key == "model" ? given.weights.emplace() : given.parts[point.location.text]) =
+          std::move(weights);
+    });
+  }
+  complete_model(loaded, descriptions);
   return given;
 }
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 
-#include <memory>
 #include "engine/data/fingerprint.h"
 #include "engine/experiment/config.h"
 #include "engine/model/saved_weights.h"
@@ -27,8 +27,8 @@ struct Start {
   std::map<std::string, SavedWeights> parts;  ///< Without `weights`, those of the model's parts, by location.
 };
 
-/// Adds the weights that the config names, unless `given` has a target's. A resumed run opens none: its
-/// checkpoint stands in for them.
+/// Adds the weights that the config names, unless `given` has a target's, and completes the model by what
+/// they say. A resumed run opens none: its checkpoint stands in for them.
 Start open_start(LoadedConfig& loaded, Start given);
 
 }  // namespace dtengine

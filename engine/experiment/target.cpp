@@ -47,6 +47,13 @@ Value inference_part(const Value& config) {
 }  // namespace
 
 Target open_target(const fs::path& path, bool best) {
+  // Their own config files make them a model.
+  if (!best && (is_address(path.string()) || is_hub_folder(path))) {
+    const Place place{.source = "command line", .folder = fs::current_path()};
+    ConfigSource config{.tree = Value::map({{"weights", Value::string(path.string())}}), .name = "model"};
+    config.tree.place = config.tree.children.front().place = place;
+    return {.config = std::move(config)};
+  }
   if (is_folder(path)) {
     SavedWeights weights = weights_of_run(RunFolder(path), best);
     Target target{.config = ConfigSource::from_run(path), .weights = std::move(weights), .run = path};

@@ -18,8 +18,8 @@ struct Target {
   Start start() const { return {.weights = weights, .is_trained = weights.has_value(), .run = run}; }
 };
 
-/// `path` is a config file, a weights file, or a run's folder. A folder gives its best weights if `best`,
-/// else its final ones, else its newest checkpoint's. Throws InputError.
+/// `path` is a config file, a weights file, a model of the Hub, or a run's folder. That gives its best
+/// weights if `best`, else its final ones, else its newest checkpoint's. Throws InputError.
 Target open_target(const std::filesystem::path& path, bool best);
 
 /// The dotted keys that name weights to start from, the whole model's or a part's, with their values.

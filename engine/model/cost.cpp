@@ -44,6 +44,12 @@ struct Operands : at::ObserverContext {
 
 std::unique_ptr<at::ObserverContext> note_operands(const at::RecordFunction& call) {
   const std::string_view name = call.name();
+  if (name.starts_with("aten::_scaled_dot_product_") && !name.ends_with("_math")) {
+    // Each query is multiplied with all keys, and then with all values.
+    auto operands = std::make_unique<Operands>();
+    operands->terms = 2 * call.inputs()[1].toTensor().size(-2);
+    return operands;
+  }
   const bool is_product = name == "aten::addmm" || name == "aten::mm" || name == "aten::bmm";
   if (name != "aten::convolution" && !is_product) return nullptr;
   const auto inputs = call.inputs();

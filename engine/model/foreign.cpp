@@ -6,6 +6,7 @@
 #include <regex>
 #include <set>
 
+#include "dtengine/backbone.h"
 #include "engine/config/difference.h"
 #include "engine/model/heads.h"
 #include "engine/model/weights.h"
@@ -47,12 +48,15 @@ class ForeignMatcher {
         own_(weights_of(model)),
         heads_(head_modules(model, model.traits().heads, classes)),
         classes_(classes) {
-    std::vector<std::string> levels;
-    for (const FeatureLevel& level : model.feature_levels())
-      levels.insert(levels.end(), level.modules.begin(), level.modules.end());
-    for (const auto& [name, tensor] : own_) {
-      const auto holds = [&](const std::string& module) { return is_within(name, module); };
-      if (std::ranges::any_of(heads_, holds) || (!levels.empty() && std::ranges::none_of(levels, holds))) {
+    const auto* backbone = dynamic_cast<const BackboneModel*>(&model);
+    std::vector<std::string> names;
+    for (const auto& [name, tensor] : own_) names.push_back(name);
+    const auto depths = backbone != nullptr ? backbone->depths_of(names)
+                                            : std::vector<std::optional<size_t>>(names.size(), 0);
+    for (size_t i = 0; i < names.size(); ++i) {
+      const std::string& name = names[i];
+      if (!depths[i] ||
+          std::ranges::any_of(heads_, [&](const std::string& head) { return is_within(name, head); })) {
         head_tensors_.insert(name);
       } else {
         body_modules_.insert(without_number(top_module(name)));

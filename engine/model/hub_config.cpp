@@ -99,7 +99,7 @@ void add_transformers_config(SavedWeights& weights, const Json& config, const Js
 
 void note_settings(const Json& settings, const std::string& prefix, WeightsOrigin& origin) {
   for (const auto& [key, value] : settings.items()) {
-    if (value.is_primitive())
+    if (value.is_primitive() || (value.is_array() && value.size() <= 8))
       origin.settings[prefix + key] = value.is_string() ? value.get<std::string>() : value.dump();
   }
 }

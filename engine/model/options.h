@@ -18,7 +18,8 @@ struct ModelOptions {
   }
 
   void declare(Schema& schema) {
-    schema.add("model", model, "the model").required();
+    schema.add("model", model, "the model; `weights` give it, or the options that it leaves out, if they can")
+        .required();
     schema
         .add("weights", weights, "to start from: a file, a run's folder, hf://owner/repo or an https address")
         .must(

@@ -6,6 +6,7 @@
 #include "dtengine/text.h"
 #include "engine/checkpoint/torch_file.h"
 #include "engine/config/stored.h"
+#include "engine/util/class_matcher.h"
 #include "engine/util/json.h"
 
 namespace dtengine {
@@ -45,14 +46,6 @@ Value part_of(const std::string& config, const char* key) {
 }
 
 }  // namespace
-
-std::vector<std::string> distinct_names(std::vector<std::string> names) {
-  std::map<std::string, int> uses;
-  for (std::string& name : names) {
-    if (const int use = ++uses[name]; use > 1) name += concat(" (", use, ')');
-  }
-  return names;
-}
 
 TensorFile SavedWeights::to_file() const {
   TensorFile file{.tensors = tensors,

@@ -55,7 +55,4 @@ inline constexpr const char* kAveragePrefix = "ema/";
 inline constexpr const char* kScoredPrefix = "scored/";
 inline constexpr const char* kScoredStepKey = "scored_step";
 
-/// Numbers those that repeat, so that each class has its own.
-std::vector<std::string> distinct_names(std::vector<std::string> names);
-
 }  // namespace dtengine

@@ -15,6 +15,7 @@ namespace dtengine {
 namespace {
 
 constexpr size_t kSignatureLength = 32;
+constexpr std::array kHubNames = {"model.safetensors", "pytorch_model.bin"};
 
 bool looks_like_safetensors(Bytes start) {
   return start.size() > 8 && start[7] == 0 && start[8] == '{';
@@ -53,7 +54,6 @@ void describe_foreign(SavedWeights& weights, const std::string& name,
 
 /// A file, a run's folder, or a folder as the Hub has it.
 SavedWeights open_local(fs::path path) {
-  constexpr std::array kHubNames = {"model.safetensors", "pytorch_model.bin"};
   for (const char* name : kHubNames) {
     if (file_exists(path / name) && !is_stored_config(RunFolder(path).config())) path /= name;
   }
@@ -68,6 +68,11 @@ SavedWeights open_local(fs::path path) {
 }
 
 }  // namespace
+
+bool is_hub_folder(const fs::path& path) {
+  return !file_exists(RunFolder(path).config()) &&
+         std::ranges::any_of(kHubNames, [&](const char* name) { return file_exists(path / name); });
+}
 
 bool starts_like_weights(Bytes start) {
   // A config in UTF-16 can have a zero and a brace in those places, but not four zeros.

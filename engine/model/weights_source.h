@@ -7,6 +7,8 @@
 
 namespace dtengine {
 
+/// A copy of a repository, and no run's folder.
+bool is_hub_folder(const fs::path& path);
 bool starts_like_weights(Bytes start);
 /// By its name or its first bytes.
 bool is_weights_file(const fs::path& path);

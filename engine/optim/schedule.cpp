@@ -151,6 +151,7 @@ class MultiStep : public LrSchedule {
 Schedule::Schedule(const Component<LrSchedule>& decay, double base_rate, const Timeline& timeline,
                    const Length& run_length)
     : warmup_(decay.shared().warmup),
+      is_by_epoch_(decay.shared().interval == "epoch"),
       timeline_(timeline),
       context_{.base_rate = base_rate,
                .start = warmup_.length.amount > 0 ? timeline.position(timeline.step_at(warmup_.length)) : 0,
@@ -161,13 +162,15 @@ Schedule::Schedule(const Component<LrSchedule>& decay, double base_rate, const T
       decay_(decay.build(context_)) {}
 
 double Schedule::rate(int64_t step) const {
+  const int64_t interval = is_by_epoch_ ? context_.steps_per_epoch : 1;
   const int64_t position = timeline_.position(step - 1);
-  if (position >= context_.start) return decay_.call(&LrSchedule::rate, position);
+  const int64_t first = position / interval * interval;
+  if (position >= context_.start) return decay_.call(&LrSchedule::rate, std::max(first, context_.start));
 
   const double base = context_.base_rate;
   if (warmup_.shape == "constant") return base * warmup_.start_factor.value_or(1.0 / 3);
-  if (!warmup_.start_factor) return base * share(position + 1, context_.start);
-  return base * std::lerp(*warmup_.start_factor, 1.0, share(position, context_.start));
+  if (!warmup_.start_factor) return base * warmup_.end_factor * share(first + interval, context_.start);
+  return base * std::lerp(*warmup_.start_factor, warmup_.end_factor, share(first, context_.start));
 }
 
 void register_schedules(Registry& registry) {

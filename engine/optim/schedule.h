@@ -17,6 +17,7 @@ class Schedule {
 
  private:
   WarmupOptions warmup_;
+  bool is_by_epoch_;
   Timeline timeline_;
   LrScheduleContext context_;
   Plugin<LrSchedule> decay_;

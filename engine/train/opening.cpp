@@ -6,6 +6,7 @@
 
 #include "engine/config/difference.h"
 #include "engine/config/stored.h"
+#include "engine/experiment/model_choice.h"
 #include "engine/experiment/trained_samples.h"
 #include "engine/model/weights_source.h"
 #include "engine/plugins/loader.h"
@@ -165,6 +166,7 @@ bool Opening::starts_again(const RunFlags& flags) const {
 }
 
 void Opening::adapt_config(LoadedConfig& loaded, const SavedRun& saved, const RunFlags& flags) const {
+  complete_resumed_model(loaded, saved.config);
   if (loaded.problems.count() > 0) return;  // The experiment reports them.
   keep_started_values(loaded, saved);
   require_same_start(loaded.config, saved);

@@ -94,12 +94,60 @@ class RandomErasing : public Transform {
   Color fill_;
 };
 
+class CoarseDropout : public Transform {
+ public:
+  struct Options {
+    double probability = 0.5;
+    std::vector<double> holes = {8, 8};
+    std::vector<double> height = {8, 8};
+    std::vector<double> width = {8, 8};
+    FillOption fill;
+
+    void declare(Schema& schema) {
+      add_probability(schema, probability);
+      add_range(schema, "holes", holes, "the least and the most of them").at_least(1).at_most(10'000);
+      add_range(schema, "height", height, "of each, in pixels").at_least(1).at_most(1e6);
+      add_range(schema, "width", width, "the same").at_least(1).at_most(1e6);
+      fill.declare(schema);
+    }
+  };
+
+  explicit CoarseDropout(Options options) : options_(std::move(options)) {}
+
+  void apply(Sample& sample, Rng& rng) const override {
+    if (!rng.chance(options_.probability)) return;
+    const auto draw = [&](const std::vector<double>& range) {
+      return static_cast<int>(rng.integer(rounded(range[0]), rounded(range[1])));
+    };
+    const Size whole = sample.image.size();
+    for (int holes = draw(options_.holes); holes > 0; --holes) {
+      const Size size{std::min(draw(options_.height), whole.height),
+                      std::min(draw(options_.width), whole.width)};
+      sample.image.fill(random_placement(whole, size, rng), options_.fill.color());
+    }
+  }
+
+ private:
+  Options options_;
+};
+
+class ToBgr : public Transform {
+ public:
+  void apply(Sample& sample, Rng& /*rng*/) const override {
+    const std::span<uint8_t> bytes = sample.image.bytes();
+    for (size_t i = 0; sample.image.channels() == 3 && i < bytes.size(); i += 3)
+      std::swap(bytes[i], bytes[i + 2]);
+  }
+};
+
 }  // namespace
 
 void register_color_transforms(Registry& registry) {
   registry.add<ColorJitter>("color_jitter",
                             "Random brightness, contrast, saturation and hue, in random order");
   registry.add<RandomErasing>("random_erasing", "Blots out a rectangle of random size and shape");
+  registry.add<CoarseDropout>("coarse_dropout", "Blots out several small rectangles, as in Albumentations");
+  registry.add<ToBgr>("to_bgr", "Swaps red and blue, for weights that were trained on OpenCV's order");
 }
 
 }  // namespace dtengine

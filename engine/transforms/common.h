@@ -53,9 +53,16 @@ struct FilterOption {
   std::string name = "bilinear";
 
   void declare(Schema& schema) {
-    schema.add("interpolation", name, "always antialiased").one_of({"bilinear", "bicubic"});
+    schema
+        .add("interpolation", name,
+             "antialiased as in Pillow, but for the last, which is OpenCV's INTER_LINEAR")
+        .one_of({"bilinear", "bicubic", "aliased_bilinear"});
   }
-  Filter filter() const { return name == "bicubic" ? Filter::kBicubic : Filter::kBilinear; }
+  Filter filter() const {
+    return name == "bicubic"    ? Filter::kBicubic
+           : name == "bilinear" ? Filter::kBilinear
+                                : Filter::kAliasedBilinear;
+  }
 };
 
 struct FillOption {

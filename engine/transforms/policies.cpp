@@ -49,10 +49,12 @@ class AutoAugment : public Transform {
  public:
   struct Options : WarpOptions {
     std::string policy = "imagenet";
+    double probability = 1;
 
     void declare(Schema& schema) {
       schema.add("policy", policy, "the data set that it was learnt on")
           .one_of({"imagenet", "cifar10", "svhn"});
+      add_probability(schema, probability);
       WarpOptions::declare(schema);
     }
   };
@@ -64,6 +66,7 @@ class AutoAugment : public Transform {
                                               : auto_augment::kCifar10) {}
 
   void apply(Sample& sample, Rng& rng) const override {
+    if (options_.probability < 1 && !rng.chance(options_.probability)) return;
     const auto& [first, second] = policy_.at(rng.integer(0, std::ssize(policy_) - 1));
     for (const auto& [operation, probability, level] : {first, second}) {
       if (rng.chance(probability)) perform_at(operation, level / 9.0, {}, sample, options_, rng);

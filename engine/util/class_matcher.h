@@ -50,4 +50,13 @@ inline std::vector<std::string> numbered_classes(int64_t count) {
   return names;
 }
 
+/// Numbers those that repeat, so that each class has its own.
+inline std::vector<std::string> distinct_names(std::vector<std::string> names) {
+  std::unordered_map<std::string, int> uses;
+  for (std::string& name : names) {
+    if (const int use = ++uses[name]; use > 1) name += " (" + std::to_string(use) + ')';
+  }
+  return names;
+}
+
 }  // namespace dtengine

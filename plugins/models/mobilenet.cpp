@@ -1,88 +1,13 @@
-// MobileNetV2 (Sandler et al., 2018) and V3 (Howard et al., 2019), with torchvision's structure and names.
+// MobileNetV1 (Howard et al., 2017), with timm's structure and names; V2 (Sandler et al., 2018) and V3
+// (Howard et al., 2019), with torchvision's.
 #include "dtengine/plugin.h"
-#include "squeeze_excitation.h"
-#include "staged_classifier.h"
+#include "zoo/inverted_residual.h"
+#include "zoo/staged_classifier.h"
 
 namespace zoo {
 namespace {
 
-using dtengine::LayerNames;
-
-/// To the nearest multiple of 8, but never down by more than a tenth.
-int64_t rounded_width(double width) {
-  const int64_t nearest = std::max<int64_t>(static_cast<int64_t>(width + 4) / 8 * 8, 8);
-  return static_cast<double>(nearest) < 0.9 * width ? nearest + 8 : nearest;
-}
-
-struct UnitShape {
-  int64_t kernel = 3;
-  int64_t expanded = 0;
-  int64_t out_channels = 0;
-  int64_t stride = 1;
-  Activation activation = Activation::kRelu6;
-  bool has_gate = false;
-};
-
-class InvertedResidual : public torch::nn::Module {
- public:
-  /// The two versions name their parts differently, in torchvision and again in timm.
-  InvertedResidual(int64_t in_channels, const UnitShape& shape, const dtengine::NormOptions& norm,
-                   int version)
-      : has_shortcut_(shape.stride == 1 && in_channels == shape.out_channels) {
-    const bool expands = shape.expanded != in_channels;
-    int parts = 0;
-    int norms = 0;
-    const auto next_name = [&] { return concat(version == 2 ? "conv." : "block.", parts++); };
-    const auto layer = [&](const char* timm_name, const ConvShape& conv, Activation activation) {
-      const std::string part = next_name();
-      const bool is_flat = version == 2 && activation == Activation::kNone;
-      const LayerNames names = is_flat ? LayerNames{part, next_name()} : LayerNames{part + ".0", part + ".1"};
-      timm_names_[timm_name] = names.conv;
-      timm_names_[concat("bn", ++norms)] = names.norm;
-      layers_.push_back(ConvLayer::create(*this, names, conv, activation, norm));
-    };
-
-    if (expands) {
-      layer("conv_pw", {.in_channels = in_channels, .out_channels = shape.expanded, .kernel = 1},
-            shape.activation);
-    }
-    layer("conv_dw",
-          {.in_channels = shape.expanded,
-           .out_channels = shape.expanded,
-           .kernel = shape.kernel,
-           .stride = shape.stride,
-           .groups = shape.expanded},
-          shape.activation);
-    if (shape.has_gate) {
-      const std::string part = next_name();
-      const int64_t quarter = shape.expanded / 4;
-      gate_ = dtengine::add_module(
-          *this, part,
-          std::make_shared<SqueezeExcitation>(SqueezeExcitation::Settings{
-              .channels = shape.expanded, .squeezed = rounded_width(quarter), .hard_gate = true}));
-      timm_names_["se.conv_reduce"] = part + ".fc1";
-      timm_names_["se.conv_expand"] = part + ".fc2";
-    }
-    layer(expands ? "conv_pwl" : "conv_pw",
-          {.in_channels = shape.expanded, .out_channels = shape.out_channels, .kernel = 1},
-          Activation::kNone);
-  }
-
-  const std::map<std::string, std::string>& timm_names() const { return timm_names_; }
-
-  at::Tensor forward(const at::Tensor& input) {
-    const at::Tensor residual = has_shortcut_ ? input : at::Tensor();
-    if (!gate_) return ConvLayer::chain(layers_, input, residual);
-    return layers_.back()->forward(
-        gate_->forward(ConvLayer::chain(std::span(layers_).first(layers_.size() - 1), input)), residual);
-  }
-
- private:
-  bool has_shortcut_;
-  std::vector<std::shared_ptr<ConvLayer>> layers_;
-  std::shared_ptr<SqueezeExcitation> gate_;
-  std::map<std::string, std::string> timm_names_;
-};
+using Names = InvertedResidual::Names;
 
 struct MobileNetOptions : CommonOptions {
   double width = 1;
@@ -93,150 +18,231 @@ struct MobileNetOptions : CommonOptions {
     schema.add("width", width, "multiplies the channels").above(0).at_most(8);
     CommonOptions::declare(schema);
   }
+  int64_t scaled(int64_t channels) const { return rounded_width(static_cast<double>(channels) * width); }
 };
 
-class MobileNet : public StagedClassifier {
- protected:
-  using StagedClassifier::StagedClassifier;
-
-  void add_plain(const LayerNames& timm_names, const ConvShape& shape, Activation activation) {
-    const std::string name = concat("features.", features_++);
-    add_layer({name + ".0", name + ".1"}, shape, activation);
-    alias(timm_names.conv, name + ".0");
-    alias(timm_names.norm, name + ".1");
-  }
-
-  void add_inverted(const std::string& timm_name, const UnitShape& shape, int version) {
-    const std::string name = concat("features.", features_++);
-    const auto unit = std::make_shared<InvertedResidual>(channels(), shape, norm(), version);
-    add_unit(name, unit, shape.out_channels, shape.stride);
-    for (const auto& [foreign, own] : unit->timm_names())
-      alias(concat(timm_name, '.', foreign), concat(name, '.', own));
-  }
-
- private:
-  int features_ = 0;
-};
-
-class MobileNetV2 : public MobileNet {
+class MobileNetV1 : public StagedClassifier {
  public:
-  using Options = MobileNetOptions;
+  struct Options : MobileNetOptions {
+    std::string activation = "relu6";
+    bool padded_last_stride = false;
 
-  MobileNetV2(const Options& options, const Context& context) : MobileNet(options, context) {
-    struct Stage {
-      int width;
-      int units;
-      int stride;
-    };
-    constexpr std::array<Stage, 7> kStages = {
-        {{16, 1, 1}, {24, 2, 2}, {32, 3, 2}, {64, 4, 2}, {96, 3, 1}, {160, 3, 2}, {320, 1, 1}}};
+    Options() { dropout = 0; }
 
-    add_plain({"conv_stem", "bn1"}, {.out_channels = rounded_width(32 * options.width), .stride = 2},
-              Activation::kRelu6);
-    for (size_t stage = 0; stage < kStages.size(); ++stage) {
-      const auto [width, units, stride] = kStages.at(stage);
-      for (int i = 0; i < units; ++i) {
-        add_inverted(concat("blocks.", stage, '.', i),
-                     {.expanded = channels() * (stage == 0 ? 1 : 6),
-                      .out_channels = rounded_width(width * options.width),
-                      .stride = i == 0 ? stride : 1},
-                     2);
+    void declare(dtengine::Schema& schema) {
+      schema.add("activation", activation, "after every convolution").one_of({"relu6", "relu"});
+      schema.add("padded_last_stride", padded_last_stride,
+                 "as in ZCls, the last depthwise layer has stride 2 and padding 4");
+      MobileNetOptions::declare(schema);
+    }
+  };
+
+  static Architectures architectures(const WeightsOrigin& /*origin*/) {
+    return {{"mobilenetv1_100", {}}, {"mobilenetv1_125", {{"width", "1.25"}}}};
+  }
+
+  MobileNetV1(const Options& options, const Context& context) : StagedClassifier(options, context) {
+    const Activation activation = options.activation == "relu" ? Activation::kRelu : Activation::kRelu6;
+    add_layer({"conv_stem", "bn1"}, {.out_channels = options.scaled(32), .stride = 2}, activation,
+              {numbered("backbone.stem", 0)});
+    constexpr std::array kUnits = {1, 2, 2, 6, 2};
+    for (int stage = 0, layer = 1; stage < std::ssize(kUnits); ++stage) {
+      for (int i = 0; i < kUnits.at(stage); ++i, ++layer) {
+        InvertedResidual::Shape shape{.expanded = channels(),
+                                      .out_channels = options.scaled(64 << stage),
+                                      .stride = stage > 0 && i == 0 ? 2 : 1,
+                                      .activation = activation,
+                                      .is_separable = true};
+        const int64_t stride = shape.stride;
+        // At 224 pixels, that leaves the map's size as it is.
+        if (options.padded_last_stride && layer == 13)
+          std::tie(shape.stride, shape.padding) = std::pair(2, 4);
+        const Names zcls = {.depthwise = {"conv1", "bn1"}, .projection = {"conv2", "bn2"}};
+        add_unit(concat("blocks.", stage, '.', i),
+                 std::make_shared<InvertedResidual>(channels(), shape, norm(),
+                                                    InvertedResidual::timm_names(false), std::vector{zcls}),
+                 shape.out_channels, stride, {concat("backbone.layer", layer)});
       }
     }
-    add_plain({"conv_head", "bn2"},
-              {.out_channels = rounded_width(1280 * std::max(options.width, 1.0)), .kernel = 1},
-              Activation::kRelu6);
-    set_head(new_linear("classifier.1", channels(), context.num_classes, /*narrow_start=*/true));
-    alias("classifier", "classifier.1");
+    add_head("classifier", channels(), /*narrow_start=*/true);
+    set_architectures(R"(mobilenet_?v1(_\d+)?)");
+  }
+};
+
+class MobileNetV2 : public StagedClassifier {
+ public:
+  struct Options : MobileNetOptions {
+    std::optional<int> last_width;
+
+    void declare(dtengine::Schema& schema) {
+      schema
+          .add("last_width", last_width,
+               "channels of the last convolution; by default 1280, or more with `width`")
+          .at_least(1)
+          .at_most(65536);
+      MobileNetOptions::declare(schema);
+    }
+  };
+
+  static Architectures architectures(const WeightsOrigin& /*origin*/) {
+    return {{"mobilenetv2_035", {{"width", "0.35"}}},
+            {"mobilenetv2_050", {{"width", "0.5"}}},
+            {"mobilenetv2_075", {{"width", "0.75"}}},
+            {"mobilenetv2_100", {}},
+            {"mobilenetv2_140", {{"width", "1.4"}}}};
+  }
+
+  MobileNetV2(const Options& options, const Context& context) : StagedClassifier(options, context) {
+    // Channels, units and stride.
+    constexpr std::array<std::array<int, 3>, 7> kStages = {
+        {{16, 1, 1}, {24, 2, 2}, {32, 3, 2}, {64, 4, 2}, {96, 3, 1}, {160, 3, 2}, {320, 1, 1}}};
+    add_layer(numbered("features.0", 0), {.out_channels = options.scaled(32), .stride = 2},
+              Activation::kRelu6, {{"conv_stem", "bn1"}, numbered("backbone.first_stem", 0)});
+    int feature = 1;
+    for (int stage = 0; stage < std::ssize(kStages); ++stage) {
+      const auto [width, units, stride] = kStages.at(stage);
+      const int first = stage == 0 ? 0 : 1;
+      const Names names = {numbered("conv.0", 0), numbered(concat("conv.", first), 0), "",
+                           numbered("conv", first + 1)};
+      Names zcls = names;
+      zcls.projection = numbered(concat("conv.", first + 1), 0);
+      for (int i = 0; i < units; ++i) {
+        const InvertedResidual::Shape shape{.expanded = channels() * (stage == 0 ? 1 : 6),
+                                            .out_channels = options.scaled(width),
+                                            .stride = i == 0 ? stride : 1};
+        add_unit(
+            concat("features.", feature++),
+            std::make_shared<InvertedResidual>(channels(), shape, norm(), names,
+                                               std::vector{InvertedResidual::timm_names(stage > 0), zcls}),
+            shape.out_channels, shape.stride,
+            {concat("blocks.", stage, '.', i), concat("backbone.layer", stage + 1, ".conv.", i)});
+      }
+    }
+    add_layer(numbered(concat("features.", feature), 0),
+              {.out_channels = options.last_width.value_or(std::max<int64_t>(options.scaled(1280), 1280)),
+               .kernel = 1},
+              Activation::kRelu6, {{"conv_head", "bn2"}, numbered("backbone.last_stem", 0)});
+    add_head("classifier.1", channels(), /*narrow_start=*/true);
+    alias("classifier.weight", "classifier.1.weight");
+    alias("classifier.bias", "classifier.1.bias");
     set_architectures(R"(mobilenet_?v2(_\d+)?)");
   }
 };
 
-class MobileNetV3 : public MobileNet {
+class MobileNetV3 : public StagedClassifier {
  public:
   struct Options : MobileNetOptions {
     std::string variant = "large";
+    std::string gate = "hard_sigmoid";
 
     Options() { norm = {.eps = 1e-3}; }
 
     void declare(dtengine::Schema& schema) {
       schema.add("variant", variant, "the size").one_of({"large", "small"});
+      schema.add("gate", gate, "that of squeeze-excitation, or none of that at all")
+          .one_of({"hard_sigmoid", "sigmoid", "none"});
       MobileNetOptions::declare(schema);
     }
   };
 
-  MobileNetV3(const Options& options, const Context& context) : MobileNet(options, context) {
-    const bool is_large = options.variant == "large";
-    const auto scaled = [&](int64_t width) {
-      return rounded_width(static_cast<double>(width) * options.width);
-    };
-    add_plain({"conv_stem", "bn1"}, {.out_channels = scaled(16), .stride = 2}, Activation::kHardSwish);
+  static Architectures architectures(const WeightsOrigin& /*origin*/) {
+    return {{"mobilenetv3_large_100", {}}, {"mobilenetv3_small_100", {{"variant", "small"}}}};
+  }
 
+  MobileNetV3(const Options& options, const Context& context) : StagedClassifier(options, context) {
+    const bool is_large = options.variant == "large";
+    add_layer(numbered("features.0", 0), {.out_channels = options.scaled(16), .stride = 2}, kHs,
+              {{"conv_stem", "bn1"}, numbered("backbone.first_stem", 0)});
+    int feature = 0;
     int stage = -1;  // timm starts one wherever the width changes.
     int within_stage = 0;
     int64_t last_width = 0;
-    for (UnitShape shape : is_large ? large_units() : small_units()) {
-      if (std::exchange(last_width, shape.out_channels) != shape.out_channels) {
-        ++stage;
-        within_stage = 0;
-      }
-      shape.expanded = scaled(shape.expanded);
-      shape.out_channels = scaled(shape.out_channels);
-      add_inverted(concat("blocks.", stage, '.', within_stage++), shape, 3);
+    for (const Row& row : is_large ? large_units() : small_units()) {
+      if (std::exchange(last_width, row.out_channels) != row.out_channels)
+        std::tie(stage, within_stage) = std::pair(stage + 1, 0);
+      const std::vector foreign = {concat("blocks.", stage, '.', within_stage++),
+                                   concat("backbone.features.", feature)};
+      add_unit(concat("features.", ++feature), new_unit(row, options), options.scaled(row.out_channels),
+               row.stride, foreign);
     }
     const std::string last = concat("blocks.", stage + 1, ".0");
-    add_plain({last + ".conv", last + ".bn1"}, {.out_channels = 6 * channels(), .kernel = 1},
-              Activation::kHardSwish);
+    add_layer(numbered(concat("features.", feature + 1), 0), {.out_channels = 6 * channels(), .kernel = 1},
+              kHs, {{last + ".conv", last + ".bn1"}, numbered("backbone.last_stem", 0)});
 
-    const int64_t hidden = scaled(is_large ? 1280 : 1024);
+    const int64_t hidden = options.scaled(is_large ? 1280 : 1024);
     hidden_ = new_linear("classifier.0", channels(), hidden, /*narrow_start=*/true);
-    set_head(new_linear("classifier.3", hidden, context.num_classes, /*narrow_start=*/true));
-    alias("conv_head", "classifier.0");
-    alias("classifier", "classifier.3");
+    add_head("classifier.3", hidden, /*narrow_start=*/true);
+    for (const char* name : {"conv_head", "head.conv1"}) alias(name, "classifier.0");
+    alias("classifier.weight", "classifier.3.weight");
+    alias("classifier.bias", "classifier.3.bias");
     set_architectures(R"(mobilenet_?v3_(large|small)(_\d+|_100_miil\w*)?)");
   }
 
-  dtengine::NamedTensors adapt(dtengine::NamedTensors weights) const override {
-    if (weights.contains("conv_head.weight")) {
-      weights["conv_head.weight"] = weights["conv_head.weight"].flatten(1);
-      // timm's norms have an eps of 1e-5. Only the sum of variance and eps counts.
+  NamedTensors adapt(NamedTensors weights) const override {
+    // The norms of timm and ZCls have an eps of 1e-5. Only the sum of variance and eps counts.
+    if (weights.contains("conv_head.weight") || weights.contains("head.conv1.weight")) {
       for (auto& [name, tensor] : weights) {
         if (name.ends_with(".running_var")) tensor = tensor.to(at::kDouble) + (1e-5 - norm().eps);
       }
     }
-    return MobileNet::adapt(std::move(weights));
+    return StagedClassifier::adapt(std::move(weights));
   }
 
  private:
   static constexpr Activation kRe = Activation::kRelu;
   static constexpr Activation kHs = Activation::kHardSwish;
 
-  // Tables 1 and 2 of the paper: kernel, expanded and output channels, stride, activation, gate.
-  static std::vector<UnitShape> large_units() {
+  struct Row {
+    int64_t kernel;
+    int64_t expanded;
+    int64_t out_channels;
+    int64_t stride;
+    Activation activation;
+    bool has_gate;
+  };
+
+  // Tables 1 and 2 of the paper.
+  static std::vector<Row> large_units() {
     return {{3, 16, 16, 1, kRe, false},  {3, 64, 24, 2, kRe, false},  {3, 72, 24, 1, kRe, false},
             {5, 72, 40, 2, kRe, true},   {5, 120, 40, 1, kRe, true},  {5, 120, 40, 1, kRe, true},
             {3, 240, 80, 2, kHs, false}, {3, 200, 80, 1, kHs, false}, {3, 184, 80, 1, kHs, false},
             {3, 184, 80, 1, kHs, false}, {3, 480, 112, 1, kHs, true}, {3, 672, 112, 1, kHs, true},
             {5, 672, 160, 2, kHs, true}, {5, 960, 160, 1, kHs, true}, {5, 960, 160, 1, kHs, true}};
   }
-  static std::vector<UnitShape> small_units() {
+  static std::vector<Row> small_units() {
     return {{3, 16, 16, 2, kRe, true},  {3, 72, 24, 2, kRe, false}, {3, 88, 24, 1, kRe, false},
             {5, 96, 40, 2, kHs, true},  {5, 240, 40, 1, kHs, true}, {5, 240, 40, 1, kHs, true},
             {5, 120, 48, 1, kHs, true}, {5, 144, 48, 1, kHs, true}, {5, 288, 96, 2, kHs, true},
             {5, 576, 96, 1, kHs, true}, {5, 576, 96, 1, kHs, true}};
   }
 
-  at::Tensor before_head(const at::Tensor& pooled) override {
-    return at::hardswish(hidden_->forward(pooled));
+  std::shared_ptr<InvertedResidual> new_unit(const Row& row, const Options& options) const {
+    InvertedResidual::Shape shape{row.kernel, options.scaled(row.expanded), options.scaled(row.out_channels),
+                                  row.stride, row.activation};
+    const int64_t quarter = shape.expanded / 4;
+    if (row.has_gate && options.gate != "none")
+      shape.gate = {.squeezed = rounded_width(quarter), .hard_gate = options.gate == "hard_sigmoid"};
+    const bool expands = shape.expanded != channels();
+    const auto part = [&](int index) { return concat("block.", index - (expands ? 0 : 1)); };
+    const Names names = {numbered(part(0), 0), numbered(part(1), 0), part(2),
+                         numbered(part(shape.gate ? 3 : 2), 0)};
+    return std::make_shared<InvertedResidual>(
+        channels(), shape, norm(), names,
+        std::vector{InvertedResidual::timm_names(expands), InvertedResidual::zcls_names()});
   }
 
-  std::shared_ptr<torch::nn::LinearImpl> hidden_;
+  at::Tensor before_head(const at::Tensor& pooled) override {
+    return hidden_->forward(pooled.flatten(1), kHs);
+  }
+
+  std::shared_ptr<dtengine::Linear> hidden_;
 };
 
 }  // namespace
 }  // namespace zoo
 
 DTENGINE_PLUGIN(registry) {
+  registry.add<zoo::MobileNetV1>("mobilenet_v1", "MobileNetV1, as in timm");
   registry.add<zoo::MobileNetV2>("mobilenet_v2", "MobileNetV2, as in torchvision");
   registry.add<zoo::MobileNetV3>("mobilenet_v3", "MobileNetV3, large or small, as in torchvision");
 }

@@ -1,7 +1,7 @@
 // RepVGG (Ding et al., 2021) in its plain form, with the names of its authors' deployed models.
 #include "dtengine/plugin.h"
-#include "squeeze_excitation.h"
-#include "staged_classifier.h"
+#include "zoo/squeeze_excitation.h"
+#include "zoo/staged_classifier.h"
 
 namespace zoo {
 namespace {
@@ -25,17 +25,28 @@ Variant variant_of(const std::string& name) {
   return kVariants.at(name.substr(0, 2));
 }
 
-class Unit : public torch::nn::Module {
+class PlainUnit : public Unit {
  public:
-  Unit(const ConvShape& shape, bool has_gate)
+  PlainUnit(const ConvShape& shape, bool has_gate)
       : layer_(ConvLayer::create(*this, {.conv = "rbr_reparam"}, shape,
                                  has_gate ? Activation::kNone : Activation::kRelu)) {
+    // The training forms' modules become those of the `repvgg` block.
+    for (const auto& [theirs, ours] : {std::pair("rbr_dense", ".kxk"),
+                                       {"conv_kxk", ".kxk"},
+                                       {"rbr_1x1", ".1x1"},
+                                       {"conv_1x1", ".1x1"},
+                                       {"rbr_identity", ".identity.bn"},
+                                       {"identity", ".identity.bn"},
+                                       {"reparam_conv", ""},
+                                       {"0", ""}})
+      alias(theirs, concat("rbr_reparam", ours));
     if (!has_gate) return;
-    gate_ = register_module("se", std::make_shared<SqueezeExcitation>(
-                                      SqueezeExcitation::Settings{.channels = shape.out_channels,
-                                                                  .squeezed = shape.out_channels / 16,
-                                                                  .first_name = "down",
-                                                                  .second_name = "up"}));
+    for (const char* name : {"attn", "1"}) alias(name, "se");
+    gate_ = register_module(
+        "se", std::make_shared<SqueezeExcitation>(
+                  shape.out_channels,
+                  SqueezeExcitation::Settings{
+                      .squeezed = shape.out_channels / 16, .first_name = "down", .second_name = "up"}));
   }
 
   at::Tensor forward(const at::Tensor& input) {
@@ -57,9 +68,16 @@ class RepVgg : public StagedClassifier {
       schema.add("variant", variant, "the size; g2 and g4 have groups, and d2se has squeeze-excitation")
           .one_of({"a0", "a1", "a2", "b0", "b1", "b1g2", "b1g4", "b2", "b2g2", "b2g4", "b3", "b3g2", "b3g4",
                    "d2se"});
-      declare_without_norm(schema);
+      HeadOptions::declare(schema);
     }
   };
+
+  static Architectures architectures(const WeightsOrigin& /*origin*/) {
+    Architectures known;
+    for (const char* variant : {"a0", "a1", "a2", "b0", "b1", "b1g4", "b2", "b2g4", "b3", "b3g4", "d2se"})
+      known[concat("repvgg_", variant)] = {{"variant", variant}};
+    return known;
+  }
 
   RepVgg(const Options& options, const Context& context) : StagedClassifier(options, context) {
     const Variant variant = variant_of(options.variant);
@@ -77,8 +95,7 @@ class RepVgg : public StagedClassifier {
             variant.has_gates);
       }
     }
-    set_head(new_linear("linear", channels(), context.num_classes, /*narrow_start=*/true));
-    alias("head.fc", "linear");
+    add_head("linear", channels(), /*narrow_start=*/true);
     set_architectures(R"(repvgg[-\w]*)");
   }
 
@@ -92,21 +109,8 @@ class RepVgg : public StagedClassifier {
   void add(const std::string& name, const std::string& timm_name, ConvShape shape, bool has_gate) {
     shape.in_channels = channels();
     shape.bias = true;
-    add_unit(name, std::make_shared<Unit>(shape, has_gate), shape.out_channels, shape.stride->at(0));
-
-    // The training forms' modules become those of the `repvgg` block.
-    const std::string site = name + ".rbr_reparam";
-    for (const char* part : {".conv", ".bn"}) {
-      alias(concat(name, ".rbr_dense", part), concat(site, ".kxk", part));
-      alias(concat(name, ".rbr_1x1", part), concat(site, ".1x1", part));
-      alias(concat(timm_name, ".conv_kxk", part), concat(site, ".kxk", part));
-      alias(concat(timm_name, ".conv_1x1", part), concat(site, ".1x1", part));
-    }
-    alias(name + ".rbr_identity", site + ".identity.bn");
-    alias(timm_name + ".identity", site + ".identity.bn");
-    alias(timm_name + ".reparam_conv", site);
-    alias(timm_name + ".attn.fc1", name + ".se.down");
-    alias(timm_name + ".attn.fc2", name + ".se.up");
+    add_unit(name, std::make_shared<PlainUnit>(shape, has_gate), shape.out_channels, shape.stride->at(0),
+             {timm_name, "backbone." + name});
   }
 };
 

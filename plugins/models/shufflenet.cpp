@@ -1,11 +1,91 @@
-// ShuffleNetV2 (Ma et al., 2018), with torchvision's structure and names.
+// ShuffleNetV1 (Zhang et al., 2018), with ZCls's names, and V2 (Ma et al., 2018), with torchvision's
+// structure and names.
 #include "dtengine/plugin.h"
-#include "staged_classifier.h"
+#include "zoo/staged_classifier.h"
 
 namespace zoo {
 namespace {
 
-class ShuffleUnit : public torch::nn::Module {
+class GroupedUnit : public torch::nn::Module {
+ public:
+  /// `ending` is for a unit with a stride, which joins its input instead of adding it.
+  GroupedUnit(int64_t inputs, int64_t outputs, int64_t stride, std::pair<int64_t, int64_t> groups,
+              Activation ending, const dtengine::NormOptions& norm)
+      : groups_(groups.second), reduces_(stride > 1) {
+    const int64_t inner = outputs / 4;
+    const auto layer = [&](int number, const ConvShape& shape, Activation activation) {
+      return ConvLayer::create(*this, {concat("conv", number), concat("norm", number)}, shape, activation,
+                               norm);
+    };
+    first_ = {layer(1, {.in_channels = inputs, .out_channels = inner, .kernel = 1, .groups = groups.first},
+                    Activation::kRelu),
+              layer(2, {.in_channels = inner, .out_channels = inner, .stride = stride, .groups = inner},
+                    Activation::kNone)};
+    last_ = layer(3,
+                  {.in_channels = inner,
+                   .out_channels = reduces_ ? outputs - inputs : outputs,
+                   .kernel = 1,
+                   .groups = groups_},
+                  reduces_ ? ending : Activation::kRelu);
+  }
+
+  at::Tensor forward(const at::Tensor& input) {
+    const at::Tensor pixels = ConvLayer::chain(first_, input).permute({0, 2, 3, 1});
+    const at::Tensor shuffled =
+        pixels.unflatten(3, {-1, groups_}).transpose(3, 4).flatten(3).permute({0, 3, 1, 2});
+    return reduces_ ? at::cat({at::avg_pool2d(input, 3, 2, 1), last_->forward(shuffled)}, 1)
+                    : last_->forward(shuffled, input);
+  }
+
+ private:
+  int64_t groups_;
+  bool reduces_;
+  ConvLayers first_;
+  std::shared_ptr<ConvLayer> last_;
+};
+
+class ShuffleNetV1 : public StagedClassifier {
+ public:
+  struct Options : CommonOptions {
+    int groups = 3;
+    double width = 1;
+    bool relu_before_concat = true;
+
+    void declare(dtengine::Schema& schema) {
+      schema.add("groups", groups, "of the 1x1 convolutions").one_of({3, 8});
+      schema.add("width", width, "the size").one_of({0.5, 1.0, 1.5, 2.0});
+      schema.add("relu_before_concat", relu_before_concat, "in the units with a stride; ZCls leaves it out");
+      CommonOptions::declare(schema);
+    }
+  };
+
+  ShuffleNetV1(const Options& options, const Context& context) : StagedClassifier(options, context) {
+    const bool has_three = options.groups == 3;
+    const int64_t stem = options.width == 2 ? 48 : options.width >= 1 ? 24 : has_three ? 12 : 16;
+    add_layer(numbered("stem", 0), {.out_channels = stem, .stride = 2}, Activation::kRelu,
+              {numbered("backbone.stem", 0)});
+    add_max_pool();
+    for (int stage = 0; stage < 3; ++stage) {
+      const auto width = static_cast<int64_t>((has_three ? 240 : 384) * options.width) << stage;
+      for (int i = 0; i < (stage == 1 ? 8 : 4); ++i) {
+        const int64_t stride = i == 0 ? 2 : 1;
+        const std::string path = concat("stage", stage + 1, '.', i);
+        // The stem has too few channels for groups.
+        const std::pair groups(stage + i == 0 ? 1 : options.groups, options.groups);
+        add_unit(path,
+                 std::make_shared<GroupedUnit>(
+                     channels(), width, stride, groups,
+                     options.relu_before_concat ? Activation::kRelu : Activation::kNone, norm()),
+                 width, stride, {"backbone." + path});
+      }
+    }
+    add_head("fc", channels(), /*narrow_start=*/true);
+  }
+
+  void remove_stride(size_t /*map*/) override {}
+};
+
+class ShuffleUnit : public Unit {
  public:
   ShuffleUnit(int64_t in_channels, int64_t out_channels, int64_t stride, const dtengine::NormOptions& norm) {
     const int64_t half = out_channels / 2;
@@ -25,48 +105,57 @@ class ShuffleUnit : public torch::nn::Module {
     if (stride > 1) left_ = {depthwise("branch1", 0, in_channels), pointwise("branch1", 2, in_channels)};
     right_ = {pointwise("branch2", 0, stride > 1 ? in_channels : half), depthwise("branch2", 3, half),
               pointwise("branch2", 5, half)};
+    alias("down_sample", "branch1");
+    int number = 0;
+    for (const int index : {0, 3, 5}) {
+      ++number;
+      alias_layer({concat("conv", number), concat("norm", number)}, numbered("branch2", index));
+    }
   }
 
   at::Tensor forward(const at::Tensor& input) {
     std::vector<at::Tensor> halves = left_.empty() ? input.chunk(2, 1) : std::vector{input, input};
-    for (const auto& layer : left_) halves[0] = layer->forward(halves[0]);
-    for (const auto& layer : right_) halves[1] = layer->forward(halves[1]);
+    halves = {ConvLayer::chain(left_, halves[0]), ConvLayer::chain(right_, halves[1])};
     // Joining and shuffling two groups is interleaving them.
     for (at::Tensor& half : halves) half = half.permute({0, 2, 3, 1});
     return at::stack(halves, -1).flatten(3).permute({0, 3, 1, 2});
   }
 
  private:
-  std::vector<std::shared_ptr<ConvLayer>> left_;
-  std::vector<std::shared_ptr<ConvLayer>> right_;
+  ConvLayers left_;
+  ConvLayers right_;
 };
 
 class ShuffleNetV2 : public StagedClassifier {
  public:
   struct Options : CommonOptions {
     double width = 1;
+    int stem_width = 24;
 
     void declare(dtengine::Schema& schema) {
       schema.add("width", width, "the size").one_of({0.5, 1.0, 1.5, 2.0});
+      schema.add("stem_width", stem_width, "channels of the stem").at_least(1).at_most(4096);
       CommonOptions::declare(schema);
     }
   };
 
   ShuffleNetV2(const Options& options, const Context& context) : StagedClassifier(options, context) {
     static const std::map<double, int64_t> kFirstWidths = {{0.5, 48}, {1, 116}, {1.5, 176}, {2, 244}};
-    add_layer({"conv1.0", "conv1.1"}, {.out_channels = 24, .stride = 2}, Activation::kRelu);
+    add_layer({"conv1.0", "conv1.1"}, {.out_channels = options.stem_width, .stride = 2}, Activation::kRelu,
+              {numbered("backbone.first_stem", 0)});
     add_max_pool();
     for (int stage = 0; stage < 3; ++stage) {
       const int64_t width = kFirstWidths.at(options.width) << stage;
       for (int i = 0; i < (stage == 1 ? 8 : 4); ++i) {
         const int64_t stride = i == 0 ? 2 : 1;
         add_unit(concat("stage", stage + 2, '.', i),
-                 std::make_shared<ShuffleUnit>(channels(), width, stride, norm()), width, stride);
+                 std::make_shared<ShuffleUnit>(channels(), width, stride, norm()), width, stride,
+                 {concat("backbone.stage", stage + 1, '.', i)});
       }
     }
     add_layer({"conv5.0", "conv5.1"}, {.out_channels = options.width < 2 ? 1024 : 2048, .kernel = 1},
-              Activation::kRelu);
-    set_head(new_linear("fc", channels(), context.num_classes, /*narrow_start=*/false));
+              Activation::kRelu, {numbered("backbone.last_stem", 0)});
+    add_head("fc", channels(), /*narrow_start=*/false);
   }
 };
 
@@ -74,5 +163,6 @@ class ShuffleNetV2 : public StagedClassifier {
 }  // namespace zoo
 
 DTENGINE_PLUGIN(registry) {
+  registry.add<zoo::ShuffleNetV1>("shufflenet_v1", "ShuffleNetV1, with 3 or 8 groups");
   registry.add<zoo::ShuffleNetV2>("shufflenet_v2", "ShuffleNetV2, as in torchvision");
 }

@@ -33,7 +33,7 @@ class Unet : public dtengine::Classifier {
   Unet(const Options& options, const Context& context)
       : Classifier(options), backbone_(options.backbone, context) {
     register_module("backbone", backbone_.model());
-    const std::vector<dtengine::FeatureLevel>& levels = backbone_.levels();
+    const std::vector<dtengine::FeatureInfo>& levels = backbone_.levels();
     int64_t channels = levels.back().channels;
     for (int64_t stride = levels.back().stride / 2; stride >= 1; stride /= 2) {
       Stage stage{.stride = stride};

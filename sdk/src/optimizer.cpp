@@ -19,8 +19,15 @@ void OptimizerOptions::declare(Schema& schema) {
   schema.add("weight_decay", weight_decay, "how strongly weights are pulled to zero").at_least(0);
   schema.add("decay_biases", decay_biases, "whether biases outside norms decay");
   schema.add("decay_norms", decay_norms, "whether norms' scales and shifts decay");
+  schema
+      .add("layer_decay", layer_decay,
+           "layer-wise learning-rate decay: each layer of the backbone has this share of the next one's")
+      .above(0)
+      .at_most(1);
   schema.add("groups", groups, "{match, lr_scale, weight_decay} for some parameters; later groups win");
-  schema.add("freeze", freeze, "patterns of the names of parameters that are not trained");
+  schema.add("freeze", freeze,
+             "patterns of the names of parameters that are not trained; `backbone` is all of a classifier "
+             "but its last layer");
   schema.add("freeze_statistics", freeze_statistics,
              "whether a batch norm whose parameters are frozen keeps its statistics too");
   schema.add("clip_norm", clip_norm, "gradient clipping: the limit on the norm of all gradients together")

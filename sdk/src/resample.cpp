@@ -15,7 +15,7 @@ using kernels::Taps;
 
 double response(Filter filter, double distance) {
   const double d = std::abs(distance);
-  if (filter == Filter::kBilinear) return std::max(1 - d, 0.0);
+  if (filter != Filter::kBicubic) return std::max(1 - d, 0.0);
   if (d < 1) return (((1.5 * d) - 2.5) * d * d) + 1;  // Keys' cubic with a = -0.5.
   return d < 2 ? (((((-0.5 * d) + 2.5) * d) - 4) * d) + 2 : 0;
 }
@@ -23,8 +23,8 @@ double response(Filter filter, double distance) {
 /// For `outputs` values from the stretch `from`..`to` of a line of `length`.
 Taps make_taps(double from, double to, int length, int outputs, Filter filter) {
   const double step = (to - from) / outputs;
-  const double stretch = std::max(step, 1.0);
-  const double reach = (filter == Filter::kBilinear ? 1 : 2) * stretch;
+  const double stretch = filter == Filter::kAliasedBilinear ? 1 : std::max(step, 1.0);
+  const double reach = (filter == Filter::kBicubic ? 2 : 1) * stretch;
   const int lowest = std::clamp(static_cast<int>(std::floor(from)), 0, length - 1);
   const int highest = std::clamp(static_cast<int>(std::ceil(to)), lowest + 1, length);
 

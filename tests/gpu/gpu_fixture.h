@@ -14,6 +14,10 @@ inline const std::map<std::string, std::string>& small_models() {
       {"mobilenet_v2", "{name: mobilenet_v2, width: 0.25, dropout: 0}"},
       {"mobilenet_v3", "{name: mobilenet_v3, variant: small, width: 0.25, dropout: 0}"},
       {"shufflenet_v2", "{name: shufflenet_v2, width: 0.5}"},
+      {"vit", "{name: vit, form: dinov2, width: 16, depth: 2, heads: 2, patch_size: 7, image_size: 21}"},
+      {"convnext", "{name: convnext, variant: atto}"},
+      {"efficientnet", "efficientnet"},
+      {"resnest", "{name: resnest, depth: 14, base_width: 8, attention: {type: non_local, blocks: layer1}}"},
       {"randwire", "{name: randwire, width: 4, nodes: 6, small_images: true}"},
       {"routed_randwire", "{name: randwire, width: 4, nodes: 6, small_images: true, routed: true}"},
       {"unet", "{name: unet, width: 4, backbone: {name: resnet, depth: 18, base_width: 8}}"},
@@ -62,7 +66,9 @@ class Gpu : public RanksFixture {
                    : name == "unet"  ? "cutmix"
                                      : "mixup",
                    "]}, val: {dataset: ", data, "3}}}"),
-            name == "repvgg" ? "blocks={name: repvgg, include: [stage0, stage1]}" : "blocks=repvgg",
+            name == "repvgg"         ? "blocks={name: repvgg, include: [stage0, stage1]}"
+            : name == "efficientnet" ? "blocks={name: repvgg, include: blocks.1}"
+                                     : "blocks=repvgg",
             "optimizer.lr=0.001",
             "loss_scaling.scale=64",
             "train={length: 3 steps, accumulate: 1, ema: {decay: 0.9}, log_every: 100 steps}"};

@@ -57,6 +57,20 @@ INSTANTIATE_TEST_SUITE_P(, EachModelAndPrecision,
                            return std::get<0>(each.param) + "_" + std::get<1>(each.param);
                          });
 
+TEST_F(MockGpu, TheOtherFamiliesAndDropPathDoNotWaitEither) {
+  int runs = 0;
+  for (const char* model : {"{name: sknet, depth: 26, base_width: 16, attention: {type: global_context}}",
+                            "{name: ghostnet, width: 0.5}", "{name: mnasnet, variant: a1, width: 0.5}",
+                            "{name: mobilenet_v1, width: 0.25}", "{name: shufflenet_v1, width: 0.5}",
+                            "{name: convnext, variant: atto, drop_path: 0.2}"}) {
+    for (const Json& step :
+         counted(concat("run", runs++),
+                 recipe("resnet") + Arguments{"model={}", concat("model=", model), "blocks=[]",
+                                              "precision=bf16", "data.val=null"}))
+      EXPECT_THAT(step["synchronisations"], IsEmpty()) << model;
+  }
+}
+
 TEST_F(MockGpu, ADetectorsKernelLaunchesDoNotGrowWithTheBatch) {
   for (const std::string name : {"ssd", "mask_rcnn"}) {
     const auto kernels = [&](int batch_size) {

@@ -1,5 +1,6 @@
 #include <torch/torch.h>
 
+#include "dtengine/backbone.h"
 #include "engine/model/weights.h"
 #include "tests/support/helpers.h"
 
@@ -166,7 +167,8 @@ TEST(RandWire, RoutingAgreesWithAPlainWalkOfEachSample) {
     PlainRouting plain(*model, 12, top_k, threshold);
     for (const bool is_training : {true, true, false}) {
       model->train(is_training);
-      const std::vector<at::Tensor> maps = model->features(at::randn({7, 3, 40, 40}, at::kDouble), 3);
+      const std::vector<at::Tensor> maps = dynamic_cast<BackboneModel&>(*model).forward_intermediates(
+          at::randn({7, 3, 40, 40}, at::kDouble), 3);
       const at::Tensor expected = plain.forward(maps[1].detach(), is_training);
       ASSERT_LT(relative_error(maps[2], expected), 1e-10) << graph;
       const at::Tensor direction = at::randn_like(expected);

@@ -4,6 +4,7 @@
 #include "dtengine/layers/conv_layer.h"
 #include "engine/model/blocks.h"
 #include "engine/model/cost.h"
+#include "engine/optim/parameter_groups.h"
 #include "tests/support/helpers.h"
 
 namespace dtengine::test {
@@ -17,7 +18,25 @@ constexpr std::array kSmallClassifiers = {
     "{name: mobilenet_v3, variant: small, norm: frozen}",
     "{name: shufflenet_v2, width: 0.5}",
     "{name: randwire, width: 8, nodes: 12, regime: regular}",
-    "{name: randwire, width: 8, nodes: 8, routed: true}"};
+    "{name: randwire, width: 8, nodes: 8, routed: true}",
+    "{name: efficientnet, same_padding: true}",
+    "{name: ghostnet, width: 0.5}",
+    "{name: mnasnet, variant: a1, width: 0.5}",
+    "{name: mobilenet_v1, width: 0.25}",
+    "{name: sknet, depth: 26, base_width: 16, attention: {type: global_context}}"};
+
+/// They have strides outside their convolutions.
+constexpr std::array kStrideKeepers = {
+    "{name: convnext, variant: atto}",
+    "{name: vit, form: dinov2, width: 16, depth: 4, heads: 2, image_size: 70}",
+    "{name: resnest, depth: 14, base_width: 8, attention: {type: non_local, blocks: layer2}}",
+    "{name: shufflenet_v1, width: 0.5}"};
+
+std::vector<std::string> all_small_classifiers() {
+  std::vector<std::string> all(kSmallClassifiers.begin(), kSmallClassifiers.end());
+  all.insert(all.end(), kStrideKeepers.begin(), kStrideKeepers.end());
+  return all;
+}
 
 TEST(Zoo, ParameterCountsAreTorchvisionsAndTimms) {
   const std::map<std::string, int64_t> counts = {
@@ -27,7 +46,16 @@ TEST(Zoo, ParameterCountsAreTorchvisionsAndTimms) {
       {"mobilenet_v2", 3'504'872},
       {"mobilenet_v3", 5'483'032},
       {"{name: mobilenet_v3, variant: small}", 2'542'856},
-      {"shufflenet_v2", 2'278'604}};
+      {"shufflenet_v2", 2'278'604},
+      {"vit", 22'050'664},
+      {"{name: vit, variant: tiny, form: deit_distilled}", 5'910'800},
+      {"convnext", 28'589'128},
+      {"efficientnet", 5'288'548},
+      {"resnest", 27'483'240},
+      {"sknet", 27'479'784},
+      {"ghostnet", 5'182'508},
+      {"mnasnet", 4'383'312},
+      {"mobilenet_v1", 4'231'976}};
   for (const auto& [yaml, count] : counts) EXPECT_EQ(count_parameters(*new_model(yaml, 1000)), count) << yaml;
 }
 
@@ -46,10 +74,10 @@ TEST(Zoo, RepVggCostsWhatIsPublishedInBothForms) {
 }
 
 TEST(Zoo, FeatureMapsAreAsDeclared) {
-  for (const char* yaml : kSmallClassifiers) {
-    const auto model = new_model(yaml, 10);
-    const auto levels = model->feature_levels();
-    const auto maps = model->features(at::randn({2, 3, 64, 64}), levels.size());
+  for (const std::string& yaml : all_small_classifiers()) {
+    const auto model = std::dynamic_pointer_cast<BackboneModel>(new_model(yaml, 10));
+    const auto levels = model->feature_info();
+    const auto maps = model->forward_intermediates(at::randn({2, 3, 64, 64}), levels.size());
     ASSERT_EQ(maps.size(), levels.back().stride == 32 ? 4 : 3) << yaml;
     for (size_t i = 0; i < maps.size(); ++i)
       EXPECT_THAT(maps[i].sizes(),
@@ -59,9 +87,10 @@ TEST(Zoo, FeatureMapsAreAsDeclared) {
 }
 
 TEST(Zoo, ABackboneKeepsJustWhatItsMapsNeed) {
-  for (const std::string yaml : kSmallClassifiers) {
+  for (const std::string& yaml : all_small_classifiers()) {
     Backbone backbone(from_yaml<Component<Model>>(yaml), {.num_classes = 10}, /*most_stride=*/16);
-    const int64_t finer = backbone.levels().rbegin()[1].stride;
+    const int64_t finer =
+        backbone.levels().rbegin()[std::ranges::count(kStrideKeepers, yaml) > 0 ? 0 : 1].stride;
     backbone.remove_last_stride();
     const at::Tensor map = backbone.forward(at::randn({4, 3, 64, 64})).back();
     EXPECT_EQ(map.size(2), 64 / finer) << yaml;
@@ -70,6 +99,48 @@ TEST(Zoo, ABackboneKeepsJustWhatItsMapsNeed) {
     map.sum().backward();
     for (const auto& item : backbone.model()->named_parameters())
       EXPECT_EQ(item.value().grad().defined(), item.value().requires_grad()) << yaml << ": " << item.key();
+  }
+}
+
+TEST(Zoo, InfoCountsAttention) {
+  const auto model = new_model("{name: vit, variant: tiny}", 1000);
+  const int64_t in_block = (int64_t{197} * 12 * 192 * 192) + (int64_t{2} * 197 * 197 * 192);
+  EXPECT_EQ(measure_cost(*model, [&] { model->predict({.pixels = at::zeros({1, 3, 224, 224})}); }).macs,
+            (12 * in_block) + (196 * 768 * 192) + 192'000);
+}
+
+std::map<std::string, TrainedParameter> trained_by(const Model& model, const std::string& options) {
+  std::map<std::string, TrainedParameter> trained;
+  for (const TrainedParameter& parameter : choose_parameters(model, from_yaml<OptimizerOptions>(options)))
+    trained[parameter.name] = parameter;
+  return trained;
+}
+
+TEST(FineTuning, LayerDecayAndWeightDecayFollowTheModel) {
+  const std::string vit = "{name: vit, form: deit3, width: 8, depth: 3, heads: 1}";
+  for (const std::string prefix : {"", "backbone."}) {
+    const auto model = new_model(prefix.empty() ? vit : "{name: unet, backbone: " + vit + "}", 10);
+    const auto trained = trained_by(*model, "{layer_decay: 0.5, weight_decay: 0.1, decay_norms: false}");
+    for (const auto& [name, scale, decay] : {std::tuple("pos_embed", 1.0 / 16, 0.0),
+                                             {"cls_token", 1.0 / 16, 0},
+                                             {"patch_embed.proj.weight", 1.0 / 16, 0.1},
+                                             {"blocks.0.ls1.gamma", 0.125, 0},
+                                             {"blocks.2.mlp.fc1.weight", 0.5, 0.1},
+                                             {"norm.weight", 0.5, 0}}) {
+      EXPECT_EQ(trained.at(prefix + name).rate_scale, scale) << name;
+      EXPECT_EQ(trained.at(prefix + name).weight_decay, decay) << name;
+    }
+    EXPECT_EQ(trained.at("head.weight").rate_scale, 1);
+  }
+}
+
+TEST(FineTuning, AFrozenBackboneLeavesNoGraphBeforeTheClassifier) {
+  for (const std::string& yaml : all_small_classifiers()) {
+    const auto model = std::dynamic_pointer_cast<BackboneModel>(new_model(yaml, 10));
+    EXPECT_EQ(trained_by(*model, "{freeze: backbone}").size(), 2) << yaml;
+    const at::Tensor features = model->forward_features(at::randn({2, 3, 32, 32}));
+    EXPECT_FALSE(model->forward_head(features, /*pre_logits=*/true).requires_grad()) << yaml;
+    EXPECT_TRUE(model->forward_head(features, /*pre_logits=*/false).requires_grad()) << yaml;
   }
 }
 

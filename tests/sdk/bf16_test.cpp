@@ -3,6 +3,7 @@
 #include <c10/util/ScopeExit.h>
 
 #include "dtengine/layers/functional.h"
+#include "dtengine/layers/transformer.h"
 #include "dtengine/tuning.h"
 #include "engine/device/autocast.h"
 #include "tests/sdk/random_layers.h"
@@ -25,7 +26,8 @@ void for_each_bf16_unit(const std::function<void()>& check) {
 
 enum class Path : uint8_t { kTuned, kATen, kFloat64 };
 
-/// The output, then the gradients of the inputs and of the weights of four dimensions, then the buffers.
+/// The output, then the gradients of the inputs and of the kernels, or for tokens all parameters, then the
+/// buffers.
 std::vector<at::Tensor> results_on(Path path, torch::nn::Module& owner, std::vector<at::Tensor> inputs,
                                    const std::function<at::Tensor(const std::vector<at::Tensor>&)>& layer) {
   enable_tuned_kernels(path == Path::kTuned);
@@ -43,7 +45,7 @@ std::vector<at::Tensor> results_on(Path path, torch::nn::Module& owner, std::vec
   }
   EXPECT_EQ(y.scalar_type(), inputs.front().scalar_type());
   for (const at::Tensor& parameter : owner.parameters()) {
-    if (parameter.requires_grad() && parameter.dim() == 4 && parameter[0].numel() > 1)
+    if (parameter.requires_grad() && (parameter.dim() == 4 ? parameter[0].numel() > 1 : inputs[0].dim() == 3))
       inputs.push_back(parameter);
   }
   torch::manual_seed(0);
@@ -117,6 +119,53 @@ TEST(Bf16, FusedLayersAgreeWithFloat64) {
           });
         },
         /*floor=*/4e-3);
+  }
+}
+
+TEST(Bf16, ChainsAgreeWithFloat64) {
+  for (int seed = 0; seed < 10; ++seed) {
+    SCOPED_TRACE(seed);
+    const at::Tensor x = at::randn(random_chain(Rng(seed), /*has_clamps=*/false).input_sizes);
+    expect_as_near_as_aten(
+        [&](Path path) {
+          const Chain chain = random_chain(Rng(seed), /*has_clamps=*/false);
+          if (path == Path::kFloat64) chain.owner->to(at::kDouble);
+          return results_on(path, *chain.owner, {x}, [&](const auto& inputs) {
+            return ConvLayer::chain(chain.layers, inputs[0], chain.keeps_shape ? inputs[0] : at::Tensor());
+          });
+        },
+        /*floor=*/4e-3);
+  }
+}
+
+TEST(Bf16, TransformerLayersAgreeWithFloat64) {
+  for (int seed = 0; seed < 8; ++seed) {
+    SCOPED_TRACE(seed);
+    Rng rng(seed);
+    const int64_t heads = rng.integer(1, 3);
+    const int64_t channels = heads * rng.integer(3, 37);
+    const at::Tensor x = at::randn({rng.integer(2, 3), rng.integer(33, 130), channels});
+    for (int layer = 0; layer < 4; ++layer) {
+      expect_as_near_as_aten(
+          [&](Path path) {
+            torch::manual_seed(1);
+            torch::nn::Module owner;
+            const auto mlp =
+                layer == 0 ? owner.register_module("mlp", std::make_shared<Mlp>(channels, 75)) : nullptr;
+            const auto norm =
+                layer == 1 ? owner.register_module("norm", std::make_shared<LayerNorm>(channels)) : nullptr;
+            const at::Tensor gamma =
+                layer == 2 ? owner.register_parameter("gamma", at::randn({channels})) : at::Tensor();
+            if (path == Path::kFloat64) owner.to(at::kDouble);
+            return results_on(path, owner, {x}, [&](const auto& inputs) {
+              const at::Tensor& tokens = inputs[0];
+              if (layer < 2) return layer == 0 ? mlp->forward(tokens) : norm->forward(tokens);
+              return layer == 2 ? scale_and_add(tokens, gamma, tokens.flip(1))
+                                : attention(tokens, tokens.flip(2), tokens.roll(1, 0), heads);
+            });
+          },
+          /*floor=*/4e-3);
+    }
   }
 }
 

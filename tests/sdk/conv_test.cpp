@@ -80,6 +80,10 @@ TEST(DepthwiseConv, AgreesWithFloat64OnEveryInstructionSet) {
                 &tuned::kDepthwise)
           << seed;
     }
+    for (const auto& [kernel, stride, side] :
+         {std::tuple(7, 1, 14), {7, 1, 3}, {5, 2, 32}, {5, 1, 16}, {3, 2, 57}, {2, 2, 9}})
+      check_conv({.in_channels = 83, .out_channels = 83, .kernel = kernel, .stride = stride, .groups = 83}, 3,
+                 side, side);
   });
 }
 

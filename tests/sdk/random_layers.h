@@ -56,4 +56,45 @@ inline Site random_site(Rng rng) {
   return site;
 }
 
+struct Chain {
+  std::shared_ptr<torch::nn::Module> owner = std::make_shared<torch::nn::Module>();
+  std::vector<std::shared_ptr<ConvLayer>> layers;
+  std::vector<int64_t> input_sizes;
+  bool keeps_shape = true;
+};
+
+/// The same for the same `rng`. It is large enough for several blocks, and its activations have no kink
+/// unless it `has_clamps`.
+inline Chain random_chain(Rng rng, bool has_clamps) {
+  torch::manual_seed(rng.bits());
+  const int64_t most = rng.chance(0.2) ? 140 : 40;
+  Chain chain{
+      .input_sizes = {rng.integer(2, 5), rng.integer(2, most), rng.integer(9, 45), rng.integer(9, 45)}};
+  int64_t channels = chain.input_sizes[1];
+  for (int64_t left = rng.integer(2, 3); left > 0; --left) {
+    const bool is_depthwise = rng.chance(0.35);
+    const bool has_norm = rng.chance(0.8);
+    const int64_t outs = is_depthwise ? channels : left == 1 ? chain.input_sizes[1] : rng.integer(2, most);
+    const ConvShape shape{.in_channels = channels,
+                          .out_channels = outs,
+                          .kernel = is_depthwise      ? (2 * rng.integer(1, 3)) + 1
+                                    : rng.chance(0.5) ? 1
+                                                      : 3,
+                          .stride = rng.chance(0.2) ? 2 : 1,
+                          .groups = is_depthwise ? channels : 1,
+                          .bias = !has_norm};
+    const std::array activations = {Activation::kNone, Activation::kSilu, Activation::kGelu,
+                                    Activation::kRelu, Activation::kRelu};
+    chain.layers.push_back(ConvLayer::create(
+        *chain.owner, {concat("conv", left), has_norm ? concat("bn", left) : ""}, shape,
+        activations.at(rng.integer(0, has_clamps ? 4 : 2)), {.kind = rng.chance(0.2) ? "frozen" : "batch"}));
+    if (rng.chance(0.15)) chain.layers.back()->conv()->weight.set_requires_grad(false);
+    chain.keeps_shape = chain.keeps_shape && shape.stride->at(0) == 1;
+    channels = outs;
+  }
+  chain.keeps_shape = chain.keeps_shape && channels == chain.input_sizes[1];
+  randomize_norms(*chain.owner);
+  return chain;
+}
+
 }  // namespace dtengine::test

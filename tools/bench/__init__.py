@@ -34,9 +34,16 @@ WORKLOADS = {
     "resnet50": Workload(RESNET50, 224, 16),
     "repvgg_a0": Workload({"name": "repvgg", "variant": "a0"}, 224, 32, blocks=["repvgg"]),
     "mobilenet_v2": Workload({"name": "mobilenet_v2"}, 224, 32),
+    "convnext_tiny": Workload({"name": "convnext", "variant": "tiny"}, 224, 16),
+    "vit_small_patch16_224": Workload({"name": "vit", "variant": "small"}, 224, 16),
+    "efficientnet_b0": Workload({"name": "efficientnet", "variant": "b0"}, 224, 32),
     "ssd300": Workload({"name": "ssd", "backbone": RESNET50}, 300, 8, classes=80, cpu_steps=(1, 1)),
     "mask_rcnn": Workload({"name": "mask_rcnn", "backbone": RESNET50}, 512, 2, classes=90, cpu_steps=(1, 1)),
 }
+
+# Each has a geometric mean of its own. The second has timm's names.
+CLASSIC = ("resnet20", "resnet18", "resnet50", "repvgg_a0", "mobilenet_v2")
+MODERN = ("convnext_tiny", "vit_small_patch16_224", "efficientnet_b0")
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from bench import WORKLOADS, Setting
+from bench import CLASSIC, MODERN, WORKLOADS, Setting
 from bench.contenders import profile, program_of
 from bench.speed import Field, compare_scaling, compare_speed, compare_time_to_accuracy
 from peer import PROGRAMS, output_of
@@ -45,12 +45,13 @@ def choose_field(arguments: argparse.Namespace) -> Field:
 
 
 def compare_workloads(settings: list[Setting], field: Field, rounds: int) -> None:
-    ratios = [(setting, compare_speed(setting, field, rounds)) for setting in settings]
-    classifiers = [each for setting, each in ratios if not setting.workload.detects]
-    if len(classifiers) > 1:
-        print(f"\ngeometric means of {len(classifiers)} classifier rows")
-        for name in classifiers[0]:
-            print(f"  {name:44}{statistics.geometric_mean(each[name] for each in classifiers):8.2f}")
+    ratios = [(setting.name, compare_speed(setting, field, rounds)) for setting in settings]
+    for group in (CLASSIC, MODERN):
+        rows = [each for name, each in ratios if name in group]
+        if len(rows) > 1:
+            print(f"\ngeometric means of {', '.join(name for name, _ in ratios if name in group)}")
+            for name in rows[0]:
+                print(f"  {name:44}{statistics.geometric_mean(each[name] for each in rows):8.2f}")
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from bench import OBJECTS, Setting
+from bench import MODERN, OBJECTS, Setting
 from peer.models import avoid_strided_1x1_crash, basic_resnet
 
 Loss = Callable[[nn.Module, Tensor], Tensor]
@@ -31,6 +31,10 @@ def classifier(setting: Setting, *, folds: bool) -> nn.Module:
         model = timm.create_model(setting.name)
         if setting.infer_batch:
             return nn.Sequential(timm.utils.model.reparameterize_model(model.eval())).eval()
+    elif setting.name in MODERN:
+        import timm
+
+        return nn.Sequential(timm.create_model(setting.name)).train(not setting.infer_batch)
     else:
         import torchvision
 

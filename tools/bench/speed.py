@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bench import Setting, median_ratio, report_speeds
+from bench import MODERN, Setting, median_ratio, report_speeds
 from bench.contenders import KEEP_MEMORY, Contender, dtengine, peer
 from peer import PROGRAMS, output_of
 
@@ -47,7 +47,7 @@ class Field:
             for variant in self.variants:
                 if precision == "fp32" or variant not in ("nchw", "defaults"):
                     entries[f"PyTorch, {PYTORCH_VARIANTS[variant]}, {precision}"] = peer(typed, variant)
-        if self.earlier:
+        if self.earlier and setting.name not in MODERN:  # 0.1 lacks those.
             entries[EARLIER] = dtengine(setting, program=self.earlier)
         if setting.infer_batch and setting.device == "cpu" and "defaults" in self.variants:
             entries[ONNX_RUNTIME] = peer(setting, "onnx")

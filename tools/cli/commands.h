@@ -65,6 +65,12 @@ struct BenchArguments : BenchOptions {
   TargetArguments target;
 };
 
+struct ImportArguments {
+  std::string framework;
+  std::filesystem::path config;
+  std::filesystem::path out;
+};
+
 struct ListPluginsArguments {
   std::string name;
   bool json = false;
@@ -93,6 +99,7 @@ int check(const CheckArguments& arguments);
 int eval(const EvalArguments& arguments);
 int predict_images(const PredictArguments& arguments);
 int export_target(const ExportArguments& arguments);
+int import_config(const ImportArguments& arguments);
 int info(const InfoArguments& arguments);
 int bench(const BenchArguments& arguments);
 int list_plugins(const ListPluginsArguments& arguments);

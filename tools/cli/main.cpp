@@ -66,6 +66,7 @@ class CommandLine {
     add_eval();
     add_predict();
     add_export();
+    add_import();
     add_info();
     add_bench();
     add_report();
@@ -114,7 +115,8 @@ class CommandLine {
   }
 
   static void add_target(CLI::App& command, TargetArguments& target, bool takes_images = false) {
-    command.add_option("target", target.path, "A config file, a run's folder or a weights file")
+    command
+        .add_option("target", target.path, "A config file, a run's folder, a weights file or hf://OWNER/REPO")
         ->required()
         ->type_name("PATH");
     if (takes_images) {
@@ -200,6 +202,17 @@ class CommandLine {
     add_allow_untrained(command, export_.target);
     command.add_option("--out", export_.out, "Ending in .safetensors or .pt")->required()->type_name("FILE");
     command.add_flag("--no-fuse", export_.no_fuse, "Keep the blocks' branches");
+  }
+
+  void add_import() {
+    CLI::App& command = add_command("import", "Write the config that means the same as another trainer's",
+                                    import_config, import_);
+    command.footer(examples({"import zcls r50_cifar100.yaml --out my.yaml"}));
+    command.add_option("framework", import_.framework, "Whose config it is")
+        ->required()
+        ->check(CLI::IsMember({"zcls"}));
+    command.add_option("config", import_.config, "That config")->required()->type_name("FILE");
+    command.add_option("--out", import_.out, "Ours")->required()->type_name("FILE");
   }
 
   void add_info() {
@@ -324,6 +337,7 @@ class CommandLine {
   CheckArguments check_;
   PredictArguments predict_;
   ExportArguments export_;
+  ImportArguments import_;
   InfoArguments info_;
   BenchArguments bench_;
   ListPluginsArguments list_;

@@ -41,6 +41,7 @@ requirements:
     - cpr
     - libcurl
     - libexif
+    - lmdb
     - freetype
     - font-ttf-dejavu-sans-mono
     - libabseil

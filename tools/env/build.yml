@@ -40,6 +40,7 @@ dependencies:
   - simdjson=4.6
   - pugixml=1.15
   - libcrc32c=1.1
+  - lmdb=0.9
   - zlib=1.3
   - python=3.11
   - ruff=0.16

@@ -34,6 +34,7 @@ dependencies:
   - libiconv=1.18
   - cpr=1.14
   - libexif=0.6
+  - lmdb=0.9
   - freetype=2.14
   - font-ttf-dejavu-sans-mono
   - libabseil

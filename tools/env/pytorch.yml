@@ -7,6 +7,9 @@ dependencies:
   - pytorch=2.13.0=cpu_mkl*
   - torchvision=0.28.0
   - timm=1.0
+  - transformers
+  - python-lmdb
+  - pip  # For ZCls, which conda-forge lacks.
   - pycocotools
   - scikit-learn
   - tensorboard

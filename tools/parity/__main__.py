@@ -15,6 +15,7 @@ from parity import (
     detectors,
     events,
     exchange,
+    hub,
     images,
     losses,
     ranks,
@@ -22,16 +23,21 @@ from parity import (
     scores,
     steps,
     torchrun,
+    zcls_import,
     zoo,
 )
 
 Check = Callable[[Path], Iterator[Finding]]
 
 
-def all_checks(image_folders: list[Path], coco_folders: list[Path]) -> dict[str, Check]:
+def all_checks(image_folders: list[Path], coco_folders: list[Path], zcls_folders: list[Path]) -> dict[str, Check]:
     return {
         "models": steps.check_models,
         "zoo": zoo.check_zoo,
+        "timm": hub.check_timm,
+        "transformers": hub.check_transformers,
+        "hub": partial(hub.check_real_weights, more=image_folders),
+        "zcls": partial(zcls_import.check_zcls, more=zcls_folders),
         "exchange": exchange.check_exchange,
         "optimizers": steps.check_optimizers,
         "muon": losses.check_muon,
@@ -52,7 +58,7 @@ def all_checks(image_folders: list[Path], coco_folders: list[Path]) -> dict[str,
 def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/dev parity", description=__doc__)
     parser.add_argument(
-        "checks", nargs="*", metavar="CHECK", help=f"of {', '.join(all_checks([], []))}; by default, all"
+        "checks", nargs="*", metavar="CHECK", help=f"of {', '.join(all_checks([], [], []))}; by default, all"
     )
     parser.add_argument(
         "--images", type=Path, action="append", default=[], metavar="DIR", help="more files to decode"
@@ -65,8 +71,9 @@ def main() -> int:
         metavar="DIR",
         help="an annotation file, and *results.json",
     )
+    parser.add_argument("--zcls", type=Path, action="append", default=[], metavar="DIR", help="configs of ZCls")
     arguments = parser.parse_args()
-    checks = all_checks(arguments.images, arguments.coco)
+    checks = all_checks(arguments.images, arguments.coco, arguments.zcls)
     names = arguments.checks or checks
     if unknown := set(names) - set(checks):
         parser.error(f"no check is named {', '.join(unknown)}; choose from {', '.join(checks)}")

@@ -4,17 +4,21 @@
 //
 //   steps     steps through the batches in INPUT, from the config's weights
 //   logits    of the images in INPUT
+//   counts    the parameters of those of CONFIG's `architectures` that a model has, with 10 classes
 //   detect    predictions, losses and gradients for the batch in INPUT
 //   pixels    every validation image, after its transforms
 //   score     the metric's scores for the COCO results in INPUT, and how long they took
 //   open      how long the validation data takes to open, and the memory that it takes
 #include <malloc.h>
+#include <torch/library.h>
 
 #include <fstream>
 #include <iostream>
 
 #include "engine/datasets/coco_file.h"
+#include "engine/experiment/model_choice.h"
 #include "engine/infer/predictor.h"
+#include "engine/model/cost.h"
 #include "engine/model/weights.h"
 #include "engine/train/training.h"
 #include "engine/util/stopwatch.h"
@@ -24,7 +28,7 @@ namespace {
 
 LoadedConfig load(const fs::path& config, Purpose purpose) {
   LoadedConfig loaded = load_config(ConfigSource::from_file(config), {}, purpose, Use::kCosts);
-  loaded.problems.throw_if_any();
+  if (purpose != Purpose::kTraining) loaded.problems.throw_if_any();
   return loaded;
 }
 
@@ -83,6 +87,43 @@ NamedTensors compute_logits(const fs::path& path, const fs::path& input) {
   const at::NoGradGuard no_grad;
   const at::Tensor images = placed(read_safetensors(input).tensors.at("images"), predictor.device());
   return {{"logits", predictor.network().model.object()->predict({.pixels = images}).logits}};
+}
+
+/// While it lives, weights are not initialised, so their memory is never touched.
+class WithoutData {
+ public:
+  WithoutData() {
+    for (const char* name : {"aten::normal_", "aten::uniform_"})
+      library_.impl(name, torch::CppFunction::makeFromBoxedFunction<&keep_first>());
+  }
+
+ private:
+  static void keep_first(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+    torch::jit::drop(*stack, op.schema().arguments().size() - 1);
+  }
+
+  torch::Library library_{torch::Library::IMPL, "aten", c10::DispatchKey::BackendSelect, __FILE__, __LINE__};
+};
+
+NamedTensors count_all(const fs::path& path, const fs::path& /*input*/) {
+  const Registry registry = load_registry({});
+  const Json config = Json::parse(read_text(path));
+  const WithoutData without_data;
+  NamedTensors counts;
+  for (const std::string name : config.at("architectures")) {
+    Value description;
+    try {
+      description = describe_model({}, {.origin = {.architecture = name}}, registry);
+    } catch (const InputError&) {
+      continue;
+    }
+    Problems problems;
+    Component<Model> model;
+    model.read(description, {.problems = problems, .registry = registry});
+    problems.throw_if_any();
+    counts[name] = at::tensor(count_parameters(*model.build({.num_classes = 10}).object()));
+  }
+  return counts;
 }
 
 NamedTensors detect(const fs::path& path, const fs::path& input) {
@@ -202,8 +243,8 @@ int main(int argc, char** argv) {
   try {
     const std::vector<std::string> words(argv + 1, argv + argc);
     const std::map<std::string, NamedTensors (*)(const fs::path&, const fs::path&)> modes = {
-        {"steps", take_steps},   {"logits", compute_logits}, {"detect", detect},
-        {"pixels", load_pixels}, {"score", score_results},   {"open", time_opening}};
+        {"counts", count_all},   {"steps", take_steps},    {"logits", compute_logits}, {"detect", detect},
+        {"pixels", load_pixels}, {"score", score_results}, {"open", time_opening}};
     write_safetensors(words.at(2),
                       {.tensors = modes.at(words.at(0))(words.at(1), words.size() > 3 ? words[3] : "")});
     return 0;

@@ -25,6 +25,8 @@ TORCHVISION: dict[str, Config] = {
     "wide_resnet50_2": RESNET | {"width_per_group": 128},
     "wide_resnet101_2": RESNET | {"depth": 101, "width_per_group": 128},
     "mobilenet_v2": {"name": "mobilenet_v2"},
+    "mnasnet0_75": {"name": "mnasnet", "width": 0.75},
+    "convnext_tiny": {"name": "convnext"},
     **{f"mobilenet_v3_{size}": {"name": "mobilenet_v3", "variant": size} for size in ("large", "small")},
     **{
         f"shufflenet_v2_x{width}".replace(".", "_"): {"name": "shufflenet_v2", "width": width}
@@ -44,6 +46,9 @@ TIMM: dict[str, Config] = {
         for width in (0.5, 1, 1.4)
     },
     **{f"mobilenetv3_{size}_100": {"name": "mobilenet_v3", "variant": size} for size in ("large", "small")},
+    "mobilenetv1_100": {"name": "mobilenet_v1"},
+    "mobilenetv1_125": {"name": "mobilenet_v1", "width": 1.25},
+    "skresnext50_32x4d": {"name": "sknet"},
     **{
         f"repvgg_{variant}": {"name": "repvgg", "variant": variant}
         for variant in ("a0", "a1", "a2", "b0", "b1", "b1g4", "b2", "b2g4", "b3", "b3g4", "d2se")
@@ -57,6 +62,9 @@ def like_trained(model: nn.Module) -> nn.Module:
     With random ones at full scale, every block amplifies float32's rounding, in PyTorch too.
     """
     small = ("bn3.weight", "conv_kxk.bn.weight", "conv_1x1.bn.weight", "attn.fc2.weight")
+    for name, parameter in model.named_parameters():
+        if name.endswith(("gamma", "layer_scale")):  # They start too small for their branches to matter.
+            nn.init.uniform_(parameter, 0.1, 0.5)
     return enliven(model, PIXELS, small=small)
 
 

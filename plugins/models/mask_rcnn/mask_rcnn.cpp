@@ -46,7 +46,10 @@ class MaskRcnn : public dtengine::Model {
     body.freeze_levels(options.freeze_levels.value_or(body.weights_loaded() ? 1 : 0));
     for (size_t i = 1; i < body.levels().size(); ++i) {
       if (body.levels()[i].stride != 2 * body.levels()[i - 1].stride)
-        throw dtengine::InputError("each of the backbone's maps must be half as fine as the one before");
+        throw dtengine::InputError(concat("the backbone has maps of stride ", body.levels()[i - 1].stride,
+                                          " and then ", body.levels()[i].stride,
+                                          ", but a feature pyramid needs each to be twice the one before; "
+                                          "use ssd, or leave one out of its feature_info"));
     }
     pyramid_ = register_module("backbone", std::make_shared<Pyramid>(body, options.fpn_width));
     proposals_ = register_module("rpn", std::make_shared<ProposalNetwork>(options.rpn, options.fpn_width));
@@ -56,7 +59,6 @@ class MaskRcnn : public dtengine::Model {
 
   dtengine::ModelTraits traits() const override {
     dtengine::ModelTraits traits{
-
         .size_divisor = static_cast<int>(pyramid_->body().levels().back().stride),
         .skippable_modules = {"roi_heads"},  // A rank may have no object to make a mask for.
         .needs_objects = true,

@@ -12,7 +12,7 @@ class Pyramid : public torch::nn::Module {
  public:
   Pyramid(dtengine::Backbone body, int64_t width) : body_(std::move(body)) {
     register_module("body", body_.model());
-    for (const dtengine::FeatureLevel& level : body_.levels()) {
+    for (const dtengine::FeatureInfo& level : body_.levels()) {
       const auto layer = [&](const char* name, int64_t inputs, int64_t kernel) {
         auto created = dtengine::ConvLayer::create(
             *this, {.conv = dtengine::concat("fpn.", name, '.', outputs_.size(), ".0")},

@@ -1,7 +1,7 @@
 // Randomly wired networks (Xie et al., 2019), plain or with routing by attention.
 #include <sstream>
 
-#include "../staged_classifier.h"
+#include "../zoo/staged_classifier.h"
 #include "dtengine/plugin.h"
 #include "plain_stage.h"
 #include "routed_stage.h"
@@ -60,10 +60,10 @@ class RandWire : public StagedClassifier {
       for (int i = 0; i < stages; ++i)
         add_stage(options, {.out_channels = width << i, .stride = i == 0 && !is_small ? stride : 2});
     }
-    add_step([](const at::Tensor& x) { return at::relu(x); }, {.channels = channels(), .stride = 1});
+    add_step([](const at::Tensor& x) { return at::relu(x); }, channels(), 1);
     if (!options.routed)
       add_layer({"head.conv", "head.bn"}, {.out_channels = kHeadWidth, .kernel = 1}, Activation::kRelu);
-    set_head(new_linear("fc", channels(), context.num_classes, /*narrow_start=*/true));
+    add_head("fc", channels(), /*narrow_start=*/true);
   }
 
   dtengine::ModelTraits traits() const override {

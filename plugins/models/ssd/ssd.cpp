@@ -49,7 +49,13 @@ class Ssd : public dtengine::Model {
     if (!options.keep_stride) backbone_.remove_last_stride();
     register_module("backbone", backbone_.model());
     const int64_t stride = backbone_.levels().back().stride;
-    std::vector<int64_t> cells = {at::divup(options.size, stride)};
+    const dtengine::Size first = backbone_.map_sizes({options.size, options.size}).back();
+    if (first.height != first.width) {
+      throw dtengine::InputError(
+          concat("the backbone makes a map of ", first.height, 'x', first.width,
+                 " of a square image, and the default boxes need a square one; use mask_rcnn"));
+    }
+    std::vector<int64_t> cells = {first.height};
     std::vector<int64_t> widths = {backbone_.levels().back().channels};
     while (cells.back() > 1) {
       // Halve the map while it is large, then take its rim off.
@@ -141,11 +147,8 @@ class Ssd : public dtengine::Model {
       offsets.push_back(by_box(*offset_heads_[level], 4));
       logits.push_back(by_box(*class_heads_[level], 1 + classes_));
     }
-    Outputs outputs{.offsets = dtengine::at_least_float(at::cat(offsets, 1)),
-                    .logits = dtengine::at_least_float(at::cat(logits, 1))};
-    if (outputs.logits.size(1) != defaults_.size(0))
-      throw dtengine::InputError("the backbone's map does not have the size that its stride gives");
-    return outputs;
+    return {.offsets = dtengine::at_least_float(at::cat(offsets, 1)),
+            .logits = dtengine::at_least_float(at::cat(logits, 1))};
   }
 
   Options options_;

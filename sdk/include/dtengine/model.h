@@ -3,13 +3,13 @@
 #include <torch/nn/module.h>
 
 #include <functional>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "dtengine/architecture.h"
 #include "dtengine/batch.h"
 #include "dtengine/component.h"
 #include "dtengine/options.h"
@@ -80,22 +80,9 @@ struct ModelTraits {
   /// batches that differ in those.
   bool pads_objects = false;
   bool predicts_pixels = false;  ///< Its logits are [N, classes, H, W], at the size of its input.
-};
-
-struct FeatureLevel {
-  int64_t channels = 0;
-  int64_t stride = 0;
-  /// The modules that compute it from the level before. With them, a detector can drop or freeze levels.
-  std::vector<std::string> modules;
-};
-
-/// What is known of weights that another framework saved.
-struct WeightsOrigin {
-  std::string name;          ///< Of their file, or their repository.
-  std::string architecture;  ///< As the file or its config.json states it, such as "resnet50"; or empty.
-  /// Others that they state, such as "hidden_act" or "model_args.output_stride".
-  std::map<std::string, std::string> settings;
-  bool is_old_format = false;  ///< As PyTorch saved files before 1.6.
+  /// Patterns of the names of parameters that have no weight decay, unless one of the optimizer's groups
+  /// gives them some.
+  std::vector<std::string> no_weight_decay;
 };
 
 /// A network. All that changes in training must be a registered parameter or buffer, because
@@ -113,10 +100,6 @@ class Model : public torch::nn::Module {
   /// detector's are, overrides it, and gives the same names for every batch.
   virtual TrainOutput losses(const Batch& batch) { return batch.objective(predict(batch.images), batch, 0); }
   virtual Predictions predict(const Images& images) = 0;
-
-  /// A model that can be a backbone describes its feature maps, finest first, and computes the first `count`.
-  virtual std::vector<FeatureLevel> feature_levels() const { return {}; }
-  virtual std::vector<at::Tensor> features(const at::Tensor& /*pixels*/, size_t /*count*/) { return {}; }
 
   /// Short lists of numbers to log beside the losses. They must be equal on all ranks.
   virtual NamedTensors summaries() const { return {}; }

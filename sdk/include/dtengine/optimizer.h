@@ -35,6 +35,7 @@ struct OptimizerOptions {
   double weight_decay = 0;
   bool decay_biases = true;
   bool decay_norms = true;
+  std::optional<double> layer_decay;
   std::vector<ParameterGroupOptions> groups;
   std::vector<std::string> freeze;
   bool freeze_statistics = true;

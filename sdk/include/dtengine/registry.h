@@ -11,6 +11,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "dtengine/architecture.h"
 #include "dtengine/options.h"
 
 namespace dtengine {
@@ -81,6 +82,7 @@ class Registry {
     std::string summary;
     std::string library;  ///< Empty for what the engine itself provides.
     std::function<std::shared_ptr<Recipe>()> new_recipe;
+    std::function<Architectures(const WeightsOrigin&)> architectures;  ///< Of a model that has any.
   };
 
   struct Rejection {
@@ -92,9 +94,11 @@ class Registry {
   /// constructor takes those options, the interface's context, both in that order, or nothing.
   template <class T>
   void add(const std::string& name, const std::string& summary) {
-    insert({.kind = std::string(T::kKind), .name = name, .summary = summary, .new_recipe = [] {
-              return std::make_shared<detail::RecipeOf<T>>();
-            }});
+    Entry entry{.kind = std::string(T::kKind), .name = name, .summary = summary, .new_recipe = [] {
+                  return std::make_shared<detail::RecipeOf<T>>();
+                }};
+    if constexpr (requires { T::architectures(WeightsOrigin()); }) entry.architectures = &T::architectures;
+    insert(std::move(entry));
   }
 
   /// A name that is taken keeps its first owner, and the newcomer is noted as rejected.

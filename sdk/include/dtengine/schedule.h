@@ -14,6 +14,7 @@ struct WarmupOptions {
   Length length;
   std::string shape = "linear";
   std::optional<double> start_factor;
+  double end_factor = 1;
 
   void declare(Schema& schema) {
     schema.add("length", length, "how long warmup lasts");
@@ -23,15 +24,19 @@ struct WarmupOptions {
         .add("start_factor", start_factor,
              "share of the learning rate at the first step; by default 1/steps if linear, 1/3 if constant")
         .at_least(0)
-        .at_most(1);
+        .must([this] { return start_factor.value_or(0) <= std::max(end_factor, 1.0); },
+              "must be at most 1, or end_factor if that is more");
+    schema.add("end_factor", end_factor, "share of the learning rate that a linear warmup rises to").above(0);
   }
 };
 
 struct LrScheduleSharedOptions {
   WarmupOptions warmup;
+  std::string interval = "step";
 
   void declare(Schema& schema) {
     schema.add("warmup", warmup, "{length, shape, start_factor}: the learning rate's rise at the start");
+    schema.add("interval", interval, "how often the learning rate changes").one_of({"step", "epoch"});
   }
 };
 

@@ -3,8 +3,10 @@
 #include <ATen/ATen.h>
 #include <ATen/record_function.h>
 
-#include "tuned/fused_layer.h"
+#include "layers/products.h"
+#include "layers/tensor_traits.h"
 #include "tuned/max_pool.h"
+#include "tuned/row_layers.h"
 
 namespace dtengine {
 
@@ -14,23 +16,30 @@ at::Tensor max_pool(const at::Tensor& input, Extent kernel, Extent stride, Exten
   return at::max_pool2d(input, *kernel, *stride, *padding);
 }
 
+at::Tensor global_average_pool(const at::Tensor& input) {
+  // A sum's gradient is a view, where a mean's is written out.
+  if (suits_tuned_kernels(input) && input.dim() == 4)
+    return input.sum({2, 3}, /*keepdim=*/true) / (input.size(2) * input.size(3));
+  return at::adaptive_avg_pool2d(input, {1, 1});
+}
+
 at::Tensor fully_connected(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
                            Activation activation) {
-  RECORD_USER_SCOPE("fully_connected");
-  const Epilogue epilogue{.activation = activation};
-  // With few rows, rearranging the weights would take longer than multiplying them.
-  if (input.is_cpu() && input.dim() == 2 && weight.dim() == 2 && input.size(0) >= 64) {
-    const auto as_pixels = [](const at::Tensor& rows) {
-      return rows.reshape({rows.size(0), 1, 1, -1}).permute({0, 3, 1, 2});
-    };
-    const ConvShape shape{.in_channels = weight.size(1), .out_channels = weight.size(0), .kernel = 1};
-    const tuned::Branch branch{.shape = &shape,
-                               .weight = as_pixels(weight),
-                               .bias = bias,
-                               .weight_is_temporary = !weight.is_leaf() || !weight.requires_grad()};
-    if (const auto output = tuned::fused_layer(as_pixels(input), branch, epilogue)) return output->flatten(1);
-  }
-  return epilogue.apply(at::linear(input, weight, bias));
+  return apply_linear_steps(input, std::array{LinearStep{weight, bias, activation}});
+}
+
+at::Tensor attention(const at::Tensor& queries, const at::Tensor& keys, const at::Tensor& values,
+                     int64_t heads) {
+  return attend({queries, keys, values}, heads);
+}
+
+at::Tensor scale_and_add(const at::Tensor& x, const at::Tensor& factor, const at::Tensor& residual) {
+  RECORD_USER_SCOPE("scale_and_add");
+  if (const auto output = tuned::scale_and_add(x, factor, residual)) return *output;
+  const at::Tensor scaled =
+      factor.defined() ? x * factor.to(residual.defined() ? at::result_type(x, residual) : x.scalar_type())
+                       : x;
+  return residual.defined() ? residual + scaled : scaled;
 }
 
 }  // namespace dtengine

@@ -62,7 +62,7 @@ class PixelProducts {
         destination_(destination),
         adds_(adds),
         scatters_(window.down.step > 1 || window.across.step > 1 ||
-                  destination.data.element > weights.factors()),
+                  (destination.data.element != Element::kFloat && weights.factors() == Element::kFloat)),
         results_(scatters_ ? most_rows : 0, destination.channels, destination.channels) {}
 
   void write(Rows rows, int64_t first, int64_t count) const {

@@ -1,4 +1,4 @@
-#include "engine/checkpoint/pickle.h"
+#include "engine/util/pickle.h"
 
 #include <set>
 #include <unordered_map>
@@ -91,8 +91,9 @@ class Machine {
   }
 
   bool push_integer(int64_t value) { return push({.kind = Kind::kInteger, .integer = value}); }
-  bool push_text(size_t length_bytes) {
-    return push({.kind = Kind::kText, .text = std::string(take(number(length_bytes)))});
+  bool push_text(size_t length_bytes, bool copies = true) {
+    const std::string_view text = take(number(length_bytes));
+    return push({.kind = Kind::kText, .text = std::string(copies ? text : ""), .bytes = as_bytes(text)});
   }
 
   bool push_long(uint64_t length) {
@@ -128,12 +129,14 @@ class Machine {
         return push_text(1);
       case 'X':
       case 'T':
-      case 'B':
         return push_text(4);
+      case 'B':
+        return push_text(4, /*copies=*/false);
       case 0x8D:
+        return push_text(8);
       case 0x8E:
       case 0x96:
-        return push_text(8);
+        return push_text(8, /*copies=*/false);
       default:
         return false;
     }

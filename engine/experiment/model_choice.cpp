@@ -1,0 +1,132 @@
+#include "engine/experiment/model_choice.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "engine/config/compose.h"
+#include "engine/config/stored.h"
+
+namespace dtengine {
+namespace {
+
+std::string name_in(const Value* model) {
+  const Value* name = model != nullptr && model->is_map() ? model->find("name") : model;
+  return name != nullptr && name->is_scalar() ? name->text : "";
+}
+
+void collect_points(const LoadedConfig& loaded, const Value& model, const std::string& key,
+                    std::vector<StartingPoint>& points) {
+  if (const Value* weights = model.is_map() ? model.find("weights") : nullptr;
+      weights != nullptr && weights->is_scalar()) {
+    StartingPoint point{
+        .model_key = key, .key = key == "model" ? "weights" : key + ".weights", .name = name_in(&model)};
+    Problems reported_with_the_model;
+    read_option(*weights, point.location,
+                {.problems = reported_with_the_model, .registry = loaded.registry, .place = weights->place});
+    if (!point.location.text.empty()) return points.push_back(std::move(point));
+  }
+  for (size_t i = 0; i < model.children.size(); ++i)
+    collect_points(loaded, model.children[i],
+                   child_key(key, model.is_map() ? model.children[i].key : std::to_string(i)), points);
+}
+
+/// Those that share the longest start with `name`, or else the first of each model.
+std::vector<std::string> nearest(const std::string& name, const std::vector<Architectures>& models) {
+  const auto shared = [&](const std::string& other) {
+    return std::ranges::mismatch(name, other).in1 - name.begin();
+  };
+  std::vector<std::string> all;
+  std::vector<std::string> firsts;
+  for (const Architectures& model : models) {
+    if (!model.empty()) firsts.push_back(model.begin()->first);
+    for (const auto& [other, options] : model) all.push_back(other);
+  }
+  ptrdiff_t longest = 3;
+  for (const std::string& other : all) longest = std::max(longest, shared(other));
+  std::erase_if(all, [&](const std::string& other) { return shared(other) < longest; });
+  return all.empty() ? firsts : all;
+}
+
+Value describe_foreign(const StartingPoint& point, const WeightsOrigin& origin, const Registry& registry) {
+  std::vector<Architectures> models;
+  for (const Registry::Entry& entry : registry.entries()) {
+    if (!entry.architectures || (!point.name.empty() && entry.name != point.name)) continue;
+    const Architectures& known = models.emplace_back(entry.architectures(origin));
+    if (!known.contains(origin.architecture)) continue;
+    Value model = Value::map({{"name", Value::string(entry.name)}});
+    for (const auto& [option, text] : known.at(origin.architecture)) model.set(option, Value::literal(text));
+    return model;
+  }
+  if (!point.name.empty()) return {};
+  if (origin.architecture.empty())
+    throw InputError(concat("they do not say which model they are for; add it, as in '", point.model_key,
+                            "={name: resnet, depth: 50}'"));
+  throw InputError(concat("they are for the architecture '", origin.architecture,
+                          "', which no loaded model has; the nearest are ",
+                          join(nearest(origin.architecture, models), 12)));
+}
+
+void place_all(Value& value, const Place& place) {
+  value.place = place;
+  for (Value& child : value.children) place_all(child, place);
+}
+
+}  // namespace
+
+std::vector<StartingPoint> starting_points(const LoadedConfig& loaded) {
+  const Value* model = find_key(loaded.tree, "model");
+  if (const Location& whole = loaded.config.network.weights; !whole.text.empty())
+    return {{.model_key = "model", .key = "weights", .location = whole, .name = name_in(model)}};
+  std::vector<StartingPoint> points;
+  if (model != nullptr) collect_points(loaded, *model, "model", points);
+  return points;
+}
+
+Value describe_model(const StartingPoint& point, const SavedWeights& weights, const Registry& registry) {
+  const Place place{.source = "the config of " + display_path(public_address(point.location.text)),
+                    .author = Place::Author::kWeightsFile};
+  Value model;
+  if (weights.is_foreign()) {
+    model = describe_foreign(point, weights.origin, registry);
+  } else if (point.name.empty()) {
+    Problems reported_on_loading;
+    const Value config = parse_stored(weights.config, place, reported_on_loading);
+    if (config.find("model") != nullptr) model = *config.find("model");
+    std::erase_if(model.children, [](const Value& option) { return option.key == "num_classes"; });
+  }
+  place_all(model, place);
+  if (point.name.empty()) spdlog::info("{} is that of the weights: {}", point.model_key, model.summary());
+  return model;
+}
+
+void complete_model(LoadedConfig& loaded, const std::map<std::string, Value>& descriptions) {
+  Value tree = loaded.tree;
+  if (tree.find("model") == nullptr) tree.set("model", {});
+  bool has_added = false;
+  for (const auto& [key, description] : descriptions) {
+    Value& model = *find_key(tree, key);
+    if (model.is_scalar()) model.children = {Value::map({{"name", model}}).children};
+    if (!model.is_list()) model.kind = Value::Kind::kMap;
+    for (const Value& option : description.children) {
+      if (model.is_list() || (model.find(option.key) != nullptr && !model.find(option.key)->is_null()))
+        continue;
+      model.set(option.key, option);
+      has_added = true;
+    }
+  }
+  if (!has_added) return;
+  loaded.problems.take("model");
+  loaded.derive("model", loaded.config.network.model, *tree.find("model"));
+}
+
+void complete_resumed_model(LoadedConfig& loaded, const Value& started) {
+  std::map<std::string, Value> descriptions;
+  for (const StartingPoint& point : starting_points(loaded)) {
+    if (const Value* model = find_key(started, point.model_key); model != nullptr && point.name.empty())
+      descriptions[point.model_key] = *model;
+  }
+  complete_model(loaded, descriptions);
+}
+
+}  // namespace dtengine

@@ -1,0 +1,125 @@
+#include "options.h"
+
+namespace zoo {
+namespace {
+
+using Settings = Architectures::mapped_type;
+
+const std::map<std::string, VitOptions::Shape>& shapes() {
+  static const std::map<std::string, VitOptions::Shape> kShapes = {
+      {"tiny", {192, 12, 3, 768}},    {"small", {384, 12, 6, 1536}},   {"medium", {512, 12, 8, 2048}},
+      {"base", {768, 12, 12, 3072}},  {"large", {1024, 24, 16, 4096}}, {"huge", {1280, 32, 16, 5120}},
+      {"giant", {1408, 40, 16, 6144}}};
+  return kShapes;
+}
+
+Settings of_transformers(const WeightsOrigin& origin) {
+  const bool is_dino = origin.architecture.starts_with("dinov2");
+  const bool has_registers = origin.architecture == "dinov2_with_registers";
+  Settings options = {{"form", is_dino ? "dinov2" : "vit"},
+                      {"patch_size", origin.setting("patch_size", is_dino ? "14" : "16")},
+                      {"image_size", origin.setting("image_size", "224")},
+                      {"norm_eps", origin.setting("layer_norm_eps", is_dino ? "1e-6" : "1e-12")},
+                      {"qkv_bias", origin.setting("qkv_bias", "true")},
+                      {"antialias", has_registers ? "true" : "false"}};
+  if (has_registers) options["register_tokens"] = origin.setting("num_register_tokens", "4");
+  if (is_dino && origin.setting("architectures").find("ForImageClassification") != std::string::npos)
+    options["pooling"] = "token_and_mean";
+
+  const Settings sizes = {{"width", origin.setting("hidden_size", "768")},
+                          {"depth", origin.setting("num_hidden_layers", "12")},
+                          {"heads", origin.setting("num_attention_heads", "12")}};
+  const std::string mlp_width = is_dino ? "" : origin.setting("intermediate_size", "3072");
+  for (const auto& [variant, shape] : shapes()) {
+    if (sizes != Settings{{"width", concat(shape.width)},
+                          {"depth", concat(shape.depth)},
+                          {"heads", concat(shape.heads)}} ||
+        (!is_dino && mlp_width != concat(shape.mlp_width)))
+      continue;
+    options["variant"] = variant;
+    return options;
+  }
+  if (origin.setting("use_swiglu_ffn") == "true") options["variant"] = "giant";
+  if (!is_dino) options["mlp_width"] = mlp_width;
+  options.insert(sizes.begin(), sizes.end());
+  return options;
+}
+
+}  // namespace
+
+void VitOptions::declare(dtengine::Schema& schema) {
+  schema.add("variant", variant, "the size")
+      .one_of({"tiny", "small", "medium", "base", "large", "huge", "giant"});
+  schema.add("form", form, "plain DeiT is a `vit`; deit3 and dinov2 have layer scale")
+      .one_of({"vit", "deit_distilled", "deit3", "dinov2"});
+  schema.add("patch_size", patch_size, "by default 16, or 14 for dinov2, huge and giant")
+      .at_least(1)
+      .at_most(256);
+  schema
+      .add("image_size", image_size,
+           "that the position embeddings are stored for; by default 224, or 518 for dinov2. They are fitted "
+           "to any input")
+      .at_least(1)
+      .at_most(4096);
+  schema.add("antialias", antialias, "in that fitting, as timm does and transformers does not");
+  schema.add("register_tokens", register_tokens, "4 in DINOv2 with registers").at_least(0).at_most(256);
+  schema
+      .add("pooling", pooling,
+           "the head takes the class token, the mean of the patches, or both side by side")
+      .one_of({"token", "mean", "token_and_mean"})
+      .must([this] { return pooling == "token" || !is_distilled(); }, "must be token for deit_distilled");
+  schema.add("width", width, "channels; this and the next three are by default the variant's")
+      .at_least(1)
+      .at_most(16384);
+  schema.add("depth", depth, "blocks").at_least(1).at_most(256);
+  schema.add("heads", heads, "of attention").at_least(1);
+  schema.add("mlp_width", mlp_width, "channels within each MLP").at_least(2).at_most(65536);
+  schema.add("qkv_bias", qkv_bias, "whether queries, keys and values have biases");
+  schema.add("norm_eps", norm_eps, "added to the variance in each layer norm").above(0).below(1);
+  drop_path.declare(schema);
+  HeadOptions::declare(schema);
+}
+
+VitOptions::Shape VitOptions::shape() const {
+  const Shape usual = has_swiglu() ? Shape{1536, 40, 24, 8192} : shapes().at(variant);
+  const int64_t channels = width.value_or(usual.width);
+  return {channels, depth.value_or(usual.depth), heads.value_or(usual.heads),
+          mlp_width.value_or(usual.mlp_width * channels / usual.width)};
+}
+
+Architectures vit_architectures(const WeightsOrigin& origin) {
+  Architectures known;
+  const auto add = [&](const std::string& name, const std::string& variant, const char* form, int patch,
+                       int size) -> Settings& {
+    const std::string pooling =
+        origin.setting("model_args.global_pool", origin.setting("global_pool", "token"));
+    return known[name] = {{"variant", variant},
+                          {"form", form},
+                          {"patch_size", concat(patch)},
+                          {"image_size", origin.setting("model_args.img_size", concat(size))},
+                          {"pooling", pooling == "avg" ? "mean" : pooling}};
+  };
+  for (const auto& [variant, shape] : shapes()) {
+    const bool is_huge = shape.width > 1024;
+    for (const int size : {224, 384}) {
+      for (const int patch : {8, 14, 16, 32}) {
+        if (patch == 14 ? shape.width >= 1024 : !is_huge && variant != "medium")
+          add(concat("vit_", variant, "_patch", patch, '_', size), variant, "vit", patch, size);
+      }
+      if (variant != "tiny" && variant != "giant")
+        add(concat("deit3_", variant, "_patch", is_huge ? 14 : 16, '_', size), variant, "deit3",
+            is_huge ? 14 : 16, size);
+      if (shape.depth > 12 || variant == "medium") continue;
+      add(concat("deit_", variant, "_patch16_", size), variant, "vit", 16, size);
+      add(concat("deit_", variant, "_distilled_patch16_", size), variant, "deit_distilled", 16, size);
+    }
+  }
+  for (const std::string variant : {"small", "base", "large", "giant"}) {
+    add("vit_" + variant + "_patch14_dinov2", variant, "dinov2", 14, 518);
+    add("vit_" + variant + "_patch14_reg4_dinov2", variant, "dinov2", 14, 518)["register_tokens"] = "4";
+  }
+  for (const char* name : {"vit", "dinov2", "dinov2_with_registers"}) known[name] = of_transformers(origin);
+  return known;
+}
+
+}  // namespace zoo

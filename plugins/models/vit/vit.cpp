@@ -1,0 +1,246 @@
+// The vision transformer (Dosovitskiy et al., 2021), also as DeiT (Touvron et al., 2021 and 2022) and DINOv2
+// (Oquab et al., 2023) have it, with timm's structure and names.
+#include "dtengine/plugin.h"
+#include "positions.h"
+#include "weights.h"
+
+namespace zoo {
+namespace {
+
+using dtengine::LayerNorm;
+using dtengine::LayerScale;
+using dtengine::Linear;
+
+class TransformerBlock : public Unit {
+ public:
+  TransformerBlock(const VitOptions& options, double drop_path) {
+    const auto [width, depth, heads, mlp_width] = options.shape();
+    const auto scale = [&](const char* name) {
+      const std::optional<double> start = options.layer_scale();
+      return start ? register_module(name, std::make_shared<LayerScale>(width, *start))->gamma : at::Tensor();
+    };
+    first_norm_ = register_module("norm1", std::make_shared<LayerNorm>(width, options.norm_eps));
+    attention_ =
+        register_module("attn", std::make_shared<dtengine::Attention>(width, heads, options.qkv_bias));
+    first_scale_ = scale("ls1");
+    second_norm_ = register_module("norm2", std::make_shared<LayerNorm>(width, options.norm_eps));
+    if (options.has_swiglu()) {
+      const auto first = dtengine::add_module(*this, "mlp.fc1", std::make_shared<Linear>(width, mlp_width));
+      mlp_ = [first,
+              second = dtengine::add_module(
+                  *this, "mlp.fc2", std::make_shared<Linear>(mlp_width / 2, width))](const at::Tensor& x) {
+        const std::vector<at::Tensor> halves = first->forward(x).chunk(2, -1);
+        return second->forward(at::silu(halves[0]) * halves[1]);
+      };
+    } else {
+      mlp_ = std::bind_front(&dtengine::Mlp::forward,
+                             register_module("mlp", std::make_shared<dtengine::Mlp>(width, mlp_width)));
+    }
+    second_scale_ = scale("ls2");
+    drop_path_ = register_module("drop_path", std::make_shared<dtengine::DropPath>(drop_path));
+
+    // The names of transformers, and of DINOv2's authors.
+    for (const auto& [theirs, ours] : {std::pair("layernorm_before", "norm1"),
+                                       {"layernorm_after", "norm2"},
+                                       {"attention.attention", "attn"},
+                                       {"attention.output.dense", "attn.proj"},
+                                       {"intermediate.dense", "mlp.fc1"},
+                                       {"output.dense", "mlp.fc2"},
+                                       {"layer_scale1.lambda1", "ls1.gamma"},
+                                       {"layer_scale2.lambda1", "ls2.gamma"},
+                                       {"mlp.weights_in", "mlp.fc1"},
+                                       {"mlp.weights_out", "mlp.fc2"},
+                                       {"mlp.w12", "mlp.fc1"},
+                                       {"mlp.w3", "mlp.fc2"}})
+      alias(theirs, ours);
+  }
+
+  at::Tensor forward(const at::Tensor& tokens) const {
+    const at::Tensor x =
+        drop_path_->forward(attention_->forward(first_norm_->forward(tokens)), tokens, first_scale_);
+    return drop_path_->forward(mlp_(second_norm_->forward(x)), x, second_scale_);
+  }
+
+ private:
+  std::shared_ptr<LayerNorm> first_norm_;
+  std::shared_ptr<dtengine::Attention> attention_;
+  at::Tensor first_scale_;
+  std::shared_ptr<LayerNorm> second_norm_;
+  std::function<at::Tensor(const at::Tensor&)> mlp_;
+  at::Tensor second_scale_;
+  std::shared_ptr<dtengine::DropPath> drop_path_;
+};
+
+class VisionTransformer : public Network {
+ public:
+  using Options = VitOptions;
+
+  static Architectures architectures(const WeightsOrigin& origin) { return vit_architectures(origin); }
+
+  VisionTransformer(const Options& options, const Context& context)
+      : Network(options),
+        options_(options),
+        width_(options.shape().width),
+        resize_positions_(options.antialias) {
+    const auto tokens = [&](const char* name, int64_t count, double spread) {
+      return register_parameter(name, at::randn({1, count, width_}) * spread);
+    };
+    prefix_ = {tokens("cls_token", 1, 1e-6)};
+    if (options.is_distilled()) prefix_.push_back(tokens("dist_token", 1, 0.02));
+    if (options.register_tokens > 0) prefix_.push_back(tokens("reg_token", options.register_tokens, 1e-6));
+    positions_ = tokens("pos_embed", options.positioned_prefix() + (options.grid() * options.grid()), 0.02);
+    patches_ = ConvLayer::create(*this, {"patch_embed.proj"},
+                                 {.in_channels = context.in_channels,
+                                  .out_channels = width_,
+                                  .kernel = options.patch(),
+                                  .stride = options.patch(),
+                                  .padding = 0,
+                                  .bias = true});
+    for (int64_t i = 0, depth = options.shape().depth; i < depth; ++i)
+      blocks_.push_back(dtengine::add_module(
+          *this, concat("blocks.", i),
+          std::make_shared<TransformerBlock>(options, options.drop_path.at(i, depth - 1))));
+    norm_ = register_module(options.pooling == "mean" ? "fc_norm" : "norm",
+                            std::make_shared<LayerNorm>(width_, options.norm_eps));
+    for (const std::string& name : VisionTransformer::classifier_modules())
+      heads_.push_back(register_module(
+          name, std::make_shared<Linear>(options.pooling == "token_and_mean" ? 2 * width_ : width_,
+                                         context.num_classes)));
+    start_like_a_transformer();
+    describe_foreign_forms();
+  }
+
+  std::vector<std::string> classifier_modules() const override {
+    return options_.is_distilled() ? std::vector<std::string>{"head", "head_dist"}
+                                   : std::vector<std::string>{"head"};
+  }
+
+  std::vector<dtengine::LayerGroup> layer_groups() const override {
+    std::vector<dtengine::LayerGroup> groups = {
+        {"cls_token", "dist_token", "reg_token", "pos_embed", "patch_embed"}};
+    for (size_t i = 0; i < blocks_.size(); ++i) groups.push_back({concat("blocks.", i)});
+    groups.back().emplace_back("norm");
+    return groups;
+  }
+
+  dtengine::ModelTraits traits() const override {
+    dtengine::ModelTraits traits = Network::traits();
+    traits.no_weight_decay = {"*_token", "pos_embed", "*.gamma"};
+    return traits;
+  }
+
+  /// A pyramid of one grid, as in ViTDet: the finer maps are enlarged from earlier blocks, and the last is
+  /// pooled.
+  std::vector<dtengine::FeatureInfo> feature_info() const override {
+    const size_t blocks = blocks_.size();
+    return {{width_, 4, 1 + ((blocks + 3) / 4)},
+            {width_, 8, 1 + ((blocks + 1) / 2)},
+            {width_, 16, 1 + blocks},
+            {width_, 32, 1 + blocks}};
+  }
+
+  std::vector<at::Tensor> forward_intermediates(const at::Tensor& pixels, size_t count) override {
+    const int64_t patch = options_.patch();
+    const int64_t rows = at::divup(pixels.size(2), patch);
+    const int64_t columns = at::divup(pixels.size(3), patch);
+    at::Tensor x = embed(at::constant_pad_nd(
+        pixels, {0, (columns * patch) - pixels.size(3), 0, (rows * patch) - pixels.size(2)}));
+    std::vector<at::Tensor> maps;
+    size_t done = 0;
+    for (const auto& [channels, stride, depth] : feature_info()) {
+      if (maps.size() == count) break;
+      for (; done + 1 < depth; ++done) x = blocks_[done]->forward(x);
+      if (stride == 32) {
+        maps.push_back(at::avg_pool2d(maps.back(), 2, 2, 0, /*ceil_mode=*/true, /*count_include_pad=*/false));
+        continue;
+      }
+      const at::Tensor tokens = x.slice(1, options_.prefix_tokens());
+      const at::Tensor normed = stride == 16 && options_.pooling != "mean" ? norm_->forward(tokens)
+                                                                           : at::layer_norm(tokens, width_);
+      const at::Tensor map =
+          at::upsample_nearest2d(normed.unflatten(1, {rows, columns}).permute({0, 3, 1, 2}),
+                                 {at::divup(rows * patch, stride), at::divup(columns * patch, stride)});
+      maps.push_back(
+          map.slice(2, 0, at::divup(pixels.size(2), stride)).slice(3, 0, at::divup(pixels.size(3), stride)));
+    }
+    return maps;
+  }
+
+  /// All tokens, before the last norm.
+  at::Tensor forward_features(const at::Tensor& pixels) override {
+    at::Tensor x = embed(pixels);
+    for (const auto& block : blocks_) x = block->forward(x);
+    return x;
+  }
+
+  at::Tensor forward_head(const at::Tensor& tokens, bool pre_logits) override {
+    const auto patches = [&] { return tokens.slice(1, options_.prefix_tokens()); };
+    at::Tensor sum;
+    for (int64_t i = 0; i < std::ssize(heads_); ++i) {
+      at::Tensor x = norm_->forward(options_.pooling == "mean" ? patches().mean(1) : tokens.select(1, i));
+      if (options_.pooling == "token_and_mean") x = at::cat({x, norm_->forward(patches()).mean(1)}, 1);
+      if (!pre_logits) x = heads_[i]->forward(at::dropout(x, options_.dropout, is_training()));
+      sum = i == 0 ? x : (sum + x) / 2;
+    }
+    return sum;
+  }
+
+  NamedTensors adapt(NamedTensors weights) const override {
+    weights = Network::adapt(std::move(weights));
+    convert_vit_weights(weights, options_);
+    return weights;
+  }
+
+ private:
+  at::Tensor embed(const at::Tensor& pixels) {
+    if (std::min(pixels.size(2), pixels.size(3)) < options_.patch())
+      throw dtengine::InputError(concat("an image of ", pixels.size(2), 'x', pixels.size(3),
+                                        " is smaller than its patches of ", options_.patch(),
+                                        "; resize the images, or lower patch_size"));
+    const at::Tensor map = patches_->forward(pixels);
+    const int64_t positioned = options_.positioned_prefix();
+    const at::Tensor grid =
+        resize_positions_(positions_[0].slice(0, positioned), options_.grid(), map.size(2), map.size(3));
+    const at::Tensor prefix =
+        positioned > 0 ? at::cat(prefix_, 1) + positions_.slice(1, 0, positioned) : at::cat(prefix_, 1);
+    return at::cat({prefix.expand({pixels.size(0), -1, -1}), map.permute({0, 2, 3, 1}).flatten(1, 2) + grid},
+                   1);
+  }
+
+  void describe_foreign_forms() {
+    for (const auto& [theirs, ours] : {std::pair("embeddings.cls_token", "cls_token"),
+                                       {"embeddings.mask_token", "mask_token"},
+                                       {"embeddings.register_tokens", "reg_token"},
+                                       {"register_tokens", "reg_token"},
+                                       {"embeddings.position_embeddings", "pos_embed"},
+                                       {"embeddings.patch_embeddings.projection", "patch_embed.proj"},
+                                       {"encoder.layer", "blocks"},
+                                       {"layernorm", "norm"}})
+      alias(theirs, ours);
+    set_architectures(
+        R"((vit|deit3?)_[a-z]+(_distilled)?_patch\d+_(\d+|(reg4_)?dinov2)|vit|dinov2(_with_registers)?)");
+    for (const char* key : {"hidden_act", "model_args.act_layer"}) require_setting(key, "gelu");
+    for (const char* key : {"global_pool", "model_args.global_pool"})
+      require_setting(key, options_.pooling == "mean" ? "avg" : "token");
+    require_setting("num_attention_heads", concat(options_.shape().heads));
+    require_setting("model_args.num_heads", concat(options_.shape().heads));
+  }
+
+  Options options_;
+  int64_t width_;
+  PositionResizer resize_positions_;
+  std::vector<at::Tensor> prefix_;
+  at::Tensor positions_;
+  std::shared_ptr<ConvLayer> patches_;
+  std::vector<std::shared_ptr<TransformerBlock>> blocks_;
+  std::shared_ptr<LayerNorm> norm_;
+  std::vector<std::shared_ptr<Linear>> heads_;
+};
+
+}  // namespace
+}  // namespace zoo
+
+DTENGINE_PLUGIN(registry) {
+  registry.add<zoo::VisionTransformer>(
+      "vit", "The vision transformer, also as DeiT, DeiT III and DINOv2, at any input size");
+}

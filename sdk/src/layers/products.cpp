@@ -1,0 +1,68 @@
+#include "layers/products.h"
+
+#include <ATen/ATen.h>
+#include <ATen/record_function.h>
+
+#include "dtengine/error.h"
+#include "dtengine/text.h"
+#include "tuned/fused_layer.h"
+#include "tuned/row_layers.h"
+
+namespace dtengine {
+namespace {
+
+/// As 1x1 convolutions, on an image for each row.
+std::optional<at::Tensor> tuned_linear_steps(const at::Tensor& input, std::span<const LinearStep> steps) {
+  // With few rows, rearranging the weights would take longer than multiplying them.
+  if (!input.is_cpu() || input.dim() < 2 || input.numel() < 64 * std::max<int64_t>(input.size(-1), 1))
+    return std::nullopt;
+  const auto as_pixels = [](const at::Tensor& rows) {
+    return rows.reshape({-1, 1, 1, rows.size(-1)}).permute({0, 3, 1, 2});
+  };
+  std::vector<ConvShape> shapes(steps.size());
+  std::vector<tuned::Branch> branches(steps.size());
+  std::vector<tuned::Layer> layers;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const auto& [weight, bias, activation] = steps[i];
+    if (weight.dim() != 2) return std::nullopt;
+    shapes[i] = {.in_channels = weight.size(1), .out_channels = weight.size(0), .kernel = 1};
+    branches[i] = {.shape = &shapes[i],
+                   .weight = as_pixels(weight),
+                   .bias = bias,
+                   .weight_is_temporary = !weight.is_leaf() || !weight.requires_grad()};
+    layers.push_back({{&branches[i], 1}, activation});
+  }
+  const std::optional<at::Tensor> output = tuned::fused_layers(as_pixels(input), layers, {});
+  if (!output) return std::nullopt;
+  std::vector<int64_t> sizes = input.sizes().vec();
+  sizes.back() = output->size(1);
+  return output->permute({0, 2, 3, 1}).view(sizes);
+}
+
+}  // namespace
+
+at::Tensor apply_linear_steps(const at::Tensor& input, std::span<const LinearStep> steps) {
+  RECORD_USER_SCOPE("fully_connected");
+  if (const auto output = tuned_linear_steps(input, steps)) return *output;
+  at::Tensor x = input;
+  for (const auto& [weight, bias, activation] : steps)
+    x = Epilogue{.activation = activation}.apply(at::linear(x, weight, bias));
+  return x;
+}
+
+at::Tensor attend(const std::vector<at::Tensor>& inputs, int64_t heads) {
+  RECORD_USER_SCOPE("attention");
+  std::vector<at::Tensor> qkv = inputs.size() == 1 ? inputs[0].chunk(3, -1) : inputs;
+  if (qkv.size() != 3 || qkv[0].dim() != 3 || qkv[1].dim() != 3 || qkv[1].sizes() != qkv[2].sizes() ||
+      qkv[0].size(0) != qkv[1].size(0) || qkv[0].size(2) != qkv[1].size(2) || heads < 1 ||
+      qkv[0].size(2) % heads != 0) {
+    throw Error(concat("attention with ", heads, " heads was given queries of ", qkv.front().sizes(),
+                       " and values of ", qkv.back().sizes(),
+                       "; each must be [N, tokens, C], with C a multiple of the heads"));
+  }
+  if (const auto output = tuned::attention(inputs, heads)) return *output;
+  for (at::Tensor& part : qkv) part = part.unflatten(2, {heads, -1}).transpose(1, 2);
+  return at::scaled_dot_product_attention(qkv[0], qkv[1], qkv[2]).transpose(1, 2).flatten(2);
+}
+
+}  // namespace dtengine

@@ -1,0 +1,179 @@
+// One head of one image at a time, and a block of its queries against all keys, so that the probabilities
+// never leave the cache. The backward pass computes them again. With p = softmax(s), s = q k' / sqrt(width),
+// y = p v:
+//
+//   dv = p' dy        ds = softmax_gradient(dy v')        dq = ds k        dk = ds' q
+#include <torch/csrc/autograd/custom_function.h>
+
+#include <cmath>
+
+#include "kernels/im2col.h"
+#include "kernels/row_passes.h"
+#include "layers/tensor_traits.h"
+#include "tuned/convolution.h"
+#include "tuned/gemm_operands.h"
+#include "tuned/row_layers.h"
+
+namespace dtengine::tuned {
+namespace {
+namespace attending {
+
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+constexpr int64_t kMostQueries = 102;
+
+/// Queries, keys and values.
+variable_list apart(at::TensorList inputs) {
+  return inputs.size() == 1 ? inputs[0].chunk(3, -1) : inputs.vec();
+}
+
+Rows rows_of(const Scratch& scratch) {
+  return {scratch.values(0), scratch.stride_in_values()};
+}
+
+void copy_rows(Rows from, int64_t count, int64_t columns, Rows to) {
+  for (int64_t row = 0; row < count; ++row)
+    kernels::copy_values(from.from(row).data, columns, to.from(row).data);
+}
+
+/// One thread's room for the work that both directions share.
+class Head {
+ public:
+  Head(const variable_list& qkv, int64_t heads)
+      : width(qkv[0].size(2) / heads),
+        keys(qkv[1].size(1)),
+        block(at::divup(qkv[0].size(1), at::divup(qkv[0].size(1), kMostQueries) * kernels::kRowBlock) *
+              kernels::kRowBlock),
+        factors(bf16_unit() == Bf16Unit::kVector ? values_of(qkv[0]).element : Element::kFloat),
+        queries(block, width, factors),
+        probabilities(block, keys, factors),
+        qkv_(qkv),
+        heads_(heads),
+        transposed_keys_(width, keys, factors),
+        scores_(block, keys) {}
+
+  /// The current head's part of a tensor.
+  Rows of(const at::Tensor& tensor) const {
+    return {values_of(tensor) + (index_ / heads_ * tensor.stride(0)) + (index_ % heads_ * width),
+            tensor.stride(1)};
+  }
+
+  void select(int64_t index) {
+    index_ = index;
+    transposed_keys_.pack_transposed(of(qkv_[1]), width);
+  }
+
+  /// Fills `queries` and `probabilities` for each block, and calls visit(first query, probabilities in
+  /// float32).
+  template <class Visit>
+  void for_each_block(const Visit& visit) const {
+    for (int64_t first = 0; first < qkv_[0].size(1); first += block) {
+      const kernels::ScoreRows scores{scores_.row(0), scores_.stride(),
+                                      std::min(block, qkv_[0].size(1) - first), keys,
+                                      1 / std::sqrt(static_cast<float>(width))};
+      copy_rows(of(qkv_[0]).from(first), scores.rows, width, rows_of(queries));
+      kernels::multiply(transposed_keys_.product(rows_of(queries), scores.rows, rows_of(scores_)));
+      kernels::softmax(scores, probabilities.values(0), probabilities.stride_in_values());
+      visit(first, scores);
+    }
+  }
+
+  int64_t width;
+  int64_t keys;
+  int64_t block;
+  Element factors;
+  Scratch queries;
+  Scratch probabilities;
+
+ private:
+  const variable_list& qkv_;
+  int64_t heads_;
+  int64_t index_ = 0;
+  Panels transposed_keys_;
+  Scratch scores_;
+};
+
+void add_gradients(const Partition::Share& share, const variable_list& qkv, int64_t heads,
+                   const at::Tensor& dy, const variable_list& gradients) {
+  Head head(qkv, heads);
+  const Panels keys(head.keys, head.width, head.factors);
+  const Panels transposed_values(head.width, head.keys, head.factors);
+  const Scratch upstream(head.block, head.width, head.factors);
+  const Scratch of_probabilities(head.block, head.keys);
+  const Scratch of_scores(head.block, head.keys, head.factors);
+  const Scratch of_keys(head.keys, head.width);
+  const Scratch of_values(head.keys, head.width);
+  const SumOverRows sum(head.block, head.keys, head.width, head.factors);
+  share.for_each_block([&](int64_t /*part*/, int64_t index, int64_t /*count*/) {
+    head.select(index);
+    keys.pack(std::array{head.of(qkv[1])}, head.keys);
+    transposed_values.pack_transposed(head.of(qkv[2]), head.width);
+    head.for_each_block([&](int64_t first, const kernels::ScoreRows& p) {
+      copy_rows(head.of(dy).from(first), p.rows, head.width, rows_of(upstream));
+      kernels::multiply(
+          sum.product(rows_of(head.probabilities), rows_of(upstream), p.rows, rows_of(of_values))
+              .adding(first > 0));
+      kernels::multiply(transposed_values.product(rows_of(upstream), p.rows, rows_of(of_probabilities)));
+      kernels::softmax_gradient(p, of_probabilities.row(0), of_scores.values(0),
+                                of_scores.stride_in_values());
+      kernels::multiply(keys.product(rows_of(of_scores), p.rows, head.of(gradients[0]).from(first)));
+      kernels::multiply(
+          sum.product(rows_of(of_scores), rows_of(head.queries), p.rows, rows_of(of_keys)).adding(first > 0));
+    });
+    copy_rows(rows_of(of_keys), head.keys, head.width, head.of(gradients[1]));
+    copy_rows(rows_of(of_values), head.keys, head.width, head.of(gradients[2]));
+  });
+}
+
+struct Attention : torch::autograd::Function<Attention> {
+  static at::Tensor forward(AutogradContext* context, at::TensorList inputs, int64_t heads) {
+    const variable_list qkv = apart(inputs);
+    at::Tensor output = at::empty(qkv[0].sizes(), qkv[0].scalar_type());
+    Partition(output.size(0) * heads, 1).share_parts([&](const Partition::Share& share) {
+      Head head(qkv, heads);
+      const Panels values(head.keys, head.width, head.factors);
+      share.for_each_block([&](int64_t /*part*/, int64_t index, int64_t /*count*/) {
+        head.select(index);
+        values.pack(std::array{head.of(qkv[2])}, head.keys);
+        head.for_each_block([&](int64_t first, const kernels::ScoreRows& p) {
+          kernels::multiply(values.product(rows_of(head.probabilities), p.rows, head.of(output).from(first)));
+        });
+      });
+    });
+    context->save_for_backward(inputs.vec());
+    context->saved_data["heads"] = heads;
+    return output;
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& output_gradients) {
+    refuse_second_derivative();
+    const variable_list inputs = context->get_saved_variables();
+    const int64_t heads = context->saved_data["heads"].toInt();
+    const at::Tensor dy = output_gradients[0].contiguous();
+    variable_list gradients;
+    for (const at::Tensor& input : inputs) gradients.push_back(at::empty(input.sizes(), input.scalar_type()));
+    const variable_list qkv = apart(inputs);
+    const variable_list of_qkv = apart(gradients);
+    Partition(dy.size(0) * heads, 1).share_parts([&](const Partition::Share& share) {
+      add_gradients(share, qkv, heads, dy, of_qkv);
+    });
+    gradients.emplace_back();  // For the heads.
+    return gradients;
+  }
+};
+
+}  // namespace attending
+}  // namespace
+
+std::optional<at::Tensor> attention(const std::vector<at::Tensor>& inputs, int64_t heads) {
+  if (!std::ranges::all_of(inputs, suits_tuned_kernels)) return std::nullopt;
+  const std::optional<at::ScalarType> type = product_type(inputs[0]);
+  // ATen's own uses AMX.
+  if (!type || (type == at::kBFloat16 && bf16_unit() == Bf16Unit::kAmx)) return std::nullopt;
+  std::vector<at::Tensor> dense;
+  for (const at::Tensor& input : inputs) dense.push_back(input.to(*type).contiguous());
+  return attending::Attention::apply(at::TensorList(dense), heads);
+}
+
+}  // namespace dtengine::tuned

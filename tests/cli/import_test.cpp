@@ -1,0 +1,133 @@
+// `tools/dev parity zcls` holds the imported models and schedules to ZCls itself.
+#include <lmdb.h>
+
+#include "engine/config/compose.h"
+#include "engine/config/yaml.h"
+#include "tests/support/image_files.h"
+#include "tests/support/photos_fixture.h"
+
+namespace dtengine::test {
+namespace {
+
+constexpr const char* kZclsConfig = R"(
+NUM_GPUS: 2
+TRAIN: {MAX_EPOCH: 6, GRADIENT_ACCUMULATE_STEP: 2, LOG_STEP: 1}
+DATALOADER: {TRAIN_BATCH_SIZE: 3, RANDOM_SAMPLE: True}
+DATASET: {NAME: GeneralDataset, TRAIN_ROOT: ./data/train, TEST_ROOT: ./data/val}
+OPTIMIZER: {LR: 0.01}
+LR_SCHEDULER: {IS_WARMUP: True, WARMUP: {ITERATION: 2}, MULTISTEP_LR: {MILESTONES: [2]}}
+TRANSFORM:
+  TRAIN_METHODS: ('Resize', 'Rotate', "CoarseDropout", 'Normalize', 'ToTensor')
+  TEST_METHODS: ('Resize', 'Normalize', 'ToTensor')
+  TRAIN_RESIZE: ((32, ), 1, 0, 1.0)
+  TEST_RESIZE: ((32, 32), 1, 0, 1.)
+MODEL:
+  RECOGNIZER: {NAME: ResNet, PRETRAINED_REMOTE: False}
+  BACKBONE:
+    NAME: ResNet
+    BASE_PLANES: 8
+    LAYER_PLANES: (8, 16, 32, 64)
+  HEAD: {NUM_CLASSES: 3, FEATURE_DIMS: 64}
+)";
+
+class Import : public Photos {
+ protected:
+  Outcome import_from(const std::string& text, const std::string& out = "ours.yaml") const {
+    scratch.write("zcls.yaml", text);
+    return dtengine({"import", "zcls", "zcls.yaml", "--out", out});
+  }
+  std::string imported(const std::string& key) const {
+    Problems problems;
+    const Value config = parse_yaml(read_text(scratch / "ours.yaml"), {}, problems);
+    return find_key(config, key)->summary();
+  }
+
+  void write_lmdb(const std::map<std::string, std::string>& entries) const {
+    fs::remove(scratch / "train.lmdb");
+    MDB_env* environment = nullptr;
+    MDB_txn* transaction = nullptr;
+    MDB_dbi table = 0;
+    mdb_env_create(&environment);
+    ASSERT_EQ(mdb_env_open(environment, (scratch / "train.lmdb").c_str(), MDB_NOSUBDIR | MDB_NOLOCK, 0644),
+              0);
+    mdb_txn_begin(environment, nullptr, 0, &transaction);
+    mdb_dbi_open(transaction, nullptr, 0, &table);
+    for (auto [key, value] : entries) {
+      std::string name = key;
+      MDB_val stored_key{name.size(), name.data()};
+      MDB_val stored_value{value.size(), value.data()};
+      EXPECT_EQ(mdb_put(transaction, table, &stored_key, &stored_value, 0), 0);
+    }
+    mdb_txn_commit(transaction);
+    mdb_env_close(environment);
+  }
+};
+
+TEST_F(Import, KeepsZclssMeaningOfBatchScheduleAndChannels) {
+  ASSERT_THAT(import_from(kZclsConfig), ends_with(0, {"TRANSFORM.ROTATE", "corners"}));
+  EXPECT_EQ(imported("data.batch_size"), "12");
+  EXPECT_EQ(imported("data.val.transforms.1"), "to_bgr");
+  ASSERT_THAT(dtengine({"run", "ours.yaml", "output_dir=run", "threads=1", "distributed.processes=1"}),
+              ends_with(0));
+  const std::array rates = {0.005, 0.01, 0.01, 0.01, 0.001, 0.001};
+  const std::vector<Json> steps = records("run", "train");
+  ASSERT_GE(steps.size(), 2 * rates.size());
+  for (size_t i = 0; i < steps.size(); ++i)
+    EXPECT_NEAR(steps[i]["lr"].get<double>(), rates.at(i * rates.size() / steps.size()), 1e-9) << i;
+
+  move("data", "elsewhere");
+  EXPECT_THAT(dtengine({"info", "ours.yaml"}), ends_with(0));
+  EXPECT_THAT(dtengine({"predict", "ours.yaml", "elsewhere/val/red/24.png", "--allow-untrained"}),
+              ends_with(0));
+}
+
+TEST_F(Import, NamesWhatHasNoCounterpartAndLosesNothing) {
+  EXPECT_THAT(import_from("MODEL:\n  BACKBONE: {NAME: ResNet3D}\n"),
+              ends_with(2, {"zcls.yaml:2: MODEL.BACKBONE.NAME: ResNet3D has no counterpart"}));
+  EXPECT_THAT(import_from(concat(kZclsConfig, "  ACT: {TYPE: HSwish}\n")),
+              ends_with(2, {"MODEL.ACT.TYPE: HSwish", "only with ReLU"}));
+  EXPECT_THAT(import_from("model: resnet\n"), ends_with(2, {"not a ZCls config"}));
+  EXPECT_FALSE(fs::exists(scratch / "ours.yaml"));
+  EXPECT_THAT(import_from(concat(kZclsConfig, "MINE: 1\n")), ends_with(0, {"MINE is no key of ZCls"}));
+  EXPECT_THAT(import_from(kZclsConfig, "zcls.yaml"), ends_with(2, {"exists already"}));
+  EXPECT_EQ(read_text(scratch / "zcls.yaml"), kZclsConfig);
+}
+
+TEST_F(Import, AnLmdbFileGivesItsSamplesInTheOrderOfItsKeys) {
+  const auto bytes = [](const std::string& content) {
+    return 'B' + little_endian(content.size(), 4) + content;
+  };
+  const auto list = [](const std::string& items) { return "\x80\x03](" + items + "e."; };
+  const auto sample = [&](int label) {
+    return "\x80\x03" + bytes(photo(label % 3, label)) + 'K' + static_cast<char>(label) + "\x86.";
+  };
+  std::map<std::string, std::string> entries = {
+      {"classes", list(bytes("red") + bytes("green") + bytes("blue"))}};
+  std::string keys;
+  for (int i = 0; i < 12; ++i) {
+    entries[concat(i)] = sample(i % 3);
+    keys += bytes(concat(i));
+  }
+  entries["__keys__"] = list(keys);
+  write_lmdb(entries);
+  ASSERT_THAT(train("run"), ends_with(0));
+  const Arguments eval = {
+      "eval",     "run",   "data.val.dataset={name: lmdb, file: train.lmdb}", "--save-predictions",
+      "all.json", "--json"};
+  const Outcome scored = dtengine(eval);
+  ASSERT_THAT(scored, ends_with(0));
+  EXPECT_EQ(Json::parse(scored.out)["metrics"]["top1"], 1);
+  EXPECT_THAT(Json::parse(read_text(scratch / "all.json")).at(2).dump(),
+              testing::HasSubstr("train.lmdb #2\""));
+
+  entries["5"] = sample(7);
+  write_lmdb(entries);
+  EXPECT_THAT(dtengine(eval), ends_with(2, {"train.lmdb: it has the label 7"}));
+  fs::resize_file(scratch / "train.lmdb", 9000);
+  EXPECT_THAT(dtengine(eval), ends_with(2, {"cut short"}));
+  scratch.write("train.lmdb", std::string(9000, 'x'));
+  EXPECT_THAT(dtengine(eval), ends_with(2, {"cannot be read as an LMDB file"}));
+}
+
+}  // namespace
+}  // namespace dtengine::test
