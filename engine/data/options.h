@@ -120,7 +120,8 @@ struct DataOptions {
     schema.add("fast_decode", fast_decode, "in training, decode JPEG files no finer than the crop's output");
     schema
         .add("optional", optional,
-             "if the data sets cannot be opened, `predict` and `export` number the classes and go on")
+             "outside training, do without a data set that cannot be opened and is not scored; with none, "
+             "the classes are numbered")
         .operational();
     schema.add("train", train, "the training data");
     schema.add("val", val, "the validation data; without it, nothing is evaluated");

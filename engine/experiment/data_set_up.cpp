@@ -77,6 +77,7 @@ class DataSetUp {
   void open_sources() {
     if (options_.train.dataset.is_valid() && (purpose_ == Purpose::kTraining || !data_.card))
       data_.train = open_split(Split::kTraining);
+    if (options_.optional && purpose_ != Purpose::kTraining) loaded_.problems.take(kTrainKey);
     if (data_.train && start_.resumed == nullptr) settle_options();
     if (options_.val.dataset.is_valid()) {
       data_.val = open_split(Split::kValidation);

@@ -75,6 +75,8 @@ TEST_F(Import, KeepsZclssMeaningOfBatchScheduleAndChannels) {
   for (size_t i = 0; i < steps.size(); ++i)
     EXPECT_NEAR(steps[i]["lr"].get<double>(), rates.at(i * rates.size() / steps.size()), 1e-9) << i;
 
+  fs::remove_all(scratch / "data/train");
+  EXPECT_THAT(dtengine({"eval", "ours.yaml", "--allow-untrained"}), ends_with(0, {"top1"}));
   move("data", "elsewhere");
   EXPECT_THAT(dtengine({"info", "ours.yaml"}), ends_with(0));
   EXPECT_THAT(dtengine({"predict", "ours.yaml", "elsewhere/val/red/24.png", "--allow-untrained"}),

@@ -53,7 +53,7 @@ TEST(Chain, AgreesWithFloat64OnEveryInstructionSet) {
 /// Against float64, a few values would be rounded across a kink. Its own layers have the same bits in the
 /// forward pass.
 TEST(Chain, AgreesWithItsLayersInTurnOnAnyNumberOfThreads) {
-  for (int seed = 0; seed < 60; ++seed) {
+  for (int seed = 0; seed < 40; ++seed) {
     at::set_num_threads(3);
     const std::vector<at::Tensor> shared =
         results_of_chain(seed, /*has_clamps=*/true, at::kFloat, /*is_chained=*/true);

@@ -84,10 +84,13 @@ inline Chain random_chain(Rng rng, bool has_clamps) {
                           .groups = is_depthwise ? channels : 1,
                           .bias = !has_norm};
     const std::array activations = {Activation::kNone, Activation::kSilu, Activation::kGelu,
-                                    Activation::kRelu, Activation::kRelu};
-    chain.layers.push_back(ConvLayer::create(
-        *chain.owner, {concat("conv", left), has_norm ? concat("bn", left) : ""}, shape,
-        activations.at(rng.integer(0, has_clamps ? 4 : 2)), {.kind = rng.chance(0.2) ? "frozen" : "batch"}));
+                                    Activation::kRelu, Activation::kNone};
+    // After a residual, ATen computes the smooth ones, with bits that depend on the number of threads.
+    const Activation activation =
+        activations.at(rng.integer(has_clamps && left == 1 ? 3 : 0, has_clamps ? 4 : 2));
+    chain.layers.push_back(
+        ConvLayer::create(*chain.owner, {concat("conv", left), has_norm ? concat("bn", left) : ""}, shape,
+                          activation, {.kind = rng.chance(0.2) ? "frozen" : "batch"}));
     if (rng.chance(0.15)) chain.layers.back()->conv()->weight.set_requires_grad(false);
     chain.keeps_shape = chain.keeps_shape && shape.stride->at(0) == 1;
     channels = outs;

@@ -6,8 +6,6 @@
 #define DTENGINE_KERNELS_ACTIVATIONS_INL_H
 #endif
 
-#include <hwy/contrib/math/math-inl.h>
-
 #include <numbers>
 
 #include "kernels/channel_passes.h"
@@ -43,9 +41,18 @@ struct HardSwish {
   }
 };
 
-/// Within these bounds, neither it nor what is made of it overflows or is subnormal.
+/// Within these bounds, neither it nor what is made of it overflows or is subnormal, so it needs half the
+/// steps of Highway's Exp. It is 2^n times a Taylor series for the rest.
 HWY_INLINE Vector bounded_exp(Vector x) {
-  return hn::Exp(Floats(), hn::Min(hn::Max(x, all(-40)), all(40)));
+  constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the lowest bits.
+  const Vector bounded = hn::Min(hn::Max(x, all(-40)), all(40));
+  const Vector shifted = hn::MulAdd(bounded, all(std::numbers::log2e_v<float>), all(kRounder));
+  const Vector rest = hn::NegMulAdd(shifted - all(kRounder), all(std::numbers::ln2_v<float>), bounded);
+  Vector series = all(1.0F / 720);
+  for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})
+    series = hn::MulAdd(series, rest, all(term));
+  const hn::RebindToUnsigned<Floats> bits;
+  return hn::BitCast(Floats(), hn::BitCast(bits, series) + hn::ShiftLeft<23>(hn::BitCast(bits, shifted)));
 }
 
 struct Silu {

@@ -117,7 +117,7 @@ void softmax(const ScoreRows& rows, Values copy, int64_t copy_stride) {
     for (int64_t row = 0; row < rows.rows; ++row) {
       float* const scores = rows.scores + (row * rows.stride);
       Vector most = all(-std::numeric_limits<float>::infinity());
-      Vector spoilt = hn::Zero(Floats());  // Max and Exp may each drop a NaN.
+      Vector spoilt = hn::Zero(Floats());  // Max may drop a NaN.
       for_each_vector(columns, [&](auto io, int64_t c) HWY_ATTR {
         const Vector score = io.load(scores + c);
         most = hn::IfThenElse(hn::FirstN(Floats(), io.count()), hn::Max(most, score), most);
