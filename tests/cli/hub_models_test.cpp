@@ -35,7 +35,8 @@ TEST_F(HubModels, AreAModelOnTheirOwnAndResumeWithoutTheirFiles) {
   ASSERT_THAT(train("whole", arguments), ends_with(0));
   EXPECT_THAT(stored_config("whole"),
               testing::AllOf(testing::HasSubstr("width: 0.35"), testing::HasSubstr("dropout: 0.5")));
-  train_and_kill("broken", arguments);
+  ASSERT_THAT(train("broken", arguments + Arguments{"train.time_limit=0.001 s"}),
+              ends_with(0, {"time_limit"}));
   move("hub", "gone");
   ASSERT_THAT(train("broken", arguments), ends_with(0, {"resuming"}));
   expect_same_run("broken", "whole");
@@ -53,6 +54,8 @@ TEST_F(HubModels, GiveABackboneAndTheOptionsThatAConfigLeavesOut) {
   EXPECT_THAT(stored_config("named"), testing::HasSubstr("norm_eps: 0.000000000001"));
   EXPECT_THAT(train("other", common + Arguments{"model={name: vit, heads: 4}", "weights=hub"}),
               ends_with(2, {"num_attention_heads: 2"}));
+  EXPECT_THAT(train("huge", common + Arguments{"model={name: vit, width: 16384, depth: 256}"}),
+              ends_with(2, {"ten billion parameters"}));
 
   scratch.write("unet.yaml", "model: {name: unet, num_classes: 2, backbone: {weights: hub}}\n");
   EXPECT_THAT(dtengine({"info", "unet.yaml", "--size", "32"}),

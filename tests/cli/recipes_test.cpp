@@ -29,14 +29,16 @@ TEST_P(ShippedConfig, TakesAStepOnStandInData) {
   const auto mentions = [&](const char* word) { return text.find(word) != std::string::npos; };
   scratch.write("images", idx_file({4, 28, 28}, std::string(size_t{4} * 28 * 28, 'x')));
   scratch.write("labels", idx_file({4}, {0, 1, 2, 9}));
-  const char* dataset = mentions("unet")       ? "{name: scenes, annotations: class_map, length: 2}"
-                        : mentions("backbone") ? "{name: scenes, length: 2}"
-                        : mentions("idx")      ? "{name: idx, images: images, labels: labels}"
-                                               : "{name: synthetic, length: 2}";
+  const bool has_backbone = mentions("backbone:");
+  const char* dataset = mentions("unet")  ? "{name: scenes, annotations: class_map, length: 2}"
+                        : has_backbone    ? "{name: scenes, length: 2}"
+                        : mentions("idx") ? "{name: idx, images: images, labels: labels}"
+                                          : "{name: synthetic, length: 2}";
 
   Arguments arguments = {"train.length=1 step", "data.batch_size=2",           "threads=1",
                          "weights=null",        "data.val.allow_overlap=true", "device=" + test_device()};
-  if (mentions("backbone")) arguments.emplace_back("model.backbone.weights=null");
+  if (has_backbone) arguments.emplace_back("model.backbone.weights=null");
+  if (GetParam() == "linear_probe") arguments.emplace_back("model={name: vit, width: 8, depth: 1, heads: 2}");
   // At 800 pixels, with all its proposals and a random backbone, this one step would take a minute.
   if (GetParam() == "coco_mask_rcnn") {
     arguments = arguments + Arguments{"data.train.transforms.0.size=64", "data.val.transforms.0.size=64",

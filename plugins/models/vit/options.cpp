@@ -71,7 +71,15 @@ void VitOptions::declare(dtengine::Schema& schema) {
   schema.add("width", width, "channels; this and the next three are by default the variant's")
       .at_least(1)
       .at_most(16384);
-  schema.add("depth", depth, "blocks").at_least(1).at_most(256);
+  schema.add("depth", depth, "blocks")
+      .at_least(1)
+      .at_most(256)
+      .must(
+          [this] {
+            const Shape own = shape();
+            return own.depth * own.width * ((4 * own.width) + (2 * own.mlp_width)) <= 10'000'000'000;
+          },
+          "gives more than ten billion parameters at this width");
   schema.add("heads", heads, "of attention").at_least(1);
   schema.add("mlp_width", mlp_width, "channels within each MLP").at_least(2).at_most(65536);
   schema.add("qkv_bias", qkv_bias, "whether queries, keys and values have biases");

@@ -185,6 +185,16 @@ class VisionTransformer : public Network {
     return sum;
   }
 
+  NamedTensors adapt_from(NamedTensors weights, const WeightsOrigin& origin) const override {
+    if (origin.architecture.empty() && weights.contains("encoder.layer.0.layernorm_before.weight") &&
+        options_.norm_eps == Options().norm_eps) {
+      throw dtengine::InputError(
+          "they are of transformers' ViT, whose norms have another eps; give their folder with its "
+          "config.json, or add model.norm_eps=1e-12");
+    }
+    return Network::adapt_from(std::move(weights), origin);
+  }
+
   NamedTensors adapt(NamedTensors weights) const override {
     weights = Network::adapt(std::move(weights));
     convert_vit_weights(weights, options_);
