@@ -32,6 +32,15 @@ bool differs_only_in_colours(const at::Tensor& given, const at::Tensor& own) {
          given.size(0) == own.size(0) && given.sizes().slice(2) == own.sizes().slice(2);
 }
 
+bool is_part_of(const NamedTensors& part, const NamedTensors& whole) {
+  if (&part == &whole) return true;
+  NamedTensors same_names;
+  for (const auto& [name, tensor] : whole) {
+    if (part.contains(name)) same_names[name] = tensor;
+  }
+  return tensors_checksum(part) == tensors_checksum(same_names);
+}
+
 /// The tensors under one prefix, read as the model's.
 struct Candidate {
   std::string prefix;
@@ -142,10 +151,14 @@ class ForeignMatcher {
       return !std::regex_search(candidate->prefix, kAverage);
     };
     if (!std::ranges::all_of(left, is_plain)) std::erase_if(left, is_plain);
-    const auto is_like_first = [&](const Candidate* other) {
-      return tensors_checksum(other->tensors) == tensors_checksum(left.front()->tensors);
-    };
-    if (left.size() == 1 || (!left.empty() && std::ranges::all_of(left, is_like_first))) return *left.front();
+    if (!left.empty()) {
+      // A copy of a network, or its backbone alone, is no second one.
+      const Candidate& largest =
+          *std::ranges::max(left, {}, [](const Candidate* candidate) { return candidate->tensors.size(); });
+      if (std::ranges::all_of(
+              left, [&](const Candidate* other) { return is_part_of(other->tensors, largest.tensors); }))
+        return largest;
+    }
     throw InputError(concat("they hold networks that fit the model under '", join(prefixes),
                             "'; choose one, as in model.weights_prefix=", prefixes.back()));
   }

@@ -306,7 +306,10 @@ void import_model(Settings& settings, Value& config) {
       model.is_null() || settings.text("MODEL.RECOGNIZER.NAME").starts_with("TorchvisionMobileNet");
   if (model.is_null()) model = own_model(settings);
   add_norm(settings, chooses_norm, model);
-  model.set("num_classes", number_from(settings, "MODEL.HEAD.NUM_CLASSES"));
+  // ZCls gives that one recognizer the head of the pretrained weights, whatever the config's is.
+  const bool is_official = settings.is("MODEL.RECOGNIZER.NAME", "OfficialResNeSt");
+  model.set("num_classes", number_from(settings, is_official ? "MODEL.RECOGNIZER.PRETRAINED_NUM_CLASSES"
+                                                             : "MODEL.HEAD.NUM_CLASSES"));
   if (settings.is("MODEL.CRITERION.NAME", "LabelSmoothingLoss")) {
     model.set("label_smoothing", number_from(settings, "MODEL.CRITERION.SMOOTHING"));
   } else if (!settings.is("MODEL.CRITERION.NAME", "CrossEntropyLoss")) {

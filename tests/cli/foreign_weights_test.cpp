@@ -76,10 +76,12 @@ TEST_F(Pretrained, WrappersExtrasAndAveragesAreSeenThrough) {
   NamedTensors sequential = under("backbone.");
   for (const std::string name : {"weight", "bias"})
     sequential["head.1." + name] = sequential.extract("backbone.fc." + name).mapped();
+  NamedTensors body = under("body.");
+  std::erase_if(body, [](const auto& entry) { return entry.first.starts_with("body.fc."); });
   const Json expected = logits("run");
-  for (const NamedTensors& tensors :
-       {under("module.net."), joined(trained, {{"criterion.weight", at::ones({3})}}), sequential,
-        joined(under("model.", 2), under("model_ema.module."))})
+  for (const NamedTensors& tensors : {under("module.net."), joined(body, under("net.")),
+                                      joined(trained, {{"criterion.weight", at::ones({3})}}), sequential,
+                                      joined(under("model.", 2), under("model_ema.module."))})
     EXPECT_EQ(logits("bare.yaml", saved(tensors)), expected) << tensors.begin()->first;
 
   const Arguments two = saved(joined(under("encoder_q."), under("encoder_k.", 2)));

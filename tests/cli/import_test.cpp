@@ -83,6 +83,13 @@ TEST_F(Import, KeepsZclssMeaningOfBatchScheduleAndChannels) {
               ends_with(0));
 }
 
+TEST_F(Import, GivesTheOfficialResNeStTheHeadThatZclsBuilds) {
+  ASSERT_THAT(import_from("MODEL: {BACKBONE: {ARCH: resnest50}, HEAD: {NUM_CLASSES: 5}, RECOGNIZER: {NAME: "
+                          "OfficialResNeSt, PRETRAINED_NUM_CLASSES: 7}}\n"),
+              ends_with(0));
+  EXPECT_THAT(read_text(scratch / "ours.yaml"), testing::HasSubstr("num_classes: 7"));
+}
+
 TEST_F(Import, NamesWhatHasNoCounterpartAndLosesNothing) {
   EXPECT_THAT(import_from("MODEL:\n  BACKBONE: {NAME: ResNet3D}\n"),
               ends_with(2, {"zcls.yaml:2: MODEL.BACKBONE.NAME: ResNet3D has no counterpart"}));

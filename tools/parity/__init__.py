@@ -55,9 +55,9 @@ def enliven(model: nn.Module, pixels: int, small: tuple[str, ...] = ()) -> nn.Mo
         if isinstance(norm, nn.BatchNorm2d | nn.GroupNorm):
             nn.init.uniform_(norm.weight, 0.5, 1.5)
             nn.init.uniform_(norm.bias, -0.2, 0.2)
-    for name, parameter in model.named_parameters():
-        if name.endswith(small):
-            parameter.data *= 0.2
+    scales = [parameter for name, parameter in model.named_parameters() if name.endswith(small)]
+    for parameter in scales:
+        parameter.data *= min(0.2, 6 / len(scales))  # The deeper, the less each branch may add.
     optim.swa_utils.update_bn([torch.randn(8, 3, pixels, pixels)], model)
     return model
 

@@ -30,7 +30,9 @@ from parity import (
 Check = Callable[[Path], Iterator[Finding]]
 
 
-def all_checks(image_folders: list[Path], coco_folders: list[Path], zcls_folders: list[Path]) -> dict[str, Check]:
+def all_checks(
+    image_folders: list[Path], coco_folders: list[Path], zcls_folders: list[Path]
+) -> dict[str, Check]:
     return {
         "models": steps.check_models,
         "zoo": zoo.check_zoo,
@@ -71,7 +73,9 @@ def main() -> int:
         metavar="DIR",
         help="an annotation file, and *results.json",
     )
-    parser.add_argument("--zcls", type=Path, action="append", default=[], metavar="DIR", help="configs of ZCls")
+    parser.add_argument(
+        "--zcls", type=Path, action="append", default=[], metavar="DIR", help="configs of ZCls"
+    )
     arguments = parser.parse_args()
     checks = all_checks(arguments.images, arguments.coco, arguments.zcls)
     names = arguments.checks or checks

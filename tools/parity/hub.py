@@ -23,22 +23,25 @@ from peer import PROGRAMS, Config, output_of, write_config
 CLASSES = 10
 FAMILIES = (
     "vit_*_patch*_224", "vit_*_patch*_384", "vit_*_dinov2", "deit*", "convnext_*", "efficientnet_[bl][0-9]",
-    "tf_efficientnet_[bl][0-9]", "resnest*", "skresnext*", "ghostnet_*", "mnasnet_*", "semnasnet_*", "mobilenetv1_*",
+    "tf_efficientnet_[bl][0-9]", "resnest*", "skresnext*", "ghostnet_*", "mnasnet_*", "semnasnet_*",
+    "mobilenetv1_*",
 )  # fmt: skip
 WITH_LOGITS = (
-    "vit_tiny_patch16_224", "vit_small_patch32_384", "vit_small_patch14_dinov2", "vit_small_patch14_reg4_dinov2",
-    "deit_tiny_distilled_patch16_224", "deit3_small_patch16_224", "convnext_atto", "convnext_nano", "convnext_tiny",
-    "efficientnet_b0", "efficientnet_b2", "efficientnet_b3", "tf_efficientnet_b1", "resnest14d", "resnest50d",
-    "resnest50d_1s4x24d", "resnest50d_4s2x40d", "skresnext50_32x4d", "ghostnet_050", "ghostnet_100", "ghostnet_130",
-    "mnasnet_050", "mnasnet_100", "semnasnet_075", "semnasnet_140", "mobilenetv1_100", "mobilenetv1_125",
+    "vit_tiny_patch16_224", "vit_small_patch32_384", "vit_small_patch14_dinov2",
+    "vit_small_patch14_reg4_dinov2", "deit_tiny_distilled_patch16_224", "deit3_small_patch16_224",
+    "convnext_atto", "convnext_nano", "convnext_tiny", "efficientnet_b0", "efficientnet_b2",
+    "efficientnet_b3", "tf_efficientnet_b1", "resnest14d", "resnest50d", "resnest50d_1s4x24d",
+    "resnest50d_4s2x40d", "skresnext50_32x4d", "ghostnet_050", "ghostnet_100", "ghostnet_130", "mnasnet_050",
+    "mnasnet_100", "semnasnet_075", "semnasnet_140", "mobilenetv1_100", "mobilenetv1_125",
 )  # fmt: skip
 WITH_GRADIENTS = (
-    "vit_tiny_patch16_224", "convnext_atto", "efficientnet_b0", "resnest14d", "skresnext50_32x4d", "ghostnet_050",
-    "semnasnet_075", "mobilenetv1_100",
+    "vit_tiny_patch16_224", "convnext_atto", "efficientnet_b0", "resnest14d", "skresnext50_32x4d",
+    "ghostnet_050", "semnasnet_075", "mobilenetv1_100",
 )  # fmt: skip
 REAL_WEIGHTS = (
-    "timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k", "timm/convnext_tiny.fb_in1k", "timm/efficientnet_b0.ra_in1k",
-    "microsoft/resnet-50", "google/vit-base-patch16-224", "facebook/dinov2-small",
+    "timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k", "timm/convnext_tiny.fb_in1k",
+    "timm/efficientnet_b0.ra_in1k", "microsoft/resnet-50", "google/vit-base-patch16-224",
+    "facebook/dinov2-small",
 )  # fmt: skip
 
 
@@ -85,7 +88,7 @@ def check_timm(folder: Path) -> Iterator[Finding]:
     for name in WITH_LOGITS:
         is_vit = name.startswith(("vit", "deit"))
         options: dict[str, Any] = {"dynamic_img_size": True} if is_vit else {"drop_rate": 0}
-        model = like_trained(timm.create_model(name, num_classes=CLASSES, **options))
+        model = like_trained(timm.create_model(name, num_classes=CLASSES, **options), 96)
         config = publish(folder, model, {"architecture": name, "num_classes": CLASSES})
         # Another size than that of the position embeddings, and not a square.
         images = torch.randn(2, 3, 224, 448) if is_vit else torch.randn(2, 3, 65, 96)
@@ -93,17 +96,29 @@ def check_timm(folder: Path) -> Iterator[Finding]:
             expected = copy.deepcopy(model).double().eval()(images.double())
         ours = probe(folder, "logits", config, {"images": images})["logits"]
         yield Finding(f"timm {name}: logits, tuned float32", relative_error(ours, expected), 1e-4)
-        yield Finding(f"timm {name}: the two images' logits differ", float(relative_error(*expected) < 1e-3), 0)
+        yield Finding(
+            f"timm {name}: the two images' logits differ", float(relative_error(*expected) < 1e-3), 0
+        )
         if name in WITH_GRADIENTS:
             yield compare_gradients(folder, name, model, config, 224 if is_vit else 64)
 
 
 def check_transformers(folder: Path) -> Iterator[Finding]:
-    sizes: Config = {"hidden_size": 48, "num_hidden_layers": 2, "num_attention_heads": 3, "image_size": 70, "num_labels": CLASSES}
+    sizes: Config = {
+        "hidden_size": 48,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 3,
+        "image_size": 70,
+        "num_labels": CLASSES,
+    }
     models: dict[str, Any] = {
-        "ViT": transformers.ViTForImageClassification(transformers.ViTConfig(intermediate_size=80, patch_size=14, **sizes)),
+        "ViT": transformers.ViTForImageClassification(
+            transformers.ViTConfig(intermediate_size=80, patch_size=14, **sizes)
+        ),
         "DINOv2": transformers.Dinov2ForImageClassification(transformers.Dinov2Config(**sizes)),
-        "DINOv2 with SwiGLU": transformers.Dinov2ForImageClassification(transformers.Dinov2Config(use_swiglu_ffn=True, **sizes)),
+        "DINOv2 with SwiGLU": transformers.Dinov2ForImageClassification(
+            transformers.Dinov2Config(use_swiglu_ffn=True, **sizes)
+        ),
         "DINOv2 with registers": transformers.Dinov2WithRegistersForImageClassification(
             transformers.Dinov2WithRegistersConfig(patch_size=14, **sizes)
         ),
@@ -113,8 +128,12 @@ def check_transformers(folder: Path) -> Iterator[Finding]:
         for parameter in model.parameters():
             parameter.data += 0.1 * torch.randn_like(parameter)
         model.eval().save_pretrained(folder / str(index))
-        expected = model(images, **({"interpolate_pos_encoding": True} if name == "ViT" else {})).logits.detach()
-        ours = probe(folder, "logits", {"device": "cpu", "weights": folder / str(index)}, {"images": images})["logits"]
+        expected = model(
+            images, **({"interpolate_pos_encoding": True} if name == "ViT" else {})
+        ).logits.detach()
+        ours = probe(folder, "logits", {"device": "cpu", "weights": folder / str(index)}, {"images": images})[
+            "logits"
+        ]
         yield Finding(f"transformers' {name}: logits at another size", relative_error(ours, expected), 1e-4)
 
 
@@ -124,7 +143,9 @@ def own_library(repository: str, picture: Image.Image) -> tuple[Tensor, Tensor]:
         model = timm.create_model(f"hf-hub:{repository}", pretrained=True).eval()
         images = timm.data.create_transform(**timm.data.resolve_model_data_config(model))(picture)[None]
         return images, model(images)
-    images = transformers.AutoImageProcessor.from_pretrained(repository)(picture, return_tensors="pt").pixel_values
+    images = transformers.AutoImageProcessor.from_pretrained(repository)(
+        picture, return_tensors="pt"
+    ).pixel_values
     if "dinov2" in repository:
         return images, transformers.AutoModel.from_pretrained(repository)(images).pooler_output
     return images, transformers.AutoModelForImageClassification.from_pretrained(repository)(images).logits
@@ -136,7 +157,9 @@ def with_identity_head(folder: Path, repository: str, width: int) -> Path:
     copied.mkdir(exist_ok=True)
     for name in ("config.json", "preprocessor_config.json"):
         (copied / name).write_bytes(Path(hf_hub_download(repository, name)).read_bytes())
-    config = json.loads((copied / "config.json").read_text()) | {"id2label": {i: f"feature {i}" for i in range(width)}}
+    config = json.loads((copied / "config.json").read_text()) | {
+        "id2label": {i: f"feature {i}" for i in range(width)}
+    }
     (copied / "config.json").write_text(json.dumps(config))
     head = {"head.weight": torch.eye(width), "head.bias": torch.zeros(width)}
     save(load_file(hf_hub_download(repository, "model.safetensors")) | head, copied / "model.safetensors")
@@ -145,7 +168,9 @@ def with_identity_head(folder: Path, repository: str, width: int) -> Path:
 
 def check_real_weights(folder: Path, more: list[Path]) -> Iterator[Finding]:
     """These are downloaded."""
-    smooth = functional.resize(torch.rand(3, 9, 12), [333, 500], functional.InterpolationMode.BICUBIC).clamp(0, 1)
+    smooth = functional.resize(torch.rand(3, 9, 12), [333, 500], functional.InterpolationMode.BICUBIC).clamp(
+        0, 1
+    )
     functional.to_pil_image(smooth).save(folder / "picture.png")
     files = [folder / "picture.png", *(sorted(each.rglob("*.jpg"))[0] for each in more)]
     for repository in REAL_WEIGHTS:
@@ -158,6 +183,12 @@ def check_real_weights(folder: Path, more: list[Path]) -> Iterator[Finding]:
             path = write_config(folder, config)
             answer = json.loads(output_of(PROGRAMS / "dtengine", "predict", path, file, "--json", "--logits"))
             ours = probe(folder, "logits", config, {"images": images})["logits"]
-            yield Finding(f"{repository}: logits from its library's input", relative_error(ours, expected), 1e-4)
+            yield Finding(
+                f"{repository}: logits from its library's input", relative_error(ours, expected), 1e-4
+            )
             # Resampling agrees with Pillow's to a level in 255.
-            yield Finding(f"{repository}: logits from {file.name}", relative_error(torch.tensor([answer["logits"]]), expected), 2e-2)
+            yield Finding(
+                f"{repository}: logits from {file.name}",
+                relative_error(torch.tensor([answer["logits"]]), expected),
+                2e-3,
+            )

@@ -56,16 +56,22 @@ TIMM: dict[str, Config] = {
 }
 
 
-def like_trained(model: nn.Module) -> nn.Module:
+def like_trained(model: nn.Module, pixels: int = PIXELS) -> nn.Module:
     """With small branches beside each shortcut, and mild gates, as training leaves them.
 
     With random ones at full scale, every block amplifies float32's rounding, in PyTorch too.
     """
-    small = ("bn3.weight", "conv_kxk.bn.weight", "conv_1x1.bn.weight", "attn.fc2.weight")
+    small = (
+        "bn3.weight",
+        "conv_kxk.bn.weight",
+        "conv_1x1.bn.weight",
+        "attn.fc2.weight",
+        "conv_reduce.weight",
+    )
     for name, parameter in model.named_parameters():
         if name.endswith(("gamma", "layer_scale")):  # They start too small for their branches to matter.
             nn.init.uniform_(parameter, 0.1, 0.5)
-    return enliven(model, PIXELS, small=small)
+    return enliven(model, pixels, small=small)
 
 
 def compare(
