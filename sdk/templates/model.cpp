@@ -42,6 +42,7 @@ class SmallNet : public dtengine::BackboneModel {
   // All are [N, C, H, W].
   std::vector<at::Tensor> forward_intermediates(const at::Tensor& pixels, size_t count) override {
     std::vector<at::Tensor> maps;
+    maps.reserve(count);
     for (size_t i = 0; i < count; ++i) maps.push_back(layers_[i]->forward(i == 0 ? pixels : maps.back()));
     return maps;
   }

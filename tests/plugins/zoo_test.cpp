@@ -106,7 +106,7 @@ TEST(Zoo, InfoCountsAttention) {
   const auto model = new_model("{name: vit, variant: tiny}", 1000);
   const int64_t in_block = (int64_t{197} * 12 * 192 * 192) + (int64_t{2} * 197 * 197 * 192);
   EXPECT_EQ(measure_cost(*model, [&] { model->predict({.pixels = at::zeros({1, 3, 224, 224})}); }).macs,
-            (12 * in_block) + (196 * 768 * 192) + 192'000);
+            (12 * in_block) + (int64_t{196} * 768 * 192) + 192'000);
 }
 
 std::map<std::string, TrainedParameter> trained_by(const Model& model, const std::string& options) {

@@ -145,27 +145,37 @@ TEST(Bf16, TransformerLayersAgreeWithFloat64) {
     const int64_t heads = rng.integer(1, 3);
     const int64_t channels = heads * rng.integer(3, 37);
     const at::Tensor x = at::randn({rng.integer(2, 3), rng.integer(33, 130), channels});
-    for (int layer = 0; layer < 4; ++layer) {
+    // `make` registers a layer's weights, and gives its forward function.
+    const auto check = [&](const auto& make) {
       expect_as_near_as_aten(
           [&](Path path) {
             torch::manual_seed(1);
             torch::nn::Module owner;
-            const auto mlp =
-                layer == 0 ? owner.register_module("mlp", std::make_shared<Mlp>(channels, 75)) : nullptr;
-            const auto norm =
-                layer == 1 ? owner.register_module("norm", std::make_shared<LayerNorm>(channels)) : nullptr;
-            const at::Tensor gamma =
-                layer == 2 ? owner.register_parameter("gamma", at::randn({channels})) : at::Tensor();
+            const auto forward = make(owner);
             if (path == Path::kFloat64) owner.to(at::kDouble);
-            return results_on(path, owner, {x}, [&](const auto& inputs) {
-              const at::Tensor& tokens = inputs[0];
-              if (layer < 2) return layer == 0 ? mlp->forward(tokens) : norm->forward(tokens);
-              return layer == 2 ? scale_and_add(tokens, gamma, tokens.flip(1))
-                                : attention(tokens, tokens.flip(2), tokens.roll(1, 0), heads);
-            });
+            return results_on(path, owner, {x}, [&](const auto& inputs) { return forward(inputs[0]); });
           },
           /*floor=*/4e-3);
-    }
+    };
+    const auto forward_of = [](const auto& layer) {
+      return [layer](const at::Tensor& tokens) { return layer->forward(tokens); };
+    };
+    check([&](auto& owner) {
+      return forward_of(owner.register_module("mlp", std::make_shared<Mlp>(channels, 75)));
+    });
+    check([&](auto& owner) {
+      return forward_of(owner.register_module("norm", std::make_shared<LayerNorm>(channels)));
+    });
+    check([&](auto& owner) {
+      return [gamma = owner.register_parameter("gamma", at::randn({channels}))](const at::Tensor& tokens) {
+        return scale_and_add(tokens, gamma, tokens.flip(1));
+      };
+    });
+    check([&](auto& /*owner*/) {
+      return [&](const at::Tensor& tokens) {
+        return attention(tokens, tokens.flip(2), tokens.roll(1, 0), heads);
+      };
+    });
   }
 }
 

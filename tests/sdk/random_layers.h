@@ -63,6 +63,17 @@ struct Chain {
   bool keeps_shape = true;
 };
 
+inline ConvShape random_link(Rng& rng, int64_t ins, int64_t outs, bool is_depthwise, bool has_bias) {
+  return {.in_channels = ins,
+          .out_channels = outs,
+          .kernel = is_depthwise      ? (2 * rng.integer(1, 3)) + 1
+                    : rng.chance(0.5) ? 1
+                                      : 3,
+          .stride = rng.chance(0.2) ? 2 : 1,
+          .groups = is_depthwise ? ins : 1,
+          .bias = has_bias};
+}
+
 /// The same for the same `rng`. It is large enough for several blocks, and its activations have no kink
 /// unless it `has_clamps`.
 inline Chain random_chain(Rng rng, bool has_clamps) {
@@ -75,14 +86,7 @@ inline Chain random_chain(Rng rng, bool has_clamps) {
     const bool is_depthwise = rng.chance(0.35);
     const bool has_norm = rng.chance(0.8);
     const int64_t outs = is_depthwise ? channels : left == 1 ? chain.input_sizes[1] : rng.integer(2, most);
-    const ConvShape shape{.in_channels = channels,
-                          .out_channels = outs,
-                          .kernel = is_depthwise      ? (2 * rng.integer(1, 3)) + 1
-                                    : rng.chance(0.5) ? 1
-                                                      : 3,
-                          .stride = rng.chance(0.2) ? 2 : 1,
-                          .groups = is_depthwise ? channels : 1,
-                          .bias = !has_norm};
+    const ConvShape shape = random_link(rng, channels, outs, is_depthwise, !has_norm);
     const std::array activations = {Activation::kNone, Activation::kSilu, Activation::kGelu,
                                     Activation::kRelu, Activation::kNone};
     // After a residual, ATen computes the smooth ones, with bits that depend on the number of threads.

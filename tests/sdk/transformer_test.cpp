@@ -64,10 +64,10 @@ TEST(Attention, TheModuleIsPyTorchs) {
   Attention ours(30, 3);
   torch::nn::MultiheadAttention theirs(30, 3);
   auto own = ours.named_parameters();
-  for (auto [name, parameter] : {std::pair("qkv.weight", theirs->in_proj_weight),
-                                 {"qkv.bias", theirs->in_proj_bias},
-                                 {"proj.weight", theirs->out_proj->weight},
-                                 {"proj.bias", theirs->out_proj->bias}})
+  for (const auto& [name, parameter] : {std::pair("qkv.weight", theirs->in_proj_weight),
+                                        {"qkv.bias", theirs->in_proj_bias},
+                                        {"proj.weight", theirs->out_proj->weight},
+                                        {"proj.bias", theirs->out_proj->bias}})
     parameter.detach().copy_(own[name].detach());
   theirs->to(at::kDouble);
   expect_tuned_and_right(

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bench import CLASSIC, MODERN, WORKLOADS, Setting
 from bench.contenders import profile, program_of
-from bench.speed import Field, compare_scaling, compare_speed, compare_time_to_accuracy
+from bench.speed import PYTORCH_VARIANTS, Field, compare_scaling, compare_speed, compare_time_to_accuracy
 from peer import PROGRAMS, output_of
 
 
@@ -36,6 +36,7 @@ def choose_field(arguments: argparse.Namespace) -> Field:
     for precision, peak in peaks.items():
         print(f"the peak of the {precision} vector instructions is {peak / 1e9:.0f} GFLOP/s", flush=True)
     variants = ["channels_last", "compiled", *(["graphs"] if on_gpu else ["nchw", "defaults"])]
+    variants = [each for each in variants if each not in arguments.without]
     return Field(
         precisions=arguments.precision or (["fp32", "bf16"] if on_gpu else list(peaks)),
         variants=[] if arguments.alone else variants[:1] if arguments.quick else variants,
@@ -74,6 +75,9 @@ def main() -> None:
         "--coco", action="store_true", help="opening and scoring COCO files, beside pycocotools"
     )
     parser.add_argument("--quick", action="store_true", help="of PyTorch's variants, only channels-last")
+    parser.add_argument(
+        "--without", choices=PYTORCH_VARIANTS, action="append", default=[], help="a variant of PyTorch"
+    )
     parser.add_argument("--alone", action="store_true", help="without PyTorch")
     parser.add_argument(
         "--against", metavar="COMMIT", help="also an earlier dtengine, in fp32; or its program"

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import timm
-import timm.data
 import torch
 import transformers
 from huggingface_hub import hf_hub_download
 from PIL import Image
 from safetensors.torch import load_file
+from timm.data.config import resolve_model_data_config
+from timm.data.transforms_factory import create_transform
 from torch import Tensor, nn
 from torchvision.transforms import functional
 
@@ -141,7 +142,7 @@ def own_library(repository: str, picture: Image.Image) -> tuple[Tensor, Tensor]:
     """Its input for the picture, and its logits; or of a model without a head, its pooled features."""
     if repository.startswith("timm/"):
         model = timm.create_model(f"hf-hub:{repository}", pretrained=True).eval()
-        images = timm.data.create_transform(**timm.data.resolve_model_data_config(model))(picture)[None]
+        images = create_transform(**resolve_model_data_config(model))(picture)[None]
         return images, model(images)
     images = transformers.AutoImageProcessor.from_pretrained(repository)(
         picture, return_tensors="pt"

@@ -74,7 +74,7 @@ SCHEDULES: dict[str, list[Any]] = {
 
 
 def install_zcls() -> None:
-    """Without its dependencies, which are of 2021; and with stand-ins for what torchvision has dropped since."""
+    """Without its dependencies, which are of 2021, and with stand-ins for what torchvision has dropped."""
     target = Path(os.environ["DTENGINE_CACHE"]) / "zcls-0.15.2"
     if not target.exists():
         output_of(
@@ -96,7 +96,9 @@ def settings_of(file: Path | None, changes: list[Any]) -> Any:  # noqa: ANN401
     if file:
         settings.merge_from_file(str(file))
     settings.merge_from_list([*changes, "MODEL.RECOGNIZER.PRETRAINED_REMOTE", False])
-    settings.MODEL.CONV.ADD_BLOCKS = settings.MODEL.CONV.ADD_BLOCKS or ()  # Its RepVGG fails on the default, None.
+    settings.MODEL.CONV.ADD_BLOCKS = (
+        settings.MODEL.CONV.ADD_BLOCKS or ()
+    )  # Its RepVGG fails on the default, None.
     return settings
 
 

@@ -107,20 +107,20 @@ Architectures vit_architectures(const WeightsOrigin& origin) {
                           {"image_size", origin.setting("model_args.img_size", concat(size))},
                           {"pooling", pooling == "avg" ? "mean" : pooling}};
   };
-  for (const auto& [variant, shape] : shapes()) {
-    const bool is_huge = shape.width > 1024;
-    for (const int size : {224, 384}) {
-      for (const int patch : {8, 14, 16, 32}) {
-        if (patch == 14 ? shape.width >= 1024 : !is_huge && variant != "medium")
-          add(concat("vit_", variant, "_patch", patch, '_', size), variant, "vit", patch, size);
-      }
-      if (variant != "tiny" && variant != "giant")
-        add(concat("deit3_", variant, "_patch", is_huge ? 14 : 16, '_', size), variant, "deit3",
-            is_huge ? 14 : 16, size);
-      if (shape.depth > 12 || variant == "medium") continue;
+  for (const int size : {224, 384}) {
+    for (const std::string variant : {"tiny", "small", "base", "large"}) {
+      for (const int patch : {8, 16, 32})
+        add(concat("vit_", variant, "_patch", patch, '_', size), variant, "vit", patch, size);
+    }
+    for (const std::string variant : {"large", "huge", "giant"})
+      add(concat("vit_", variant, "_patch14_", size), variant, "vit", 14, size);
+    for (const std::string variant : {"tiny", "small", "base"}) {
       add(concat("deit_", variant, "_patch16_", size), variant, "vit", 16, size);
       add(concat("deit_", variant, "_distilled_patch16_", size), variant, "deit_distilled", 16, size);
     }
+    for (const std::string variant : {"small", "medium", "base", "large"})
+      add(concat("deit3_", variant, "_patch16_", size), variant, "deit3", 16, size);
+    add(concat("deit3_huge_patch14_", size), "huge", "deit3", 14, size);
   }
   for (const std::string variant : {"small", "base", "large", "giant"}) {
     add("vit_" + variant + "_patch14_dinov2", variant, "dinov2", 14, 518);

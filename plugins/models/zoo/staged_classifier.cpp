@@ -31,6 +31,7 @@ at::Tensor StagedClassifier::forward_head(const at::Tensor& features, bool pre_l
 void StagedClassifier::remove_stride(size_t map) {
   const auto layers = dtengine::conv_layers(*this);
   std::vector<std::string> names;
+  names.reserve(layers.size());
   for (const auto& [name, layer] : layers) names.push_back(name);
   const std::vector<std::optional<size_t>> depths = depths_of(names);
   for (size_t i = 0; i < layers.size(); ++i) {

@@ -132,6 +132,22 @@ HWY_INLINE void transpose(std::array<Vector, kLanes>& square) {
 #endif
 }
 
+using RowPieces = std::array<std::array<float, 4 * kLine>, kLine>;
+
+HWY_INLINE void transpose_cells(const RowPieces& cells, int64_t depth, float* panel) {
+  for (int64_t k = 0; k < depth; k += kLanes) {
+    for (int64_t row = 0; row < kLine; row += kLanes) {
+      std::array<Vector, kLanes> square;
+      for (int64_t i = 0; i < kLanes; ++i) square[i] = WholeVector::load(cells[row + i].data() + k);
+      transpose(square);
+      HWY_UNROLL(16)
+      for (int64_t i = 0; i < kLanes; ++i) {
+        if (k + i < depth) WholeVector::store(square[i], panel + ((k + i) * kLine) + row);
+      }
+    }
+  }
+}
+
 void transpose_rows(Values rows, int64_t row_stride, int64_t count, int64_t columns, Element factors,
                     float* panel) {
   with_type(rows.element, [&]<class T>() HWY_ATTR {
@@ -139,7 +155,7 @@ void transpose_rows(Values rows, int64_t row_stride, int64_t count, int64_t colu
       constexpr int64_t kInCell = 4 / sizeof(Factor);
       constexpr int64_t kColumns = 4 * kLine * kInCell;
       // A piece of each row at a time, as factors.
-      HWY_ALIGN std::array<std::array<float, 4 * kLine>, kLine> cells{};
+      HWY_ALIGN RowPieces cells{};
       for (int64_t first = 0; first < columns; first += kColumns) {
         const int64_t width = std::min(kColumns, columns - first);
         if (width < kColumns) cells = {};
@@ -148,19 +164,7 @@ void transpose_rows(Values rows, int64_t row_stride, int64_t count, int64_t colu
           auto* to = reinterpret_cast<Factor*>(cells[row].data());
           for_each_vector(width, [=](auto io, int64_t c) HWY_ATTR { io.store(io.load(from + c), to + c); });
         }
-        const int64_t depth = (width + kInCell - 1) / kInCell;
-        for (int64_t k = 0; k < depth; k += kLanes) {
-          for (int64_t row = 0; row < kLine; row += kLanes) {
-            std::array<Vector, kLanes> square;
-            for (int64_t i = 0; i < kLanes; ++i) square[i] = WholeVector::load(cells[row + i].data() + k);
-            transpose(square);
-            HWY_UNROLL(16)
-            for (int64_t i = 0; i < kLanes; ++i) {
-              if (k + i < depth)
-                WholeVector::store(square[i], panel + (((first / kInCell) + k + i) * kLine) + row);
-            }
-          }
-        }
+        transpose_cells(cells, (width + kInCell - 1) / kInCell, panel + (first / kInCell * kLine));
       }
     });
   });

@@ -172,6 +172,7 @@ std::optional<at::Tensor> attention(const std::vector<at::Tensor>& inputs, int64
   // ATen's own uses AMX.
   if (!type || (type == at::kBFloat16 && bf16_unit() == Bf16Unit::kAmx)) return std::nullopt;
   std::vector<at::Tensor> dense;
+  dense.reserve(inputs.size());
   for (const at::Tensor& input : inputs) dense.push_back(input.to(*type).contiguous());
   return attending::Attention::apply(at::TensorList(dense), heads);
 }

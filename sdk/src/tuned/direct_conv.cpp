@@ -180,6 +180,7 @@ void sweep_backward(const ConvBackward& task, const at::Tensor& weight, Element 
   partition.share([&](const Partition::Share& share) {
     PixelReader gradient(task.output_gradient);
     std::vector<Sweep> own;
+    own.reserve(sweeps.size());
     for (size_t i = 0; i < sweeps.size(); ++i)
       own.emplace_back(gradient, sweeps[i].window, weights[i], input, dx.adds,
                        partition.largest_block() * sweeps[i].window.across.positions);
@@ -257,13 +258,12 @@ at::Tensor backward(const ConvBackward& task) {
   return task.needs_weight_gradient ? pass_over_gradient(task, {}, kFactors) : at::Tensor();
 }
 
-template <Element kFactors>
-constexpr ConvAlgorithm kAlgorithm = {&prepare<kFactors>, &forward<kFactors>, &backward<kFactors>};
-
 }  // namespace direct
 }  // namespace
 
-const ConvAlgorithm kDirect = direct::kAlgorithm<Element::kFloat>;
-const ConvAlgorithm kPaired = direct::kAlgorithm<Element::kBfloat16>;
+const ConvAlgorithm kDirect = {direct::prepare<Element::kFloat>, direct::forward<Element::kFloat>,
+                               direct::backward<Element::kFloat>};
+const ConvAlgorithm kPaired = {direct::prepare<Element::kBfloat16>, direct::forward<Element::kBfloat16>,
+                               direct::backward<Element::kBfloat16>};
 
 }  // namespace dtengine::tuned
