@@ -39,6 +39,7 @@ endif()
 
 if(DTENGINE_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_options(-Wno-pass-failed)  # Its checks keep the kernels' loops from unrolling.
   add_link_options(-fsanitize=address,undefined)
   add_compile_definitions(DTENGINE_SANITIZE)
 endif()

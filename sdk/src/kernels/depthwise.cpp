@@ -199,7 +199,8 @@ void convolve_depthwise(const Images& source, const Window& window, const float*
   with_type(source.data.element, [&]<class T>() HWY_ATTR {
     RowsUnderWindow<T> under(source, window, kernels);
     for_each_vector(channels, [&](auto io, int64_t c) HWY_ATTR {
-      load_vectors(io, kernel + c, channels, window.taps(), weights.data());
+      // With a stride, some of the input's pixels lie under no tap, and then there is no kernel.
+      if (window.taps() > 0) load_vectors(io, kernel + c, channels, window.taps(), weights.data());
       under.for_each_row(io, c, first_row, rows, destination.as<T>(),
                          [&](std::span<const Strip> strips, T* to) HWY_ATTR {
                            kernels.convolve(strips, window.across, weights.data(), results.data());
