@@ -42,6 +42,7 @@ std::vector<Case> all_cases() {
                                                {32, 14, 192, 192},
                                                {32, 14, 256, 256},
                                                {32, 7, 512, 512},
+                                               {8, 38, 256, 256},
                                                {8, 38, 1024, 324},
                                                {2, 128, 256, 256}})
     cases.push_back(convolution("winograd", batch, side, {ins, outs}));

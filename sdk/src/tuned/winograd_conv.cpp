@@ -61,8 +61,15 @@ void transform_tiles(Transform transform, const Images& images, int64_t first, i
   });
 }
 
-/// For each position, c = a * b. `shape` has all but the three matrices.
-void multiply_planes(kernels::Gemm shape, const Planes& a, const Planes& b, const Planes& c) {
+/// Its transformed kernels fit in no core's cache, and nor do the planes of a block.
+bool is_wide(int64_t ins, int64_t outs) {
+  return ins * outs >= int64_t{256} * 256;
+}
+
+/// For each position, c = a * b. `shape` has all but the three matrices. Each product fetches `rows_ahead` of
+/// the next one's a.
+void multiply_planes(kernels::Gemm shape, const Planes& a, const Planes& b, const Planes& c,
+                     int64_t rows_ahead) {
   shape.b_stride = b.row_stride;
   shape.c_stride = c.row_stride;
   at::parallel_for(0, kTilePositions, 1, [&](int64_t begin, int64_t end) {
@@ -71,6 +78,11 @@ void multiply_planes(kernels::Gemm shape, const Planes& a, const Planes& b, cons
       product.a = a.plane(position);
       product.b = b.plane(position);
       product.c = c.plane(position);
+      if (rows_ahead > 0 && position + 1 < end) {
+        kernels::Prefetcher& ahead = kernels::Prefetcher::of_this_thread();
+        ahead.start_block();
+        ahead.expect(a.plane(position + 1), 0, rows_ahead * a.row_stride);
+      }
       kernels::multiply(product);
     }
   });
@@ -119,7 +131,7 @@ at::Tensor transform_turned(const at::Tensor& any_weight) {
 
 /// Every block reads all of the transformed kernels, so the larger they are, the more tiles it takes.
 int64_t tiles_in_block(int64_t ins, int64_t outs) {
-  if (ins * outs > int64_t{256} * 256) return 144;
+  if (is_wide(ins, outs)) return 270;
   return ins + outs > 64 && ins + outs <= 128 ? 28 : 48;
 }
 
@@ -145,7 +157,8 @@ class TileProducts {
                      .depth = input.channels,
                      .a_row_stride = inputs_.planes.row_stride,
                      .b_panel_stride = input.channels * kLine},
-                    inputs_.planes, transformed_, products_.planes);
+                    inputs_.planes, transformed_, products_.planes,
+                    is_wide(input.channels, output.channels) ? count : 0);
     transform_tiles(output_.adds ? kernels::add_restored_output : kernels::restore_output, output, first,
                     count, products_.planes);
     partition_.finish(output_.finish, part, pixels);
@@ -165,8 +178,11 @@ class TileProducts {
 
 void convolve(const PixelSource& input, const at::Tensor& transformed, const Destination& output) {
   const Images images = images_of(input.images);
-  const Partition partition(count_tiles(images), tiles_in_block(images.channels, output.tensor.size(1)),
-                            tiles_along(images.width));
+  const int64_t outs = output.tensor.size(1);
+  // With one part, threads share a block's positions, so each reads only its share of the kernels.
+  const Partition partition(count_tiles(images), tiles_in_block(images.channels, outs),
+                            tiles_along(images.width),
+                            is_wide(images.channels, outs) ? 1 : Partition::kMostParts);
   partition.share([&](const Partition::Share& share) {
     PixelReader reader(input);
     const TileProducts products(partition, images.channels, transformed, output);
@@ -190,9 +206,10 @@ at::Tensor weight_gradient(const ConvBackward& task, const at::Tensor& turned) {
   const int64_t ins = task.shape.in_channels;
   const int64_t outs = task.shape.out_channels;
   const int64_t tiles = count_tiles(input);
-  const Partition partition = sums_fit_in_cache(task.shape) ? Partition(tiles, tiles_in_block(ins, outs),
-                                                                        tiles_along(input.width), tiles / 256)
-                                                            : Partition(tiles, 128, 1, 1);
+  const Partition partition =
+      sums_fit_in_cache(task.shape)
+          ? Partition(tiles, tiles_in_block(ins, outs), tiles_along(input.width), tiles / 256)
+          : Partition(tiles, is_wide(ins, outs) ? 384 : 128, 1, 1);
   const at::Tensor by_part = at::empty({partition.parts(), outs, 3, 3, ins}, at::kFloat);
 
   partition.share([&](const Partition::Share& share) {
@@ -220,7 +237,7 @@ at::Tensor weight_gradient(const ConvBackward& task, const at::Tensor& turned) {
                          .a_row_stride = 1,
                          .a_depth_stride = gradients.row_stride,
                          .adds = std::exchange(has_started, true)},
-                        gradients, inputs, sums.planes);
+                        gradients, inputs, sums.planes, is_wide(ins, outs) ? count : 0);
       });
       float* const result = by_part.data_ptr<float>() + (part * by_part.stride(0));
       at::parallel_for(0, outs, 1, [&](int64_t first_out, int64_t end_out) {
