@@ -179,9 +179,10 @@ void import_data(Settings& settings, Value& config) {
       Value::map({{"dataset", dataset_of(settings, false)}, {"transforms", transforms_of(settings, false)}});
   if (train.find("dataset")->summary() == val.find("dataset")->summary() &&
       !settings.text("DATASET.NAME").starts_with("CIFAR")) {
-    settings.note("DATASET.TEST_ROOT",
-                  "it is TRAIN_ROOT too, so the scores are of images that are trained on");
-    val.set("allow_overlap", truth(true));
+    settings.note(
+        "DATASET.TEST_ROOT",
+        "it is TRAIN_ROOT too, and training images are not scored; to evaluate, add data.val.dataset");
+    val.set("dataset", {});
   }
   config.set("data", Value::map({{"batch_size", Value::number(batch_size)},
                                  {"optional", truth(true)},

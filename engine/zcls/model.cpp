@@ -313,10 +313,12 @@ void import_model(Settings& settings, Value& config) {
   if (settings.is("MODEL.CRITERION.NAME", "LabelSmoothingLoss")) {
     model.set("label_smoothing", number_from(settings, "MODEL.CRITERION.SMOOTHING"));
   } else if (!settings.is("MODEL.CRITERION.NAME", "CrossEntropyLoss")) {
-    settings.note("MODEL.CRITERION.NAME", "the loss is the cross-entropy");
+    settings.refuse("MODEL.CRITERION.NAME",
+                    "set it to CrossEntropyLoss, and choose another `loss` in the imported config");
   }
   if (!settings.is("MODEL.CRITERION.REDUCTION", "mean"))
-    settings.note("MODEL.CRITERION.REDUCTION", "the loss is a mean; scale the learning rate to suit");
+    settings.refuse("MODEL.CRITERION.REDUCTION",
+                    "set it to mean, and multiply the learning rate by the batch size");
   config.set("model", model);
   if (Value blocks = blocks_of(settings); !blocks.children.empty()) config.set("blocks", std::move(blocks));
 

@@ -25,7 +25,7 @@ class Settings {
   /// Whether it has this value, which is given in YAML.
   bool is(const std::string& key, const std::string& yaml) const;
 
-  /// For what would make another model.
+  /// For what would make another model, or another loss.
   [[noreturn]] void refuse(const std::string& key, const std::string& remedy) const;
   void require(const std::string& key, const std::string& yaml) const;
   /// For what only trains or evaluates otherwise.

@@ -95,11 +95,22 @@ TEST_F(Import, NamesWhatHasNoCounterpartAndLosesNothing) {
               ends_with(2, {"zcls.yaml:2: MODEL.BACKBONE.NAME: ResNet3D has no counterpart"}));
   EXPECT_THAT(import_from(concat(kZclsConfig, "  ACT: {TYPE: HSwish}\n")),
               ends_with(2, {"MODEL.ACT.TYPE: HSwish", "only with ReLU"}));
+  for (const char* criterion :
+       {"  CRITERION: {NAME: LargeMarginSoftmaxV1}\n", "  CRITERION: {REDUCTION: sum}\n"})
+    EXPECT_THAT(import_from(concat(kZclsConfig, criterion)), ends_with(2, {"MODEL.CRITERION"}));
   EXPECT_THAT(import_from("model: resnet\n"), ends_with(2, {"not a ZCls config"}));
   EXPECT_FALSE(fs::exists(scratch / "ours.yaml"));
   EXPECT_THAT(import_from(concat(kZclsConfig, "MINE: 1\n")), ends_with(0, {"MINE is no key of ZCls"}));
   EXPECT_THAT(import_from(kZclsConfig, "zcls.yaml"), ends_with(2, {"exists already"}));
   EXPECT_EQ(read_text(scratch / "zcls.yaml"), kZclsConfig);
+}
+
+TEST_F(Import, TrainingImagesAreNotScored) {
+  std::string config = kZclsConfig;
+  ASSERT_THAT(import_from(config.replace(config.find("data/val"), 8, "data/train")),
+              ends_with(0, {"add data.val.dataset"}));
+  EXPECT_THAT(dtengine({"run", "ours.yaml", "train.length=1 step"}),
+              ends_with(0, {"and 0 validation images"}));
 }
 
 TEST_F(Import, AnLmdbFileGivesItsSamplesInTheOrderOfItsKeys) {
