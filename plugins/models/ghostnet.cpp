@@ -83,16 +83,7 @@ class GhostBottleneck : public torch::nn::Module {
 
 class GhostNet : public StagedClassifier {
  public:
-  struct Options : CommonOptions {
-    double width = 1;
-
-    Options() { dropout = 0.2; }
-
-    void declare(dtengine::Schema& schema) {
-      schema.add("width", width, "multiplies the channels").above(0).at_most(8);
-      CommonOptions::declare(schema);
-    }
-  };
+  using Options = MobileOptions;
 
   static Architectures architectures(const WeightsOrigin& /*origin*/) {
     return {{"ghostnet_050", {{"width", "0.5"}}}, {"ghostnet_100", {}}, {"ghostnet_130", {{"width", "1.3"}}}};

@@ -8,22 +8,18 @@ namespace {
 
 class MnasNet : public StagedClassifier {
  public:
-  struct Options : CommonOptions {
+  struct Options : MobileOptions {
     std::string variant = "b1";
-    double width = 1;
     std::string gate = "timm";
-
-    Options() { dropout = 0.2; }
 
     void declare(dtengine::Schema& schema) {
       schema.add("variant", variant, "a1 has squeeze-excitation").one_of({"a1", "b1"});
-      schema.add("width", width, "multiplies the channels").above(0).at_most(8);
       schema
           .add("gate", gate,
                "a1's: timm squeezes to a quarter of a unit's input; zcls to a quarter of its expansion, with "
                "no biases")
           .one_of({"timm", "zcls", "none"});
-      CommonOptions::declare(schema);
+      MobileOptions::declare(schema);
     }
   };
 

@@ -9,21 +9,9 @@ namespace {
 
 using Names = InvertedResidual::Names;
 
-struct MobileNetOptions : CommonOptions {
-  double width = 1;
-
-  MobileNetOptions() { dropout = 0.2; }
-
-  void declare(dtengine::Schema& schema) {
-    schema.add("width", width, "multiplies the channels").above(0).at_most(8);
-    CommonOptions::declare(schema);
-  }
-  int64_t scaled(int64_t channels) const { return rounded_width(static_cast<double>(channels) * width); }
-};
-
 class MobileNetV1 : public StagedClassifier {
  public:
-  struct Options : MobileNetOptions {
+  struct Options : MobileOptions {
     std::string activation = "relu6";
     bool padded_last_stride = false;
 
@@ -33,7 +21,7 @@ class MobileNetV1 : public StagedClassifier {
       schema.add("activation", activation, "after every convolution").one_of({"relu6", "relu"});
       schema.add("padded_last_stride", padded_last_stride,
                  "as in ZCls, the last depthwise layer has stride 2 and padding 4");
-      MobileNetOptions::declare(schema);
+      MobileOptions::declare(schema);
     }
   };
 
@@ -71,7 +59,7 @@ class MobileNetV1 : public StagedClassifier {
 
 class MobileNetV2 : public StagedClassifier {
  public:
-  struct Options : MobileNetOptions {
+  struct Options : MobileOptions {
     std::optional<int> last_width;
 
     void declare(dtengine::Schema& schema) {
@@ -80,7 +68,7 @@ class MobileNetV2 : public StagedClassifier {
                "channels of the last convolution; by default 1280, or more with `width`")
           .at_least(1)
           .at_most(65536);
-      MobileNetOptions::declare(schema);
+      MobileOptions::declare(schema);
     }
   };
 
@@ -131,7 +119,7 @@ class MobileNetV2 : public StagedClassifier {
 
 class MobileNetV3 : public StagedClassifier {
  public:
-  struct Options : MobileNetOptions {
+  struct Options : MobileOptions {
     std::string variant = "large";
     std::string gate = "hard_sigmoid";
 
@@ -141,7 +129,7 @@ class MobileNetV3 : public StagedClassifier {
       schema.add("variant", variant, "the size").one_of({"large", "small"});
       schema.add("gate", gate, "that of squeeze-excitation, or none of that at all")
           .one_of({"hard_sigmoid", "sigmoid", "none"});
-      MobileNetOptions::declare(schema);
+      MobileOptions::declare(schema);
     }
   };
 

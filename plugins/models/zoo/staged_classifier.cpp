@@ -8,6 +8,11 @@ void CommonOptions::declare(dtengine::Schema& schema) {
   HeadOptions::declare(schema);
 }
 
+void MobileOptions::declare(dtengine::Schema& schema) {
+  schema.add("width", width, "multiplies the channels").above(0).at_most(8);
+  CommonOptions::declare(schema);
+}
+
 std::vector<dtengine::FeatureInfo> StagedClassifier::feature_info() const {
   std::vector<dtengine::FeatureInfo> maps(levels_.size());
   std::ranges::transform(levels_, maps.begin(), &Level::info);

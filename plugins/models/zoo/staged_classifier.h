@@ -13,6 +13,16 @@ struct CommonOptions : HeadOptions {
   void declare(dtengine::Schema& schema);
 };
 
+/// Of the networks for mobile devices.
+struct MobileOptions : CommonOptions {
+  double width = 1;
+
+  MobileOptions() { dropout = 0.2; }
+
+  void declare(dtengine::Schema& schema);
+  int64_t scaled(int64_t channels) const { return rounded_width(static_cast<double>(channels) * width); }
+};
+
 /// A chain of steps, then pooling and a linear layer. Its feature maps are the last at each stride.
 class StagedClassifier : public Network {
  public:
