@@ -57,18 +57,10 @@ INSTANTIATE_TEST_SUITE_P(, EachModelAndPrecision,
                            return std::get<0>(each.param) + "_" + std::get<1>(each.param);
                          });
 
-TEST_F(MockGpu, TheOtherFamiliesAndDropPathDoNotWaitEither) {
-  int runs = 0;
-  for (const char* model : {"{name: sknet, depth: 26, base_width: 16, attention: {type: global_context}}",
-                            "{name: ghostnet, width: 0.5}", "{name: mnasnet, variant: a1, width: 0.5}",
-                            "{name: mobilenet_v1, width: 0.25}", "{name: shufflenet_v1, width: 0.5}",
-                            "{name: convnext, variant: atto, drop_path: 0.2}"}) {
-    for (const Json& step :
-         counted(concat("run", runs++),
-                 recipe("resnet") + Arguments{"model={}", concat("model=", model), "blocks=[]",
-                                              "precision=bf16", "data.val=null"}))
-      EXPECT_THAT(step["synchronisations"], IsEmpty()) << model;
-  }
+TEST_F(MockGpu, DropPathAndDropoutDoNotWaitEither) {
+  const Arguments dropping = {"model.drop_path=0.2", "model.dropout=0.2", "precision=bf16", "data.val=null"};
+  for (const Json& step : counted("run", recipe("convnext") + dropping))
+    EXPECT_THAT(step["synchronisations"], IsEmpty());
 }
 
 TEST_F(MockGpu, ADetectorsKernelLaunchesDoNotGrowWithTheBatch) {

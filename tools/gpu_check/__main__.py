@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench import WORKLOADS
+from bench.speed import PYTORCH_VARIANTS
 
 CORES = len(os.sched_getaffinity(0))
 # Of the tests that start the program, those whose results depend on the device.
@@ -98,7 +99,7 @@ def compare(host: Host, *flags: str) -> bool:
 STAGES: dict[str, Callable[[Host], bool]] = {
     "test": test,
     "demo": demo,
-    "measure": lambda host: compare(host, "--quick"),
+    "measure": lambda host: compare(host, *(f"--without={each}" for each in PYTORCH_VARIANTS if each != "channels_last")),
     "compiled": compare,
 }
 
