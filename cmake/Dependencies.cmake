@@ -1,5 +1,6 @@
 # First, or pip's LibTorch would define an empty target of the same name.
 find_package(protobuf CONFIG REQUIRED)
+find_package(ONNX 1.17 REQUIRED)
 find_package(Torch 2.11 REQUIRED)
 # pip's wheel brings its own OpenMP runtime, and there must be only one.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND EXISTS "${TORCH_INSTALL_PREFIX}/lib/libgomp.so.1")
@@ -28,6 +29,7 @@ find_package(simdjson REQUIRED)
 find_package(pugixml REQUIRED)
 find_package(cpr REQUIRED)
 find_package(CURL 7.85 REQUIRED)
+find_package(LibArchive 3.6 REQUIRED)
 find_package(Freetype REQUIRED)
 find_package(absl REQUIRED)
 find_file(LABEL_FONT DejaVuSansMono.ttf PATH_SUFFIXES fonts share/fonts/truetype/dejavu share/fonts/dejavu-sans-mono-fonts REQUIRED)

@@ -35,6 +35,14 @@ inline Box turned_box(const Box& box, double radians) {
           .bottom = box.bottom + taller};
 }
 
+/// The pixels of both. The first may be undefined.
+inline Mask joined(const Mask& first, const Mask& second) {
+  if (!first.is_defined()) return second;
+  std::vector<Mask::Span> spans = first.spans();
+  std::ranges::copy(second.spans(), std::back_inserter(spans));
+  return Mask::from_spans(second.size(), std::move(spans));
+}
+
 /// Whether there is anything in it to train on. `image` is zero if it is unknown.
 inline bool is_trainable(const Box& box, Size image) {
   return !(image == Size() ? box : box.within(Box::of({.size = image}))).is_empty();

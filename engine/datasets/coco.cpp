@@ -8,6 +8,7 @@
 #include "engine/datasets/box_repairs.h"
 #include "engine/datasets/builtins.h"
 #include "engine/datasets/coco_boxes.h"
+#include "engine/datasets/division.h"
 #include "engine/datasets/file_finder.h"
 #include "engine/datasets/image_paths.h"
 #include "engine/datasets/text_options.h"
@@ -58,7 +59,7 @@ void sort_by_id(std::vector<Entry>& entries) {
 
 class Coco : public Dataset {
  public:
-  struct Options : TextOptions {
+  struct Options : TextOptions, DivisionOptions {
     fs::path annotations;
     fs::path root;
     std::optional<std::string> crowds;
@@ -75,11 +76,12 @@ class Coco : public Dataset {
           .one_of({"ignore", "objects"});
       boxes.declare(schema);
       schema.add("skip_empty", skip_empty, "leave out images that have no object to train on");
+      DivisionOptions::declare(schema);
       TextOptions::declare(schema);
     }
   };
 
-  explicit Coco(const Options& options)
+  Coco(const Options& options, const Context& /*context*/)
       : options_(options), root_(options.root.empty() ? options.annotations.parent_path() : options.root) {
     std::string bytes = read_text(options.annotations);
     try {
@@ -371,7 +373,7 @@ class Coco : public Dataset {
 }  // namespace
 
 void register_coco(Registry& registry) {
-  registry.add<Coco>("coco", "Images with boxes and masks, in COCO's JSON");
+  registry.add<Divided<Coco>>("coco", "Images with boxes and masks, in COCO's JSON");
 }
 
 }  // namespace dtengine

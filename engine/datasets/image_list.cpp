@@ -120,8 +120,7 @@ class ImageList : public LabelledFiles {
     const auto has = [&](const char* name) { return std::ranges::count(names, name) > 0; };
     std::string wanted = options.split.value_or(context.is_validation ? "val" : "train");
     wanted = usual_split(wanted).value_or(wanted);
-    const bool divides_training =
-        !has("val") && has("train") && options.val_share && (wanted == "val" || wanted == "train");
+    const bool divides_training = has("train") && options.divides() && (wanted == "val" || wanted == "train");
     if (divides_training) wanted = "train";
     if (!options.split && wanted == "val" && !has("val")) wanted = "test";
     if (!has(wanted.c_str()))

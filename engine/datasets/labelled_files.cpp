@@ -1,13 +1,8 @@
 #include "engine/datasets/labelled_files.h"
 
-#include <algorithm>
-#include <cmath>
-
 #include "dtengine/error.h"
-#include "dtengine/random.h"
 #include "dtengine/text.h"
 #include "engine/datasets/image_paths.h"
-#include "engine/datasets/split_names.h"
 #include "engine/util/unicode.h"
 
 namespace dtengine {
@@ -18,22 +13,8 @@ void LabelledFilesOptions::declare(Schema& schema) {
 }
 
 void LabelledFilesOptions::declare_without_classes(Schema& schema) {
-  schema.add("split", split,
-             "train, val or all; by default, that of its role if the data is divided, and otherwise all");
-  schema
-      .add("val_share", val_share,
-           "divides each class, with this share for validation; 0.2 if only `split` is given")
-      .above(0)
-      .below(1);
-  schema.add("split_seed", split_seed, "another seed gives another division");
+  DivisionOptions::declare(schema);
   schema.add("grey", grey, "give one channel, not three");
-}
-
-std::optional<std::string> LabelledFilesOptions::part_to_take(const DatasetContext& context) const {
-  if (split == "all" || (!split && !val_share)) return std::nullopt;
-  const std::string part = split.value_or(context.is_validation ? "val" : "train");
-  if (usual_split(part) == "train" || usual_split(part) == "val") return usual_split(part);
-  throw InputError("it has no split '" + part + "'; set 'split' to train, val or all");
 }
 
 LabelledFiles::LabelledFiles(fs::path root, const LabelledFilesOptions& options)
@@ -101,26 +82,15 @@ void LabelledFiles::keep_if(const std::function<bool(int64_t)>& is_kept) {
   entries_.resize(described.size = kept);
 }
 
-/// By a hash of each file's name, so that the order of files does not matter and new ones move few others.
 void LabelledFiles::divide(const std::string& part, const LabelledFilesOptions& options) {
-  constexpr double kUsualShare = 0.2;
-  const double share = options.val_share.value_or(kUsualShare);
-  std::vector<std::vector<std::pair<uint64_t, int64_t>>> by_class(described.class_names.size());
-  for (int64_t index = 0; index < count(); ++index) {
-    const std::string name = case_folded(fs::path(relative_path(index)).stem().native());
-    by_class[described.fields.empty() ? entries_[index].label : 0].emplace_back(
-        Rng(options.split_seed).fork(name).bits(), index);
-  }
-  for (auto& members : by_class) {
-    std::ranges::sort(members);
-    const int64_t size = std::ssize(members);
-    const int64_t for_validation =
-        size < 2 ? 0 : std::clamp<int64_t>(std::llround(share * static_cast<double>(size)), 1, size - 1);
-    for (int64_t i = 0; i < size; ++i) {
-      if ((i < for_validation) != (part == "val")) entries_[members[i].second].label = kNoLabel;
-    }
-  }
-  keep_if([&](int64_t index) { return entries_[index].label != kNoLabel; });
+  const bool has_classes = described.fields.empty() && !described.has_objects;
+  const auto describe = [&](int64_t index) {
+    return DividedSample{fs::path(relative_path(index)).stem(), has_classes ? label_of(index) : 0};
+  };
+  // Stored runs depend on how `val_share` divides these.
+  const std::vector<bool> flags =
+      held_out(count(), describe, options, /*joins_copies=*/options.folds.has_value());
+  keep_if([&](int64_t index) { return flags[index] == (part == "val"); });
 }
 
 }  // namespace dtengine

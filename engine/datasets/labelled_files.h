@@ -6,20 +6,16 @@
 #include <unordered_map>
 #include <vector>
 
+#include "engine/datasets/division.h"
 #include "engine/datasets/text_options.h"
 
 namespace dtengine {
 
-struct LabelledFilesOptions : TextOptions {
-  std::optional<std::string> split;
-  std::optional<double> val_share;
-  int64_t split_seed = 0;
+struct LabelledFilesOptions : TextOptions, DivisionOptions {
   bool grey = false;
 
   void declare(Schema& schema);
   void declare_without_classes(Schema& schema);
-  /// "train" or "val", or nothing for all. Throws InputError for another name.
-  std::optional<std::string> part_to_take(const DatasetContext& context) const;
 };
 
 /// Image files with a class for each, kept compactly enough for many millions.
@@ -48,7 +44,7 @@ class LabelledFiles : public Dataset {
   /// `labels` has the place of each class so far among `described.class_names`.
   void relabel(const std::vector<int32_t>& labels);
   void keep_if(const std::function<bool(int64_t)>& is_kept);
-  /// Keeps `part` of a fixed division: within each class, unless the data has fields.
+  /// Keeps `part` of a fixed division: within each class, unless the data has fields or objects.
   void divide(const std::string& part, const LabelledFilesOptions& options);
 
   DatasetInfo described;

@@ -24,7 +24,8 @@ namespace {
 constexpr int64_t kLargestLabel = 99'999;
 
 [[noreturn]] void refuse_label(const SeenLabel& label, const std::string& reason) {
-  throw InputError(concat("line ", label.line, ": the label '", label.text.substr(0, 120), "' ", reason));
+  throw InputError(concat(label.place.empty() ? concat("line ", label.line) : label.place, ": the label '",
+                          label.text.substr(0, 120), "' ", reason));
 }
 
 /// As pandas, R, spreadsheets and databases write it. Among names, some of these may well be classes.

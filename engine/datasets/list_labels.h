@@ -13,7 +13,8 @@ std::optional<double> label_number(std::string_view text);
 
 struct SeenLabel {
   std::string text;
-  int64_t line = 0;  ///< Where it first stands.
+  int64_t line = 0;   ///< Where it first stands.
+  std::string place;  ///< Instead, where there are no lines.
 };
 
 struct LabelRules {

@@ -4,6 +4,7 @@
 
 #include "dtengine/error.h"
 #include "engine/datasets/builtins.h"
+#include "engine/datasets/division.h"
 #include "engine/datasets/text_options.h"
 #include "engine/util/class_matcher.h"
 #include "engine/util/pickle.h"
@@ -74,18 +75,19 @@ std::vector<std::string> list_at(const Database& database, const char* key) {
 
 class LmdbDataset : public Dataset {
  public:
-  struct Options : TextOptions {
+  struct Options : TextOptions, DivisionOptions {
     fs::path file;
     bool grey = false;
 
     void declare(Schema& schema) {
       schema.add("file", file, "as ZCls's tools write it, or the folder that has it as data.mdb").required();
       schema.add("grey", grey, "give one channel, not three");
+      DivisionOptions::declare(schema);
       TextOptions::declare(schema);
     }
   };
 
-  explicit LmdbDataset(const Options& options) try
+  LmdbDataset(const Options& options, const Context& /*context*/) try
       : path_(is_folder(options.file) ? options.file / "data.mdb" : options.file),
         real_path_(fs::weakly_canonical(path_)),
         database_(path_),
@@ -163,7 +165,7 @@ class LmdbDataset : public Dataset {
 }  // namespace
 
 void register_lmdb(Registry& registry) {
-  registry.add<LmdbDataset>("lmdb", "Images and labels in one LMDB file, as ZCls writes it");
+  registry.add<Divided<LmdbDataset>>("lmdb", "Images and labels in one LMDB file, as ZCls writes it");
 }
 
 }  // namespace dtengine

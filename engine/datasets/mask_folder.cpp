@@ -6,10 +6,9 @@
 #include "engine/datasets/builtins.h"
 #include "engine/datasets/image_paths.h"
 #include "engine/datasets/labelled_files.h"
+#include "engine/datasets/mask_pairs.h"
 #include "engine/datasets/mask_values.h"
-#include "engine/datasets/repairs.h"
 #include "engine/images/picture.h"
-#include "engine/util/unicode.h"
 
 namespace dtengine {
 namespace {
@@ -17,42 +16,41 @@ namespace {
 /// An entry's label is the number of its mask file.
 class MaskFolder : public LabelledFiles {
  public:
-  struct Options : LabelledFilesOptions {
-    fs::path images;
-    fs::path masks;
+  struct Options : LabelledFilesOptions, MaskPairOptions {
     MaskClasses mask_classes;
     std::vector<MaskValue> ignore = {{UINT8_MAX}};
-    std::optional<std::string> image_suffix;
-    std::optional<std::string> mask_suffix;
-    std::optional<std::string> unannotated;
+    bool instances = false;
+    bool skip_empty = false;
 
     void declare(Schema& schema) {
-      schema.add("images", images, "a folder of images, which may have subfolders").required();
-      schema.add("masks", masks, "a folder with a mask for each, under the same path and name").required();
+      MaskPairOptions::declare(schema);
       schema.add("classes", mask_classes,
                  "a list or a file, in which a class's position is its value in the masks; or {name: value "
                  "or colour}");
       schema.add("ignore", ignore, "values that count in neither loss nor score, unless a class has them");
-      schema.add("image_suffix", image_suffix,
-                 "the end of an image's name that its mask's lacks, such as _leftImg8bit");
-      schema.add("mask_suffix", mask_suffix, "the reverse, such as _mask; by default, the files show it");
-      schema
-          .add("unannotated", unannotated,
-               "whether an image without a mask is left out, or is all of the first class")
-          .one_of({"skip", "background"});
+      schema.add("instances", instances, "each value but 0 is one object of a single class, for detection");
+      schema.add("skip_empty", skip_empty, "with `instances`, leave out images that have no object")
+          .must([this] { return instances || !skip_empty; }, "needs 'instances: true'");
       declare_without_classes(schema);
       declare_encoding(schema);
     }
   };
 
   MaskFolder(const Options& options, const Context& context)
-      : LabelledFiles(existing_spelling(options.images), options),
-        masks_root_(existing_spelling(options.masks)) {
-    described.fields = {
-        {.name = kClassMap, .type = FieldSpec::Type::kClassIndex, .geometry = FieldSpec::Geometry::kMap}};
-    pair_files(options);
+      : LabelledFiles(existing_spelling(options.images), options) {
+    for (auto& [image, mask] : pair_masks(options, described.repairs)) {
+      add(image, "");
+      set_label(count() - 1, static_cast<int32_t>(masks_.size()));
+      masks_.push_back(std::move(mask));
+    }
     take_classes(options);
-    require_pixels_of_each_class(context.is_validation ? 2 : described.class_names.size());
+    if (options.instances) {
+      take_instance_class(options);
+    } else {
+      described.fields = {
+          {.name = kClassMap, .type = FieldSpec::Type::kClassIndex, .geometry = FieldSpec::Geometry::kMap}};
+      require_pixels_of_each_class(context.is_validation ? 2 : described.class_names.size());
+    }
     if (const auto part = options.part_to_take(context)) divide(*part, options);
   }
 
@@ -60,6 +58,11 @@ class MaskFolder : public LabelledFiles {
 
   StoredSample read(int64_t index) const override {
     EncodedImage image = read_image_file(root() / relative_path(index));
+    if (described.has_objects) {
+      auto [size, objects] = objects_of(index);
+      return {
+          .image = std::move(image), .annotations = {.objects = std::move(objects)}, .annotated_size = size};
+    }
     const fs::path& mask = masks_[label_of(index)];
     Field map;
     if (mask.empty()) {
@@ -80,105 +83,48 @@ class MaskFolder : public LabelledFiles {
   }
 
  private:
-  /// By their path within `folder`, in one case and without the extension.
-  static std::multimap<std::string, fs::path> images_in(const fs::path& folder) {
-    std::multimap<std::string, fs::path> files;
-    for_each_file(folder, [&](const fs::path& file) {
-      if (is_image_file(file))
-        files.emplace(case_folded(composed(file.lexically_relative(folder).replace_extension().native())),
-                      file);
-    });
-    if (files.empty()) throw InputError(display_path(folder) + " has no images");
-    return files;
+  void take_instance_class(const Options& options) {
+    if (described.class_names.empty()) described.class_names = {"object"};
+    if (described.class_names.size() > 1 || !options.mask_classes.values.empty())
+      throw InputError(
+          "a value in an instance mask is an object, and says nothing of its class; list one name as "
+          "'classes'");
+    described.has_objects = described.has_masks = true;
+    ignored_ = options.ignore;
+    refuse_ignored_objects();
+    if (options.skip_empty) keep_if([&](int64_t index) { return !objects_of(index).second.empty(); });
   }
 
-  /// The one ending that pairs most images, as in a.jpg and a_mask.png.
-  static std::string evident_suffix(const std::vector<std::string>& stems,
-                                    const std::multimap<std::string, fs::path>& masks, bool share_a_folder) {
-    std::map<std::string, int64_t> votes;
-    for (const std::string& stem : stems) {
-      for (auto mask = masks.lower_bound(stem);
-           mask != masks.end() && mask->first.starts_with(stem) && votes.size() < 1000; ++mask) {
-        const std::string suffix = mask->first.substr(stem.size());
-        if (suffix.empty() ? !share_a_folder || masks.count(stem) > 1
-                           : std::string_view("_-. ").find(suffix.front()) != std::string_view::npos)
-          ++votes[suffix];
+  /// Masks of 0 and 255 would otherwise have no objects, or only their soft rims.
+  void refuse_ignored_objects() const {
+    constexpr int64_t kMostRead = 16;
+    int64_t marked = 0;
+    int64_t kept = 0;
+    for (int64_t index = 0; index < count(); index += 1 + (count() / kMostRead)) {
+      try {
+        const MaskPixels pixels = decode_mask(read_image_file(masks_[label_of(index)]), wants_colours_);
+        marked += std::ranges::count_if(pixels.values, [](MaskValue value) { return value.number != 0; });
+        for (const Object& object : instances_in(pixels, ignored_)) kept += object.mask.area();
+      } catch (const InputError&) {
+        continue;  // It is reported when its turn comes.
       }
     }
-    if (votes.empty()) return "";
-    const auto best = std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; });
-    for (const auto& [suffix, count] : votes) {
-      if (count == best->second && suffix != best->first && !best->first.empty())
-        throw InputError(
-            concat("the masks' names could end in '", best->first, "' or '", suffix, "'; set 'mask_suffix'"));
-    }
-    return best->first;
+    if (2 * kept >= marked) return;
+    throw InputError(
+        "most marked pixels of its masks have a value in 'ignore'; if those are objects too, add 'ignore: "
+        "[]'");
   }
 
-  static bool is_named_as_mask(const std::string& name, const fs::path& file, const std::string& suffix) {
-    return suffix.empty() ? lower_case(file.extension().native()) == ".png" : name.ends_with(suffix);
-  }
-
-  /// One of the two folders may be inside the other.
-  static bool lies_in_nested(const fs::path& file, const fs::path& inner, const fs::path& outer) {
-    return lies_within(file, inner) && lies_within(inner, outer);
-  }
-
-  void pair_files(const Options& options) {
-    const std::multimap<std::string, fs::path> images = images_in(root());
-    const std::multimap<std::string, fs::path> masks = images_in(masks_root_);
-    const std::string ending = case_folded(options.image_suffix.value_or(""));
-    std::vector<std::string> stems;
-    stems.reserve(images.size());
-    for (const auto& [stem, file] : images)
-      stems.push_back(stem.substr(0, stem.size() - (stem.ends_with(ending) ? ending.size() : 0)));
-    const bool share_a_folder = fs::equivalent(root(), masks_root_);
-    const std::string suffix = options.mask_suffix ? case_folded(*options.mask_suffix)
-                                                   : evident_suffix(stems, masks, share_a_folder);
-
-    std::vector<std::string> unannotated;
-    std::set<fs::path> paired;
-    auto stem = stems.begin();
-    for (const auto& [name, image] : images) {
-      const std::string wanted = *stem++ + suffix;
-      if (share_a_folder ? is_named_as_mask(name, image, suffix) : lies_in_nested(image, masks_root_, root()))
-        continue;
-      const fs::path mask = only_mask(masks, wanted, image);
-      if (mask.empty()) unannotated.push_back(display_path(image));
-      if (mask.empty() && options.unannotated != "background") continue;
-      if (!mask.empty() && !paired.insert(mask).second)
-        throw InputError(concat(display_path(mask), " fits two images, such as ", display_path(image),
-                                "; remove or rename one"));
-      add(image.lexically_relative(root()).native(), "");
-      set_label(count() - 1, static_cast<int32_t>(masks_.size()));
-      masks_.push_back(mask);
+  /// With their mask's size, if there is a mask.
+  std::pair<std::optional<Size>, std::vector<Object>> objects_of(int64_t index) const {
+    const fs::path& mask = masks_[label_of(index)];
+    if (mask.empty()) return {};
+    try {
+      const MaskPixels pixels = decode_mask(read_image_file(mask), wants_colours_);
+      return {pixels.size, instances_in(pixels, ignored_)};
+    } catch (...) {
+      rethrow_with_context("its mask " + display_path(mask));
     }
-    if (paired.empty()) {
-      throw InputError(concat("no image has a mask: there are ", display_path(images.begin()->second),
-                              " and ", display_path(masks.begin()->second),
-                              "; give them the same names, or set 'image_suffix' and 'mask_suffix'"));
-    }
-    if (!unannotated.empty() && !options.unannotated)
-      throw InputError(concat(unannotated.size(), " images have no mask, such as ", join(unannotated, 3),
-                              "; add the masks, or set 'unannotated' to skip or background"));
-    for (const auto& [name, mask] : masks) {
-      if (!share_a_folder && name.ends_with(suffix) && !paired.contains(mask) &&
-          !lies_in_nested(mask, root(), masks_root_))
-        note_repair(described.repairs, "masks are left out, having no image", display_path(mask));
-    }
-  }
-
-  static fs::path only_mask(const std::multimap<std::string, fs::path>& masks, const std::string& name,
-                            const fs::path& image) {
-    fs::path found;
-    for (auto [mask, last] = masks.equal_range(name); mask != last; ++mask) {
-      if (mask->second == image) continue;
-      if (!found.empty())
-        throw InputError(concat(display_path(found), " and ", display_path(mask->second),
-                                " are masks of one image; remove one"));
-      found = mask->second;
-    }
-    return found;
   }
 
   void take_classes(const Options& options) {
@@ -256,17 +202,17 @@ class MaskFolder : public LabelledFiles {
     rethrow_with_context("its mask " + display_path(mask));
   }
 
-  fs::path masks_root_;
   std::vector<fs::path> masks_;  ///< Empty for an image that has none.
   std::map<MaskValue, float> labels_;
+  std::vector<MaskValue> ignored_;  ///< Among instances.
   bool wants_colours_ = false;
 };
 
 }  // namespace
 
 void register_mask_folder(Registry& registry) {
-  registry.add<MaskFolder>("mask_folder",
-                           "Images with a grey, palette or colour mask for each, for semantic segmentation");
+  registry.add<MaskFolder>(
+      "mask_folder", "Images with a grey, palette or colour mask for each: of classes, or of instances");
 }
 
 }  // namespace dtengine

@@ -1,9 +1,10 @@
 #include "engine/datasets/mask_values.h"
 
 #include <algorithm>
+#include <cmath>
+#include <map>
 #include <regex>
 
-#include <cmath>
 #include "dtengine/error.h"
 #include "engine/images/file_kinds.h"
 #include "engine/images/formats.h"
@@ -87,6 +88,32 @@ MaskPixels decode_mask(const EncodedImage& file, bool wants_colours) {
     return values_in<float>(deep->size, deep->values, deep->channels);
   const auto& image = std::get<Image>(stored.pixels);
   return values_in(image.size(), image.bytes(), image.channels());
+}
+
+void for_each_run(const MaskPixels& mask, const std::function<void(MaskValue, Mask::Span)>& visit) {
+  const auto at = [&](int x, int y) { return mask.values[(size_t{1} * y * mask.size.width) + x]; };
+  for (int x = 0; x < mask.size.width; ++x) {
+    for (int top = 0, bottom = 0; top < mask.size.height; top = bottom) {
+      while (bottom < mask.size.height && at(x, bottom) == at(x, top)) ++bottom;
+      visit(at(x, top), {x, top, bottom});
+    }
+  }
+}
+
+std::vector<Object> instances_in(const MaskPixels& mask, const std::vector<MaskValue>& ignored) {
+  std::map<MaskValue, std::vector<Mask::Span>> spans;
+  for_each_run(mask, [&](MaskValue value, Mask::Span run) {
+    if (value.number != 0) spans[value].push_back(run);
+  });
+  std::vector<Object> objects;
+  for (auto& [value, own] : spans) {
+    const bool is_counted_to =
+        !value.is_colour && value.number == std::ssize(objects) + 1 && !objects.empty();
+    if (!is_counted_to && std::ranges::count(ignored, value.as_colour(), &MaskValue::as_colour) > 0) continue;
+    const Mask pixels = Mask::from_spans(mask.size, std::move(own));
+    objects.push_back({.box = pixels.bounds(), .mask = pixels, .area = pixels.area()});
+  }
+  return objects;
 }
 
 }  // namespace dtengine

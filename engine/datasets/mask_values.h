@@ -1,6 +1,7 @@
 // What the values in a mask file stand for.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -48,5 +49,12 @@ struct MaskPixels {
 
 /// A palette of colours gives its indices, unless `wants_colours`. Throws InputError.
 MaskPixels decode_mask(const EncodedImage& file, bool wants_colours);
+
+/// Visits each run of one value down a column, from left to right.
+void for_each_run(const MaskPixels& mask, const std::function<void(MaskValue, Mask::Span)>& visit);
+
+/// An object for each value but 0 and those that are `ignored`. A number that the mask counts up to is not
+/// ignored.
+std::vector<Object> instances_in(const MaskPixels& mask, const std::vector<MaskValue>& ignored);
 
 }  // namespace dtengine

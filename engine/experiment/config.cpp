@@ -6,6 +6,7 @@
 #include "engine/config/stored.h"
 #include "engine/config/yaml.h"
 #include "engine/datasets/builtins.h"
+#include "engine/datasets/division.h"
 #include "engine/plugins/loader.h"
 #include "engine/plugins/trust.h"
 #include "engine/runlog/run_folder.h"
@@ -26,11 +27,16 @@ void move_to(Value& stored, const fs::path& folder) {
     spdlog::info("the run is a copy, and uses what was copied with it: {}", join(copies, 4));
 }
 
-/// A `val_share` of the training data is all that validation needs to be told.
+/// A `val_share` or `folds` of the training data is all that validation needs to be told.
 void derive_divided_validation(LoadedConfig& loaded) {
   DataOptions& data = loaded.config.data;
-  if (data.train.dataset.is_valid() && loaded.is_given("data.train.dataset.val_share") &&
-      !loaded.is_given("data.train.dataset.split") && find_key(loaded.tree, "data.val.dataset") == nullptr)
+  const Value* split = find_key(loaded.tree, "data.train.dataset.split");
+  const bool follows_role =
+      split == nullptr || split->is_null() || !DivisionOptions::names_a_part(split->text);
+  const bool divides =
+      loaded.is_given("data.train.dataset.val_share") || loaded.is_given("data.train.dataset.folds");
+  if (data.train.dataset.is_valid() && divides && follows_role &&
+      find_key(loaded.tree, "data.val.dataset") == nullptr)
     data.val.dataset = data.train.dataset;
 }
 

@@ -4,8 +4,11 @@
 #include "engine/datasets/cifar_file.h"
 #include "engine/datasets/coco_file.h"
 #include "engine/datasets/idx_file.h"
+#include "engine/datasets/labelme_file.h"
 #include "engine/datasets/list_file.h"
 #include "engine/datasets/list_labels.h"
+#include "engine/datasets/shard_index.h"
+#include "engine/datasets/yolo_labels.h"
 #include "engine/images/file_kinds.h"
 #include "engine/images/formats.h"
 #include "engine/images/orientation.h"
@@ -73,6 +76,29 @@ void coco(Bytes bytes) {
     Mask::from_polygons({20, 30}, file.outlines.polygons(annotation.first_polygon, annotation.polygons));
 }
 
+void yolo(Bytes bytes) {
+  for (const YoloObject& object :
+       parse_yolo_labels(decode_text(std::string(as_text(bytes))), 3, bytes.size() % 2 * 9, 30))
+    Mask::from_polygons({20, 30}, {&object.polygon, object.polygon.empty() ? 0U : 1U});
+}
+
+void labelme(Bytes bytes) {
+  for (const LabelmeShape& shape :
+       parse_labelme(decode_text(std::string(as_text(bytes)))).value_or(LabelmeFile()).shapes)
+    Mask::from_polygons({20, 30}, {&shape.polygon, shape.polygon.empty() ? 0U : 1U});
+}
+
+/// The bytes are a shard, or else its cached index.
+void shard(Bytes bytes) {
+  if (parse_index(as_text(bytes))) return;
+  const auto read = [&](uint64_t offset, std::span<uint8_t> buffer) {
+    std::ranges::copy(bytes.subspan(offset, buffer.size()), buffer.begin());
+  };
+  const std::string text = index_text(index_shard(bytes.size(), read, {}));
+  if (index_text(parse_index(text).value_or(ShardIndex())) != text)
+    throw std::logic_error("the index does not read back");
+}
+
 }  // namespace
 
 const std::map<std::string, FuzzTarget>& fuzz_targets() {
@@ -86,7 +112,10 @@ const std::map<std::string, FuzzTarget>& fuzz_targets() {
       {"stamp", [](Bytes bytes) { read_stamp(bytes); }},
       {"bmp_and_exif", image},
       {"netpbm", netpbm},
-      {"coco", coco}};
+      {"coco", coco},
+      {"yolo", yolo},
+      {"labelme", labelme},
+      {"shard", shard}};
   return kTargets;
 }
 

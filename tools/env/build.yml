@@ -19,6 +19,7 @@ dependencies:
   - spdlog=1.17
   - gtest=1.17
   - gmock=1.17
+  - onnxruntime-cpp=1.24=*cpu  # For the tests.
   - cli11=2.7
   - nlohmann_json=3.12
   - libhwy=1.4
@@ -36,6 +37,8 @@ dependencies:
   - font-ttf-dejavu-sans-mono
   - libabseil
   - libprotobuf=7.35
+  - libonnx=1.22
+  - libarchive=3.8=lgpl*
   - libutf8proc=2.11
   - simdjson=4.6
   - pugixml=1.15

@@ -39,6 +39,8 @@ dependencies:
   - font-ttf-dejavu-sans-mono
   - libabseil
   - libprotobuf=7.35
+  - libonnx=1.22
+  - libarchive=3.8=lgpl*
   - libutf8proc=2.11
   - simdjson=4.6
   - pugixml=1.15

@@ -1,0 +1,39 @@
+// Where the samples of one WebDataset shard lie. A shard is a tar file, in which the members whose names are
+// equal up to their first dot are one sample.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/datasets/tar_members.h"
+#include "engine/util/files.h"
+
+namespace dtengine {
+
+/// Members' extensions, where the usual ones do not serve.
+struct ShardKeys {
+  std::optional<std::string> image;
+  std::optional<std::string> label;
+};
+
+struct ShardSample {
+  std::string key;
+  uint64_t offset = 0;  ///< Of its image.
+  uint64_t size = 0;
+  std::string label;  ///< As it is spelt.
+};
+
+using ShardIndex = std::vector<ShardSample>;
+
+/// It reads headers and labels, and no image. Throws InputError.
+ShardIndex index_shard(uint64_t size, const ReadAt& read, const ShardKeys& keys);
+
+std::string index_text(const ShardIndex& index);
+/// Nothing if it is damaged.
+std::optional<ShardIndex> parse_index(std::string_view text);
+
+/// From the cache, unless the file has changed or is new to it. Throws InputError.
+ShardIndex cached_index(const fs::path& shard, const ShardKeys& keys);
+
+}  // namespace dtengine

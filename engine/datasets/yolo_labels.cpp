@@ -1,0 +1,85 @@
+#include "engine/datasets/yolo_labels.h"
+
+#include <absl/strings/numbers.h>
+
+#include <algorithm>
+
+#include "dtengine/error.h"
+#include "dtengine/text.h"
+#include "engine/datasets/box_repairs.h"
+#include "engine/datasets/delimited_text.h"
+#include "engine/util/unicode.h"
+
+namespace dtengine {
+namespace {
+
+constexpr size_t kBoxNumbers = 4;
+
+/// Where blanks or semicolons divide the fields, a comma within one is a decimal mark.
+std::vector<double> numbers_of_line(std::string_view line) {
+  const bool has_blanks = line.find_first_of(" \t") != std::string_view::npos;
+  FieldSplitter splitter(line.find(';') != std::string_view::npos ? ";" : has_blanks ? " " : ",");
+  std::vector<double> numbers;
+  for (const std::string_view field : splitter.split(line)) {
+    std::string text(field.substr(0, field.size() - (field.ends_with(',') ? 1 : 0)));
+    std::ranges::replace(text, ',', '.');
+    if (double& number = numbers.emplace_back(); absl::SimpleAtod(text, &number) && std::isfinite(number))
+      continue;
+    throw InputError(concat("'", field.substr(0, 60),
+                            "' is not a number; a line is a class's number, and then a box or a polygon"));
+  }
+  return numbers;
+}
+
+YoloObject object_of(std::vector<double> numbers, int64_t classes, size_t keypoint_numbers, double scale) {
+  const double label = numbers.front();
+  if (label < 0 || label >= static_cast<double>(classes) || label != std::floor(label)) {
+    throw InputError(concat("the class is ", number_text(label), ", but the ", classes,
+                            " names are numbered from 0 to ", classes - 1, "; correct it, or add its name"));
+  }
+  numbers.erase(numbers.begin());
+  if (numbers.size() == kBoxNumbers + keypoint_numbers) numbers.resize(kBoxNumbers);
+  if (numbers.size() < kBoxNumbers || numbers.size() % 2 != 0) {
+    throw InputError(concat("it has ", numbers.size(),
+                            " numbers after the class, where a box has 4 and a polygon 2 for each point; ",
+                            numbers.size() < kBoxNumbers
+                                ? "complete the line"
+                                : "remove any confidence or track id, and for keypoints give 'kpt_shape'"));
+  }
+  for (double& number : numbers) {
+    if (std::abs(number) > 1.5)
+      throw InputError(
+          concat(number_text(number),
+                 " is not a share of the image's side; divide pixels by the width and the height"));
+    number *= scale;
+  }
+  YoloObject object{.label = static_cast<int64_t>(label)};
+  if (numbers.size() > kBoxNumbers) {
+    object.box = bounds_of_points(numbers);
+    object.polygon = std::move(numbers);
+  } else {
+    const auto [x, y, across, down] = std::array{numbers[0], numbers[1], numbers[2] / 2, numbers[3] / 2};
+    object.box = {.left = x - across, .top = y - down, .right = x + across, .bottom = y + down};
+  }
+  return object;
+}
+
+}  // namespace
+
+std::vector<YoloObject> parse_yolo_labels(std::string_view text, int64_t classes, size_t keypoint_numbers,
+                                          double scale) {
+  std::vector<YoloObject> objects;
+  for (Lines lines(text); lines.next();) {
+    try {
+      const std::vector<double> numbers =
+          numbers_of_line(trimmed(lines.text().substr(0, lines.text().find('#'))));
+      if (!numbers.empty())
+        objects.emplace_back(object_of(numbers, classes, keypoint_numbers, scale)).line = lines.number();
+    } catch (...) {
+      rethrow_with_context(concat("line ", lines.number()));
+    }
+  }
+  return objects;
+}
+
+}  // namespace dtengine
