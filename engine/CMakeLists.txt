@@ -33,9 +33,9 @@ endif()
 engine_library(config USES util PRIVATE yaml-cpp::yaml-cpp)
 engine_library(plugins USES util PRIVATE boost_dll)
 # Out of LibTorch's reach: pip's wheel has the headers of another protobuf.
-add_library(engine_protobuf STATIC runlog/protobuf_field.cpp)
+add_library(engine_protobuf STATIC runlog/protobuf_field.cpp onnx/model_file.cpp)
 target_include_directories(engine_protobuf PRIVATE "${PROJECT_SOURCE_DIR}")
-target_link_libraries(engine_protobuf PRIVATE protobuf::libprotobuf)
+target_link_libraries(engine_protobuf PRIVATE protobuf::libprotobuf ONNX::onnx)
 file(GLOB runlog_sources CONFIGURE_DEPENDS runlog/*.cpp)
 list(FILTER runlog_sources EXCLUDE REGEX protobuf_field)
 engine_library(runlog USES util config PRIVATE Crc32c::crc32c engine_protobuf SOURCES ${runlog_sources})
@@ -56,7 +56,7 @@ engine_library(profile TENSORS USES util)
 engine_library(experiment TENSORS
   USES util images config plugins runlog device distributed datasets transforms data optim checkpoint model
   PRIVATE Crc32c::crc32c)
-engine_library(infer TENSORS USES util images runlog device distributed datasets data model experiment)
+engine_library(infer TENSORS USES util images runlog onnx device distributed datasets data model experiment)
 engine_library(eval TENSORS USES util images runlog device distributed data model experiment infer PRIVATE absl::strings)
 engine_library(train TENSORS
   USES util images config plugins runlog report device distributed data optim checkpoint model profile experiment infer eval)

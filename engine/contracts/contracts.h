@@ -13,6 +13,7 @@ namespace dtengine {
 struct Clause {
   std::string promise;
   std::function<void()> check;  ///< Throws if the promise is broken.
+  bool is_optional = false;     ///< The user is told, but the plugin is sound without it.
 };
 
 using Contract = std::vector<Clause>;

@@ -1,5 +1,6 @@
 #include "engine/contracts/kinds.h"
 #include "engine/contracts/trial.h"
+#include "engine/infer/onnx_export.h"
 #include "engine/infer/prediction.h"
 #include "engine/model/weights.h"
 #include "engine/model/weights_source.h"
@@ -85,9 +86,11 @@ Value config_for(const Component<Model>& model, const Registry& registry, const 
 Contract model_contract(const Component<Model>& model, const Registry& registry, const std::string& library,
                         std::optional<int> image_side) {
   const auto config = [=, &registry] { return config_for(model, registry, library, image_side); };
-  return {{"its losses and gradients are finite", [=] { TrialRun(config()).train(3); }},
-          {"saved and reloaded, it computes the same", [=] { check_reloading(config()); }},
-          {"it resumes to the bit", [=] { check_resuming(config()); }}};
+  return {
+      {"its losses and gradients are finite", [=] { TrialRun(config()).train(3); }},
+      {"saved and reloaded, it computes the same", [=] { check_reloading(config()); }},
+      {"it resumes to the bit", [=] { check_resuming(config()); }},
+      {"it exports to ONNX", [=] { onnx_file(TrialRun(config()).training(), {}); }, /*is_optional=*/true}};
 }
 
 }  // namespace dtengine

@@ -71,7 +71,7 @@ void TrialRun::save(const RunFolder& folder) const {
   make_folder(folder.checkpoints());
   const Checkpointer checkpointer(training_, folder);
   checkpointer.save(state_);
-  checkpointer.save_final(state_.step);
+  checkpointer.save_final(state_);
 }
 
 Batch TrialRun::batch(int64_t first, int64_t last) const {

@@ -40,6 +40,10 @@ Normalizer::Normalizer(const NormalizeOptions& options, int channels, const Devi
   shift_ = (-mean / deviation).to(device.torch_device(), device.weight_type());
 }
 
+at::Tensor Normalizer::apply_to(const at::Tensor& bytes) const {
+  return (bytes.permute({0, 3, 1, 2}) * scale_.view({-1, 1, 1})) + shift_.view({-1, 1, 1});
+}
+
 Batch Normalizer::operator()(Batch batch) const {
   device_.upload(tensors_in(batch));
   at::Tensor& pixels = batch.images.pixels;

@@ -13,6 +13,8 @@ class Normalizer {
   Normalizer(const NormalizeOptions& options, int channels, const Device& device);
 
   Batch operator()(Batch batch) const;
+  /// From bytes of [N, H, W, C] to [N, C, H, W], in the plain operators that an export wants.
+  at::Tensor apply_to(const at::Tensor& bytes) const;
 
  private:
   const Device& device_;

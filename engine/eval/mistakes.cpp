@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "engine/images/drawing.h"
+#include "engine/runlog/run_folder.h"
 
 namespace dtengine {
 namespace {
@@ -13,10 +14,10 @@ constexpr size_t kWorstKept = 12;
 
 /// Ties go to the earlier sample, so that the choice does not depend on batches and ranks.
 template <class Entry, class BadnessAndIndex>
-void keep_worst(std::vector<Entry>& entries, const BadnessAndIndex& of) {
+void keep_worst(std::vector<Entry>& entries, size_t count, const BadnessAndIndex& of) {
   std::ranges::sort(entries, {},
                     [&](const Entry& entry) { return std::pair(-of(entry).first, of(entry).second); });
-  entries.resize(std::min(entries.size(), kWorstKept));
+  entries.resize(std::min(entries.size(), count));
 }
 
 /// A small one stays as it is, and lossless.
@@ -28,14 +29,20 @@ std::string thumbnail(const Image& image, int side) {
   return "data:image/jpeg;base64," + absl::Base64Escape(encode_jpeg(small, 85));
 }
 
-/// Marks stay data, and a class map goes into the picture.
-Json entry_of(int64_t index, const Review& review, const SampleSource& source) {
-  const Drawing& drawing = review.drawing;
+Json facts_of(int64_t index, const Review& review, const SampleSource& source) {
   Json entry = {{"index", index},
                 {"badness", review.badness},
                 {"name", source.name_of(index)},
-                {"caption", drawing.caption}};
+                {"caption", review.drawing.caption}};
   entry.update(json_of(review.facts));
+  if (review.label_score) entry["label_score"] = *review.label_score;
+  return entry;
+}
+
+/// Marks stay data, and a class map goes into the picture.
+Json entry_of(int64_t index, const Review& review, const SampleSource& source) {
+  const Drawing& drawing = review.drawing;
+  Json entry = facts_of(index, review, source);
   for (const Mark& mark : drawing.marks) {
     constexpr std::array kVerdicts = {"marked", "found", "spurious", "missed"};
     entry["boxes"].push_back({{"verdict", kVerdicts.at(static_cast<size_t>(mark.verdict))},
@@ -59,33 +66,44 @@ void Mistakes::add(const Predictions& predictions, const Batch& batch) {
   for (int64_t image = 0; image < batch.size(); ++image) {
     Review review = task_.call(&Task::review, predictions, batch, image);
     if (review.confusion) ++counts_[*review.confusion];
+    if (std::isfinite(review.label_score.value_or(NAN))) doubted_.emplace_back(batch.indices[image], review);
     if (review.badness > 0 && std::isfinite(review.badness))
       worst_.emplace_back(batch.indices[image], std::move(review));
   }
-  keep_worst(worst_, [](const auto& entry) { return std::pair(entry.second.badness, entry.first); });
+  keep_worst(worst_, kWorstKept,
+             [](const auto& entry) { return std::pair(entry.second.badness, entry.first); });
+  keep_worst(doubted_, kLabelErrorsKept,
+             [](const auto& entry) { return std::pair(-entry.second.label_score.value_or(1), entry.first); });
 }
 
 Json Mistakes::gather(const ProcessGroup& ranks, const SampleSource& source,
                       const std::vector<std::string>& class_names) const {
-  Json own = {{"counts", counts_}, {"worst", Json::array()}};
+  Json own = {{"counts", counts_}, {"worst", Json::array()}, {"doubted", Json::array()}};
+  for (const auto& [index, review] : doubted_) own["doubted"].push_back(facts_of(index, review, source));
   for (const auto& [index, review] : worst_) own["worst"].push_back(entry_of(index, review, source));
   const std::vector<std::string> parts = ranks.exchange(json_text(own), "mistakes of an evaluation");
   if (ranks.rank() != 0) return {};
 
   std::map<std::pair<int64_t, int64_t>, int64_t> counts;
   std::vector<Json> worst;
+  std::vector<Json> doubted;
   for (const std::string& text : parts) {
     const Json part = Json::parse(text);
     for (const Json& cell : part.at("counts")) counts[{cell[0][0], cell[0][1]}] += cell[1].get<int64_t>();
     std::ranges::copy(part.at("worst"), std::back_inserter(worst));
+    std::ranges::copy(part.at("doubted"), std::back_inserter(doubted));
   }
-  keep_worst(worst, [](const Json& entry) {
+  keep_worst(doubted, kLabelErrorsKept, [](const Json& entry) {
+    return std::pair(-entry.at("label_score").get<double>(), entry.at("index").get<int64_t>());
+  });
+  keep_worst(worst, kWorstKept, [](const Json& entry) {
     return std::pair(entry.at("badness").get<double>(), entry.at("index").get<int64_t>());
   });
   Json confusion = Json::array();
   for (const auto& [labels, count] : counts) confusion.push_back({labels.first, labels.second, count});
   return {{"confusion", std::move(confusion)},
           {"worst", worst},
+          {"label_errors", doubted},
           {"legend", task_.call(&Task::traits).worst_legend},
           {"classes", class_names}};
 }

@@ -11,8 +11,8 @@
 
 namespace dtengine {
 
-/// What an evaluation got wrong, for the report: the confusion matrix, and the samples that the task finds
-/// worst.
+/// What an evaluation got wrong, for the report: the confusion matrix, the samples that the task finds
+/// worst, and the likeliest label errors.
 class Mistakes {
  public:
   explicit Mistakes(Plugin<Task> task) : task_(std::move(task)) {}
@@ -27,6 +27,7 @@ class Mistakes {
   Plugin<Task> task_;
   std::map<std::pair<int64_t, int64_t>, int64_t> counts_;  ///< By true and predicted label.
   std::vector<std::pair<int64_t, Review>> worst_;          ///< With their samples' indices.
+  std::vector<std::pair<int64_t, Review>> doubted_;        ///< The same, for those with a `label_score`.
 };
 
 }  // namespace dtengine

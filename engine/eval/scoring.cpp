@@ -30,14 +30,14 @@ Evaluation Scoring::run(const fs::path& predictions) const {
     guard.require_free(predictions, OutputGuard::Kind::kPredictions);
     make_folder(fs::absolute(predictions).parent_path());
   });
-  SavedPredictions saved(source, task().plugin);
+  SavedPredictions saved(source, task().plugin, predictions);
   Evaluation evaluation =
       validation_->run(saves ? std::bind_front(&SavedPredictions::add, &saved) : PredictionWatcher())
           .value_or(Evaluation());
   job().together("check of the data",
                  [&] { require_tolerable(evaluation.bad_samples, {}, source, config().data.skip_bad); });
   for (const auto& [index, message] : evaluation.bad_samples) spdlog::warn("skipping {}", message);
-  if (saves) saved.write(job().host(), predictions);
+  if (saves) saved.write(job().host());
   return evaluation;
 }
 

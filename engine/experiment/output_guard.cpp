@@ -16,6 +16,14 @@ bool are_our_weights(const fs::path& file) try {
   return false;
 }
 
+/// By the columns that the built-in tasks give. A list of labels may start in much the same way.
+bool is_our_csv(std::string_view text) {
+  constexpr std::array kStarts = {"image,label,prediction,score,label_score\n",
+                                  "image,labels,predictions,label_score,",
+                                  "image,name,score,left,top,right,bottom", "image,name,share\n"};
+  return std::ranges::any_of(kStarts, [&](const char* start) { return text.starts_with(start); });
+}
+
 /// Besides an earlier output, that is a placeholder: a short file with the output's ending that is not of its
 /// format.
 bool may_replace(const fs::path& file, Kind kind) {
@@ -28,7 +36,16 @@ bool may_replace(const fs::path& file, Kind kind) {
   if (text.empty()) return true;
   switch (kind) {
     case Kind::kPredictions:
-      return text.starts_with("[\n{\"image") || text == "[\n]\n" || (is_placeholder && ending == ".json");
+      return text.starts_with("[\n{\"image") || text == "[\n]\n" || (is_placeholder && ending == ".json") ||
+             is_our_csv(text);
+    case Kind::kOnnx:  // The producer's name follows the format's version.
+      return text.substr(1).starts_with(
+                 "\x08\x12\x08"
+                 "dtengine") ||
+             (is_placeholder && text.front() != '\x08');
+    case Kind::kEmbeddings:  // NumPy ends its own header with a comma.
+      return (text.starts_with("\x93NUMPY") && text.substr(0, 128).find(")} ") != std::string_view::npos) ||
+             is_placeholder;
     case Kind::kDrawing:
       return is_drawing(file) || (is_placeholder && image_format(start).empty());
     case Kind::kWeights:

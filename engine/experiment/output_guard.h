@@ -14,7 +14,16 @@ namespace dtengine {
 
 class OutputGuard {
  public:
-  enum class Kind : uint8_t { kPredictions, kDrawing, kWeights, kPage, kTrace, kBenchResults };
+  enum class Kind : uint8_t {
+    kPredictions,
+    kDrawing,
+    kWeights,
+    kOnnx,
+    kEmbeddings,
+    kPage,
+    kTrace,
+    kBenchResults
+  };
 
   /// What the command reads.
   void protect(const std::vector<fs::path>& inputs);

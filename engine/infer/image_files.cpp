@@ -5,6 +5,7 @@
 #include "dtengine/tuning.h"
 #include "engine/experiment/output_guard.h"
 #include "engine/images/drawing.h"
+#include "engine/infer/embeddings.h"
 #include "engine/infer/prediction_inputs.h"
 #include "engine/infer/predictor.h"
 
@@ -26,15 +27,26 @@ bool predict_files(const Target& target, const PredictionPlan& plan,
   if (!drawings.empty() && !class_maps.empty() &&
       fs::weakly_canonical(drawings[0]) == fs::weakly_canonical(class_maps[0]))
     throw InputError("--draw and --masks would write the same files; give each its own folder");
+  const bool embeds = !plan.embeddings.empty();
+  if (embeds) {
+    predictor.require_embeddings();
+    if (lower_case(plan.embeddings.extension().string()) != ".npy")
+      throw InputError("--embeddings " + display_path(plan.embeddings) + ": end the name with .npy");
+    guard.require_free(plan.embeddings, OutputGuard::Kind::kEmbeddings);
+  }
+  AnswerOptions options = plan.options;
+  options.best_threshold = predictor.card().best_threshold;
   predictor.fuse();
   const FixedWeights fixed;
 
+  Embeddings embeddings;
   bool read_all = true;
   for (size_t i = 0; i < inputs.images.size(); ++i) {
     Answer answer;
     try {
       const Picture picture = predictor.open(inputs.images[i]);
-      answer = predictor.answer(picture, plan.options);
+      answer = predictor.answer(picture, options);
+      if (embeds) embeddings.add(predictor.embedding(picture));
       show(inputs.images[i], answer);
       if (!drawings.empty()) {
         Image image = picture.decode();
@@ -52,6 +64,7 @@ bool predict_files(const Target& target, const PredictionPlan& plan,
                               " gives no class for each pixel; remove the flag"));
     save_class_map(class_maps[i], answer.drawing.class_map, std::ssize(predictor.card().class_names));
   }
+  if (embeds) embeddings.write(plan.embeddings);
   return read_all;
 }
 

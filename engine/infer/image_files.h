@@ -15,6 +15,7 @@ struct PredictionPlan {
   /// Folders that get a file for each image, unless they are empty.
   fs::path drawings;
   fs::path class_maps;
+  fs::path embeddings;  ///< A file with a row for each image that is shown, unless it is empty.
 };
 
 /// Logs each image that cannot be read, and goes on. False if there was one.

@@ -1,13 +1,12 @@
 #include "engine/infer/predictor.h"
 
 #include <spdlog/spdlog.h>
-#include "dtengine/layers/conv_layer.h"
+#include "dtengine/backbone.h"
 #include "engine/data/collate.h"
 #include "engine/datasets/image_paths.h"
-#include "engine/experiment/output_guard.h"
+#include "engine/device/autocast.h"
 #include "engine/infer/prediction.h"
 #include "engine/model/weights.h"
-#include "engine/model/weights_source.h"
 
 namespace dtengine {
 
@@ -61,7 +60,7 @@ Picture Predictor::open(const fs::path& path) const {
   return picture;
 }
 
-Answer Predictor::answer(const Picture& picture, const AnswerOptions& options) const {
+Batch Predictor::batch_of(const Picture& picture) const {
   std::vector<LoadedSample> samples(1);
   LoadedSample& sample = samples.front();
   preprocessor_->run(sample, picture, card().channels);
@@ -77,7 +76,32 @@ Answer Predictor::answer(const Picture& picture, const AnswerOptions& options) c
   }
   Batch batch = collate(samples, {.size_divisor = network().traits.size_divisor}, {});
   batch.indices = {0};
-  return task().plugin.call(&Task::answer, predict(*this, normalizer()(std::move(batch))), 0, options);
+  return normalizer()(std::move(batch));
+}
+
+Answer Predictor::answer(const Picture& picture, const AnswerOptions& options) const {
+  return task().plugin.call(&Task::answer, predict(*this, batch_of(picture)), 0, options);
+}
+
+void Predictor::require_embeddings() const {
+  if (model().object()->as<BackboneModel>() != nullptr) return;
+  throw InputError(
+      concat("--embeddings: ", model().label(),
+             " has no pooled features; use a classifier, and derive your own from dtengine::BackboneModel"));
+}
+
+std::vector<float> Predictor::embedding(const Picture& picture) const {
+  require_embeddings();
+  const at::NoGradGuard no_grad;
+  const Batch batch = batch_of(picture);
+  const Autocast autocast(device());
+  const at::Tensor features = model().call([&](Model& own) {
+    auto& backbone = dynamic_cast<BackboneModel&>(own);
+    return backbone.forward_head(backbone.forward_features(batch.images.pixels), /*pre_logits=*/true)
+        .to(at::kCPU, at::kFloat)
+        .contiguous();
+  });
+  return {features.const_data_ptr<float>(), features.const_data_ptr<float>() + features.numel()};
 }
 
 ModelCost Predictor::cost(Size image) const {
@@ -85,24 +109,6 @@ ModelCost Predictor::cost(Size image) const {
   return measure_cost(*model().object(), [&] {
     model().call(&Model::predict, noise_image(image, card().channels, network().traits, device()));
   });
-}
-
-void export_weights(const Target& target, Predictor& predictor, const fs::path& out, bool fuses) {
-  guard_inputs(target, predictor.config()).require_free(out, OutputGuard::Kind::kWeights);
-  auto sites = conv_layers(*predictor.model().object());
-  std::erase_if(sites, [](const auto& site) { return site.second->shape().bias; });
-  if (fuses) predictor.fuse();
-  std::vector<std::string> gained;
-  for (const auto& [name, layer] : sites) {
-    if (layer->shape().bias) gained.push_back(name);
-  }
-  if (!gained.empty()) {
-    spdlog::info(
-        "{} convolutions had neither a norm nor a bias, and now have a bias, which the model in another "
-        "framework will need too: {}",
-        gained.size(), join(gained, 3));
-  }
-  write_weights_file(out, predictor.weights());
 }
 
 }  // namespace dtengine

@@ -22,14 +22,17 @@ class Predictor : public Experiment {
   /// The file as it will be seen: upright, if the config says so. Throws InputError.
   Picture open(const fs::path& path) const;
   Answer answer(const Picture& picture, const AnswerOptions& options) const;
+  /// The pooled features from which a classifier computes its logits. Throws InputError for a model without
+  /// any.
+  std::vector<float> embedding(const Picture& picture) const;
+  void require_embeddings() const;
 
  private:
+  Batch batch_of(const Picture& picture) const;
+
   std::unique_ptr<Preprocessor> preprocessor_;
   bool is_fused_ = false;
   mutable bool has_warned_of_size_ = false;
 };
-
-/// Writes the target's weights to `out`, with their blocks fused if `fuses`.
-void export_weights(const Target& target, Predictor& predictor, const fs::path& out, bool fuses);
 
 }  // namespace dtengine

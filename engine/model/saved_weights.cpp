@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dtengine/error.h"
+#include "dtengine/metric.h"
 #include "dtengine/text.h"
 #include "engine/checkpoint/torch_file.h"
 #include "engine/config/stored.h"
@@ -57,6 +58,7 @@ TensorFile SavedWeights::to_file() const {
                                {"step", std::to_string(step)},
                                {"config", config},
                                {"structures", json_text(structures)}}};
+  if (card.best_threshold) file.metadata[kBestThreshold] = number_text(*card.best_threshold);
   if (!tensors.empty()) file.metadata[kChecksumKey] = tensors_checksum(tensors);
   return file;
 }
@@ -80,7 +82,7 @@ SavedWeights SavedWeights::from_file(const TensorFile& file) {
   in_checkpoint.merge(with_prefix(file.tensors, kModelPrefix));
   try {
     const auto read = [&](const char* key) { return nlohmann::json::parse(metadata.at(key)); };
-    const SavedWeights weights{
+    SavedWeights weights{
         .tensors = in_checkpoint.empty() ? file.tensors : in_checkpoint,
         .card = {.class_names = read("class_names"),
                  .channels = read("channels"),
@@ -90,6 +92,7 @@ SavedWeights SavedWeights::from_file(const TensorFile& file) {
         .step = read(metadata.contains(kScoredStepKey) ? kScoredStepKey : "step"),
         .config = metadata.at("config"),
         .structures = read("structures")};
+    if (metadata.contains(kBestThreshold)) weights.card.best_threshold = read(kBestThreshold).get<double>();
     Image::check_size(weights.card.input_size);
     return weights;
   } catch (const std::exception& error) {

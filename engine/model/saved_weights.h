@@ -14,9 +14,10 @@ struct ModelCard {
   std::vector<std::string> class_names;
   int channels = 3;
   Size input_size{.height = 224, .width = 224};  ///< A usual one, after the transforms.
-  /// These two are of the data at hand, and are not saved.
+  /// The next two are of the data at hand, and are not saved.
   std::vector<SourceId> class_ids;
   bool classes_are_given = false;
+  std::optional<double> best_threshold;  ///< From the evaluation of these very weights, if it gave one.
 
   /// A model may have more outputs than the data has classes.
   std::string class_name(int64_t label) const {

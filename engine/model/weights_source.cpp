@@ -124,15 +124,7 @@ SavedWeights open_weights(const Location& location) {
   return weights;
 }
 
-void check_weights_name(const fs::path& path) {
-  const std::string extension = lower_case(path.extension().string());
-  if (extension != ".safetensors" && extension != ".pt" && extension != ".pth")
-    throw InputError("cannot tell the format for " + display_path(path) +
-                     "; end the name with .safetensors or .pt");
-}
-
 void write_weights_file(const fs::path& path, const SavedWeights& weights) {
-  check_weights_name(path);
   make_folder(fs::absolute(path).parent_path());
   if (lower_case(path.extension().string()) == ".safetensors")
     return write_safetensors(path, weights.to_file());

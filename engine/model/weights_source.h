@@ -22,6 +22,5 @@ SavedWeights open_weights(const Location& location);
 
 /// As .safetensors, or for .pt and .pth as torch.save would.
 void write_weights_file(const fs::path& path, const SavedWeights& weights);
-void check_weights_name(const fs::path& path);
 
 }  // namespace dtengine

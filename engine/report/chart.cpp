@@ -98,7 +98,7 @@ Html marks(const Chart& chart, const Axis& x, const Axis& y) {
                  {"d", fmt::format("M{} {}H{:.1f}V{}H{}z", kPlotLeft, kPlotTop, x.pixel(end), kPlotBottom,
                                    kPlotLeft)}});
   }
-  for (const auto& [color, start] : chart.resumes)
+  for (const auto& [color, start] : chart.uprights)
     html +=
         segment("resume " + color_class(color), {x.pixel(start), kPlotTop}, {x.pixel(start), kPlotBottom});
   for (const auto& [color, value] : chart.targets) {

@@ -29,8 +29,8 @@ struct Chart {
   std::string x_name;
   std::vector<Curve> curves;
   std::vector<Mark> warmup_ends;
-  std::vector<Mark> resumes;
-  std::vector<Mark> targets;  ///< On the y axis.
+  std::vector<Mark> uprights;  ///< Dotted lines, such as for resumes.
+  std::vector<Mark> targets;   ///< On the y axis.
 };
 
 /// The style sheet's class for a colour.

@@ -102,7 +102,8 @@ Html classes_section(const RunRecord& run) {
   const Json tables = run.tables.value("tables", Json::object());
   for (const auto& [name, figures] : tables.items()) {
     const bool repeats_the_above = !cells.empty() && (name == "confusion" || name == "class_accuracy");
-    if (!repeats_the_above && !figures.at("columns").empty()) parts += figures_by_class(name, figures);
+    if (!repeats_the_above && !name.ends_with(kByConfidence) && !figures.at("columns").empty())
+      parts += figures_by_class(name, figures);
   }
   if (parts.empty()) return {};
   const int64_t step = run.mistakes.value("step", run.tables.value("step", int64_t{0}));

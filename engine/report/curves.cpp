@@ -36,7 +36,7 @@ void add_run(Chart& chart, const RunRecord& run, size_t color) {
     chart.warmup_ends.push_back({color, end});
   for (const Json& attempt : run.attempts) {
     if (const double start = number_in(attempt, chart.x_name); start > 0)
-      chart.resumes.push_back({color, start});
+      chart.uprights.push_back({color, start});
   }
   if (const double target = number_in(run.fact("targets", nullptr), chart.title); std::isfinite(target))
     chart.targets.push_back({color, target});

@@ -18,19 +18,6 @@ constexpr std::string_view kPageStart = R"(<!doctype html>
 <link rel="icon" href="data:,">
 )";
 
-/// They go by their folders' names, unless two share one.
-Runs read_runs(const std::vector<RunFolder>& folders) {
-  Runs runs;
-  for (const RunFolder& folder : folders) runs.push_back(RunRecord::read(folder));
-  const auto is_shared = [&](const RunRecord& run) {
-    return std::ranges::count(runs, run.name, &RunRecord::name) > 1;
-  };
-  if (std::ranges::any_of(runs, is_shared)) {
-    for (size_t i = 0; i < runs.size(); ++i) runs[i].name = short_path(display_path(folders[i].path()));
-  }
-  return runs;
-}
-
 Html section(const std::string& title, const Html& content) {
   return content.empty() ? Html() : tag("section", tag("h2", title) + content) + "\n";
 }
@@ -52,10 +39,13 @@ Html page_of(const Runs& runs) {
   return Html::trusted(kPageStart) + tag("title", title + " - dtengine") +
          tag("style", Html::trusted(kStyleSheet)) +
          tag("main", tag("h1", title) + summary_section(runs) +
+                         section("Over folds and seeds", spreads_section(runs)) +
                          section("Where the configs differ", differences_section(runs)) +
                          section("Curves", curves_section(runs)) +
+                         section("Confidence threshold", for_each_run(runs, confidence_section)) +
                          section("Classes", for_each_run(runs, classes_section)) +
                          section("Worst predictions", for_each_run(runs, gallery_section)) +
+                         section("Likely label errors", label_errors_section(runs)) +
                          section("Where the time went", time_section(runs)) +
                          section("Versions and config", for_each_run(runs, settings_section))) +
          Html::trusted("</html>\n");
@@ -73,8 +63,7 @@ void write_page(const std::vector<RunFolder>& folders, const fs::path& out, Pict
   make_folder(fs::absolute(out).parent_path());
   write_atomically(out, page.markup());
 } catch (const Json::exception& error) {
-  throw InputError(concat("a JSON file in a run's folder has been changed (", error.what(),
-                          "); the report can do without attempts.json, tables.json and mistakes.json"));
+  throw_changed_json(error);
 }
 
 }  // namespace dtengine

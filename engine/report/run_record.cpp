@@ -6,6 +6,7 @@
 
 #include "dtengine/error.h"
 #include "dtengine/text.h"
+#include "engine/config/difference.h"
 #include "engine/config/stored.h"
 #include "engine/config/yaml.h"
 #include "engine/runlog/metrics_log.h"
@@ -46,6 +47,25 @@ std::string respelt(std::string text, const Spellings& spellings) {
   return without_secrets(text);
 }
 
+std::vector<std::pair<std::string, std::string>> settings_in(const Value& config) {
+  auto settings = flattened(config);
+  std::erase_if(settings, [](const auto& setting) {
+    return setting.first == "output_dir" || setting.second == "null" || setting.second == "[]" ||
+           setting.second == "{}";
+  });
+  return settings;
+}
+
+std::string recipe_of(const Value& config) {
+  std::string recipe;
+  for (const auto& [key, value] : settings_in(config)) {
+    const std::string name = key.substr(key.rfind('.') + 1);
+    if (name != "seed" && name != "split_seed" && name != "fold" && !is_within(key, "mlflow"))
+      recipe += concat(key, '=', value, '\n');
+  }
+  return recipe;
+}
+
 }  // namespace
 
 RunRecord RunRecord::read(const RunFolder& folder) {
@@ -67,11 +87,35 @@ RunRecord RunRecord::read(const RunFolder& folder) {
   Problems ignored;
   Value config = parse_stored(read_config_text(folder.config()),
                               {.source = display_path(folder.config()), .line = 1}, ignored);
+  run.recipe = recipe_of(config);
   const Spellings spellings = relative_spellings(config);
   respell(config, spellings);
+  run.settings = settings_in(config);
   run.config = yaml_text(config);
   if (run.result.contains("error")) run.result["error"] = respelt(run.result["error"], spellings);
   return run;
+}
+
+Runs read_runs(const std::vector<RunFolder>& folders) {
+  Runs runs;
+  for (const RunFolder& folder : folders) runs.push_back(RunRecord::read(folder));
+  const auto is_shared = [&](const RunRecord& run) {
+    return std::ranges::count(runs, run.name, &RunRecord::name) > 1;
+  };
+  if (std::ranges::any_of(runs, is_shared)) {
+    for (size_t i = 0; i < runs.size(); ++i) runs[i].name = short_path(display_path(folders[i].path()));
+  }
+  return runs;
+}
+
+void throw_changed_json(const Json::exception& error) {
+  throw InputError(concat("a JSON file in a run's folder has been changed (", error.what(),
+                          "); the report can do without attempts.json, tables.json and mistakes.json"));
+}
+
+bool RunRecord::has_finished() const {
+  const std::string status = result.value("status", "");
+  return status == "completed" || status == "target_reached" || status == "no_improvement";
 }
 
 Json RunRecord::fact(const char* key, const Json& otherwise) const {

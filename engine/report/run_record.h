@@ -11,7 +11,10 @@ namespace dtengine {
 /// What a run's folder says. The run may be going on, so all but the config may be missing.
 struct RunRecord {
   std::string name;
-  std::string config;       ///< With paths that are relative to the folder, since reports are passed on.
+  std::string config;  ///< With paths that are relative to the folder, since reports are passed on.
+  /// Its dotted keys that have a value, but for `output_dir`.
+  std::vector<std::pair<std::string, std::string>> settings;
+  std::string recipe;       ///< Equal for runs that differ only in their fold or their seeds.
   std::vector<Json> lines;  ///< Of metrics.jsonl.
   Json attempts = Json::array();
   Json result = Json::object();
@@ -21,6 +24,8 @@ struct RunRecord {
   /// Throws InputError if the folder is not a run's.
   static RunRecord read(const RunFolder& folder);
 
+  /// Whether running it again would add nothing.
+  bool has_finished() const;
   /// Of the latest attempt.
   Json fact(const char* key, const Json& otherwise) const;
   /// The last line of a phase, or an empty object.
@@ -32,6 +37,12 @@ struct RunRecord {
 };
 
 using Runs = std::vector<RunRecord>;
+
+/// They go by their folders' names, unless two share one.
+Runs read_runs(const std::vector<RunFolder>& folders);
+
+/// For a value that is not of the type that a run writes.
+[[noreturn]] void throw_changed_json(const Json::exception& error);
 
 /// Of an absolute path, its last two parts: as a rule, a sample's class and file.
 std::string short_path(const std::string& name);

@@ -6,8 +6,14 @@
 
 namespace dtengine {
 
+/// A table whose name ends so has thresholds as its rows, and not classes.
+inline constexpr std::string_view kByConfidence = "_by_confidence";
+
 Html summary_section(const Runs& runs);
 Html curves_section(const Runs& runs);
+Html spreads_section(const Runs& runs);
+Html confidence_section(const RunRecord& run);
+Html label_errors_section(const Runs& runs);
 Html classes_section(const RunRecord& run);
 Html gallery_section(const RunRecord& run);
 Html time_section(const Runs& runs);

@@ -7,8 +7,8 @@
 
 #include <array>
 #include <bit>
-#include <cmath>
 
+#include "engine/runlog/metrics_log.h"
 #include "engine/runlog/protobuf_field.h"
 #include "engine/util/stopwatch.h"
 
@@ -47,27 +47,6 @@ std::string tf_record(double time, uint64_t step, const std::string& content) {
   return with_checksum(little_endian<uint64_t>(event.size())) + with_checksum(event);
 }
 
-/// A map's or a list's numbers go under its own tag.
-std::string summary_values(const std::string& tag, const Json& value) {
-  if (value.is_number() && std::isfinite(value.get<double>()))
-    return protobuf_field(kSummaryValue, protobuf_field(kValueTag, tag) +
-                                             protobuf_field(kValueSimpleValue, value.get<float>()));
-  std::string values;
-  if (!value.is_structured()) return values;
-  for (const auto& [key, part] : value.items())
-    values += summary_values(fmt::format("{}/{}", tag, key), part);
-  return values;
-}
-
-/// Only training's lines have the clock's time. On another line, it would be a metric's score.
-bool is_clock(const Json& record, const std::string& key) {
-  return key == "time" && record.at("phase") == "train" && record.contains(key) && record.at(key).is_number();
-}
-
-double time_of(const Json& record, double otherwise) {
-  return is_clock(record, "time") ? record.at("time").get<double>() : otherwise;
-}
-
 /// TensorBoard reads a folder's files in order of name, and never goes back to an earlier one.
 File replace_event_files(const fs::path& folder) {
   make_folder(folder);
@@ -82,7 +61,7 @@ File replace_event_files(const fs::path& folder) {
 
 EventFile::EventFile(const fs::path& folder, const std::vector<Json>& history)
     : file_(replace_event_files(folder)), time_(unix_time()) {
-  const double start = history.empty() ? time_ : time_of(history.front(), time_);
+  const double start = history.empty() ? time_ : time_of(history.front()).value_or(time_);
   std::string events = tf_record(start, 0, protobuf_field(kEventFileVersion, "brain.Event:2"));
   events +=
       tf_record(start, 0, protobuf_field(kEventSessionLog, protobuf_field(kSessionLogStatus, kSessionStart)));
@@ -91,12 +70,11 @@ EventFile::EventFile(const fs::path& folder, const std::vector<Json>& history)
 }
 
 std::string EventFile::event_of(const Json& record) {
-  time_ = time_of(record, time_);
+  time_ = time_of(record).value_or(time_);
   std::string values;
-  for (const auto& [key, value] : record.items()) {
-    if (key == "step" || is_clock(record, key)) continue;
-    values += summary_values(key == "summaries" ? key : record.value("phase", "") + "/" + key, value);
-  }
+  for (const auto& [tag, value] : scalars_of(record))
+    values += protobuf_field(kSummaryValue, protobuf_field(kValueTag, tag) +
+                                                protobuf_field(kValueSimpleValue, static_cast<float>(value)));
   return tf_record(time_, record.at("step"), protobuf_field(kEventSummary, values));
 }
 

@@ -1,6 +1,9 @@
 #include "engine/runlog/metrics_log.h"
 
+#include <cmath>
 #include <sstream>
+
+#include "dtengine/text.h"
 
 namespace dtengine {
 namespace {
@@ -17,7 +20,32 @@ std::vector<Json> rewind_metrics(const fs::path& path, int64_t last_train_step, 
   return records;
 }
 
+/// A map's or a list's numbers go under its own name.
+void add_scalars(const std::string& name, const Json& value,
+                 std::vector<std::pair<std::string, double>>& scalars) {
+  if (value.is_number() && std::isfinite(value.get<double>()))
+    scalars.emplace_back(name, value.get<double>());
+  if (!value.is_structured()) return;
+  for (const auto& [key, part] : value.items()) add_scalars(concat(name, '/', key), part, scalars);
+}
+
 }  // namespace
+
+std::optional<double> time_of(const Json& record) {
+  // On any other line, it would be a metric's score.
+  if (record.at("phase") != "train" || !record.contains("time") || !record.at("time").is_number())
+    return std::nullopt;
+  return record.at("time").get<double>();
+}
+
+std::vector<std::pair<std::string, double>> scalars_of(const Json& record) {
+  std::vector<std::pair<std::string, double>> scalars;
+  for (const auto& [key, value] : record.items()) {
+    if (key == "step" || (key == "time" && time_of(record))) continue;
+    add_scalars(key == "summaries" ? key : concat(record.value("phase", ""), '/', key), value, scalars);
+  }
+  return scalars;
+}
 
 std::vector<Json> read_metrics(const fs::path& path) {
   std::vector<Json> records;

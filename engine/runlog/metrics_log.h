@@ -11,6 +11,12 @@ namespace dtengine {
 /// The lines of a metrics.jsonl, if there is one, without any that is torn.
 std::vector<Json> read_metrics(const fs::path& path);
 
+/// A line's finite numbers, under names such as "train/loss" and "summaries/NAME/0", without its step and its
+/// time.
+std::vector<std::pair<std::string, double>> scalars_of(const Json& record);
+/// In seconds since 1970, if the line has it.
+std::optional<double> time_of(const Json& record);
+
 /// metrics.jsonl, and the same for TensorBoard.
 class MetricsLog {
  public:

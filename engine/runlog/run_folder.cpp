@@ -22,14 +22,15 @@ fs::path RunFolder::path() const {
 }
 
 bool RunFolder::is_own_name(const fs::path& name) {
-  static const std::regex kNames(R"(((config|earlier_config(\.\d+)?)\.yaml)"
-                                 R"(|(metrics|earlier_metrics(\.\d+)?)\.jsonl)"
-                                 R"(|(result|earlier_result(\.\d+)?|tables|mistakes|attempts|trace)\.json)"
-                                 R"(|(final|best|trained_samples|earlier_(final|best)(\.\d+)?)\.safetensors)"
-                                 R"(|stdout\.log|report\.html|bad_samples\.txt)"
-                                 R"(|checkpoints/step-\d+\.safetensors(\.damaged)?)"
-                                 R"(|tensorboard/events\.out\.tfevents\..*\.dtengine))"
-                                 R"(((\.\d+)?\.partial)?)");
+  static const std::regex kNames(
+      R"(((config|earlier_config(\.\d+)?)\.yaml)"
+      R"(|(metrics|earlier_metrics(\.\d+)?)\.jsonl)"
+      R"(|(result|earlier_result(\.\d+)?|tables|mistakes|attempts|trace|mlflow)\.json)"
+      R"(|(final|best|trained_samples|earlier_(final|best)(\.\d+)?)\.safetensors)"
+      R"(|stdout\.log|report\.html|bad_samples\.txt)"
+      R"(|checkpoints/step-\d+\.safetensors(\.damaged)?)"
+      R"(|tensorboard/events\.out\.tfevents\..*\.dtengine))"
+      R"(((\.\d+)?\.partial)?)");
   return std::regex_match(name.native(), kNames);
 }
 

@@ -8,6 +8,9 @@
 
 namespace dtengine {
 
+/// How many likely label errors mistakes.json lists.
+inline constexpr size_t kLabelErrorsKept = 100;
+
 /// The files in a run's folder.
 class RunFolder {
  public:
@@ -22,6 +25,7 @@ class RunFolder {
   fs::path tables() const { return path() / "tables.json"; }
   fs::path mistakes() const { return path() / "mistakes.json"; }
   fs::path attempts() const { return path() / "attempts.json"; }
+  fs::path mlflow() const { return path() / "mlflow.json"; }
   fs::path report() const { return path() / "report.html"; }
   fs::path tensorboard() const { return path() / "tensorboard"; }
   fs::path bad_samples() const { return path() / "bad_samples.txt"; }

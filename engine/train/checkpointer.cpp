@@ -61,7 +61,8 @@ void Checkpointer::rewind_folder(const RunState& state) const {
   make_folder(folder_.checkpoints());
   CheckpointStore(folder_.checkpoints()).set_aside_after(state.step);
   if (state.standing.best) {
-    write_safetensors(folder_.best_weights(), weights_file(best_weights_, state.standing.best->step));
+    write_safetensors(folder_.best_weights(),
+                      weights_file(best_weights_, state.standing.best->step, state.standing.best));
   } else {
     for (const fs::path& stale : {folder_.best_weights(), folder_.tables(), folder_.mistakes()})
       fs::remove(stale);
@@ -70,7 +71,7 @@ void Checkpointer::rewind_folder(const RunState& state) const {
 
 void Checkpointer::save(const RunState& state) const {
   if (!training_.job().is_root()) return;
-  TensorFile checkpoint = weights_file({}, state.step);
+  TensorFile checkpoint = weights_file({}, state.step, state.standing.last);
   add_with_prefix(checkpoint.tensors, kModelPrefix, weights_of(*training_.model().object()));
   add_with_prefix(checkpoint.tensors, kOptimizerPrefix, optimizer_state());
   if (const Ema* average = training_.ema())
@@ -98,15 +99,16 @@ void Checkpointer::note_scored(const NamedTensors& weights, int64_t step) {
   scored_step_ = step;
 }
 
-void Checkpointer::save_best(NamedTensors weights, int64_t step) {
+void Checkpointer::save_best(NamedTensors weights, const RunState& state) {
   if (!training_.job().is_root()) return;
   best_weights_ = std::move(weights);
-  write_safetensors(folder_.best_weights(), weights_file(best_weights_, step));
+  write_safetensors(folder_.best_weights(), weights_file(best_weights_, state.step, state.standing.best));
 }
 
-void Checkpointer::save_final(int64_t step) const {
+void Checkpointer::save_final(const RunState& state) const {
   if (!training_.job().is_root()) return;
-  write_safetensors(folder_.final_weights(), weights_file(weights_of(*training_.model().object()), step));
+  write_safetensors(folder_.final_weights(),
+                    weights_file(weights_of(*training_.model().object()), state.step, state.standing.last));
 }
 
 NamedTensors Checkpointer::optimizer_state() const {
@@ -140,9 +142,14 @@ void Checkpointer::restore_optimizer(const NamedTensors& saved) const {
     spdlog::warn("optimizer state that the checkpoint lacks starts afresh: {}", join(fresh, 3));
 }
 
-TensorFile Checkpointer::weights_file(NamedTensors tensors, int64_t step) const {
+TensorFile Checkpointer::weights_file(NamedTensors tensors, int64_t step,
+                                      const std::optional<EvaluationResult>& evaluation) const {
+  ModelCard card = training_.card();
+  if (evaluation && evaluation->step == step && evaluation->metrics.contains(kBestThreshold) &&
+      std::isfinite(evaluation->metrics.at(kBestThreshold)))
+    card.best_threshold = evaluation->metrics.at(kBestThreshold);
   return SavedWeights{.tensors = std::move(tensors),
-                      .card = training_.card(),
+                      .card = card,
                       .step = step,
                       .config = inference_config_,
                       .structures = training_.network().structures}

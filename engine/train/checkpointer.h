@@ -23,9 +23,9 @@ class Checkpointer {
   /// With precise BN, only evaluated weights have measured statistics, so a checkpoint carries the latest for
   /// use.
   void note_scored(const NamedTensors& weights, int64_t step);
-  void save_best(NamedTensors weights, int64_t step);
+  void save_best(NamedTensors weights, const RunState& state);
   /// The model's present weights.
-  void save_final(int64_t step) const;
+  void save_final(const RunState& state) const;
 
  private:
   NamedTensors optimizer_state() const;
@@ -33,7 +33,9 @@ class Checkpointer {
   /// Whether the best weights are those that training goes on with, and need not be saved twice.
   bool best_is_current(const RunState& state) const;
   void restore_optimizer(const NamedTensors& saved) const;
-  TensorFile weights_file(NamedTensors tensors, int64_t step) const;
+  /// With the threshold that `evaluation` found, if it was of that step.
+  TensorFile weights_file(NamedTensors tensors, int64_t step,
+                          const std::optional<EvaluationResult>& evaluation) const;
 
   const Training& training_;
   RunFolder folder_;

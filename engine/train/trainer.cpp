@@ -95,7 +95,7 @@ void Trainer::evaluate(bool counts) {
   }
   const bool is_best = counts && training_.early_stopping().record(state_.standing, scored_);
   reporter_.log_evaluation(state_, *evaluation, mistakes, is_best);
-  if (is_best) checkpointer_.save_best(std::move(evaluated_weights), state_.step);
+  if (is_best) checkpointer_.save_best(std::move(evaluated_weights), state_);
 }
 
 std::optional<Status> Trainer::reason_to_stop() {
@@ -156,7 +156,7 @@ void Trainer::finish(Status status) {
   hide_progress();
   if (status == Status::kInterrupted) return;
   evaluation_weights_.with_weights(state_.timeline.position(state_.step), /*may_stop=*/false,
-                                   [&] { checkpointer_.save_final(state_.step); });
+                                   [&] { checkpointer_.save_final(state_); });
 
   // A stop by the clock falls between evaluations. Its scores are reported but do not count towards the
   // best or patience, or the resumed run would differ from an unbroken one.

@@ -67,7 +67,8 @@ class Classification : public dtengine::Task {
             .facts = Value::map({{"label", Value::literal(concat(label))},
                                  {"guess", Value::literal(concat(predicted))},
                                  {"score", Value::number(score)}}),
-            .confusion = {{label, predicted}}};
+            .confusion = {{label, predicted}},
+            .label_score = std::exp(-losses[label])};
   }
 
   std::vector<Value> saved_entries(const Predictions& predictions, const Batch& batch, int64_t image,

@@ -75,13 +75,13 @@ class Detection : public dtengine::Task {
     }
   }
 
-  /// JSON has the weak detections too.
   dtengine::Answer answer(const Predictions& predictions, int64_t image,
                           const dtengine::AnswerOptions& options) const override {
     dtengine::Answer answer;
     Value instances = Value::list();
+    const double least_shown = options.min_score.value_or(options.best_threshold.value_or(kLeastShownScore));
     for (const Object& object : objects_in(predictions, image)) {
-      if (object.score < options.min_score.value_or(0)) continue;
+      if (object.score < options.min_score.value_or(options.json_has_weak ? 0 : least_shown)) continue;
       const auto [left, top, right, bottom] = object.box;
       const std::string name = context().class_name(object.label);
       Value& entry =
@@ -89,7 +89,7 @@ class Detection : public dtengine::Task {
                                                       {"score", Value::number(object.score)},
                                                       {"box", Value::numbers({left, top, right, bottom})}}));
       if (object.mask.is_defined()) entry.set("mask", encoded(object.mask));
-      if (object.score < options.min_score.value_or(kLeastShownScore)) continue;
+      if (object.score < least_shown) continue;
       answer.details.push_back(concat(name, ' ', fixed_text(object.score, 2), "  [",
                                       dtengine::join({fixed_text(left, 0), fixed_text(top, 0),
                                                       fixed_text(right, 0), fixed_text(bottom, 0)}),
@@ -137,9 +137,10 @@ class Detection : public dtengine::Task {
                         .marks = marks}};
   }
 
-  /// In COCO's results format.
-  std::vector<Value> saved_entries(const Predictions& predictions, const dtengine::Batch& /*batch*/,
+  /// JSON is in COCO's results format.
+  std::vector<Value> saved_entries(const Predictions& predictions, const dtengine::Batch& batch,
                                    int64_t image, const dtengine::SourceNames& names) const override {
+    if (names.is_for_csv) return Task::saved_entries(predictions, batch, image, names);
     std::vector<Value> entries;
     for (const Object& object : objects_in(predictions, image)) {
       // A class that the annotation file lacks has no id there, and no bearing on its scores.

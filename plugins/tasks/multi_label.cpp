@@ -45,7 +45,10 @@ class MultiLabel : public dtengine::Task {
 
   Answer answer(const Predictions& predictions, int64_t image, const AnswerOptions& options) const override {
     const at::Tensor logits = logits_of_image(predictions, image);
-    const auto found = logits.sigmoid().ge(options.min_score.value_or(kUsualThreshold)).sum().item<int64_t>();
+    const auto found = logits.sigmoid()
+                           .ge(options.min_score.value_or(options.best_threshold.value_or(kUsualThreshold)))
+                           .sum()
+                           .item<int64_t>();
     Answer answer =
         best_classes(context(), logits.sigmoid(), found, options.with_logits ? logits : at::Tensor());
     if (found == 0) answer.text.insert(0, "  no class");
@@ -62,21 +65,38 @@ class MultiLabel : public dtengine::Task {
         .badness = at::binary_cross_entropy_with_logits(logits, truth).item<double>(),
         .drawing = {.caption = concat(missed.empty() ? "" : "missed: " + dtengine::join(missed, 5),
                                       missed.empty() || spurious.empty() ? "" : "; ",
-                                      spurious.empty() ? "" : "spurious: " + dtengine::join(spurious, 5))}};
+                                      spurious.empty() ? "" : "spurious: " + dtengine::join(spurious, 5))},
+        .label_score = label_score(predictions, batch, image)};
   }
 
   std::vector<Value> saved_entries(const Predictions& predictions, const Batch& batch, int64_t image,
                                    const dtengine::SourceNames& names) const override {
-    using Names = dtengine::OptionType<std::vector<std::string>>;
+    const auto listed = [&](const std::vector<std::string>& classes) {
+      return names.is_for_csv ? Value::string(dtengine::join(classes, SIZE_MAX))
+                              : dtengine::OptionType<std::vector<std::string>>::write(classes);
+    };
     const at::Tensor scores = logits_of_image(predictions, image).sigmoid();
-    return {
-        Value::map({{"image", Value::string(names.image)},
-                    {"labels", Names::write(names_where(batch.fields.at(dtengine::kMultiHot)[image].gt(0)))},
-                    {"predictions", Names::write(names_where(scores.ge(kUsualThreshold)))},
-                    {"scores", Value::numbers(numbers_in(scores))}})};
+    const std::vector<std::string> labels = names_where(batch.fields.at(dtengine::kMultiHot)[image].gt(0));
+    const std::vector<std::string> predicted = names_where(scores.ge(kUsualThreshold));
+    Value entry = Value::map({{"image", Value::string(names.image)},
+                              {"labels", listed(labels)},
+                              {"predictions", listed(predicted)},
+                              {"label_score", Value::number(label_score(predictions, batch, image))}});
+    const std::vector<double> numbers = numbers_in(scores);
+    if (!names.is_for_csv) entry.set("scores", Value::numbers(numbers));
+    for (int64_t label = 0; names.is_for_csv && label < std::ssize(numbers); ++label)
+      entry.set("score " + context().class_name(label), Value::number(numbers[label]));
+    return {entry};
   }
 
  private:
+  /// The least probability that any class's given yes or no has.
+  static double label_score(const Predictions& predictions, const Batch& batch, int64_t image) {
+    const at::Tensor logits = logits_of_image(predictions, image);
+    const at::Tensor is_given = batch.fields.at(dtengine::kMultiHot)[image].gt(0).cpu();
+    return at::where(is_given, logits, -logits).min().sigmoid().item<double>();
+  }
+
   std::vector<std::string> names_where(const at::Tensor& holds) const {
     std::vector<std::string> names;
     for (const double label : numbers_in(holds.nonzero()))

@@ -62,3 +62,4 @@ dtengine run all.yaml
 grep -q target_reached runs/all/result.json || fail "the plugins together do not learn"
 grep -aq conv2.copy1.conv.1x1.conv.weight runs/all/final.safetensors || fail "repvgg is not nested in the block"
 dtengine export runs/all --out fused.safetensors
+dtengine export runs/all --out fused.onnx

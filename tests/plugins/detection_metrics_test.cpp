@@ -25,7 +25,7 @@ TEST(CocoMap, TheTruthScoresOneAndNothingScoresZero) {
     truths[i] = source->load(static_cast<int64_t>(i), Rng(0)).original.objects;
   const Scores perfect = coco_map(truths, truths, true).scores;
   const Scores blind = coco_map(ObjectsByImage(30), truths, true).scores;
-  EXPECT_EQ(perfect.size(), 24);
+  EXPECT_EQ(perfect.size(), 28);
   for (const char* name : {"bbox_map", "bbox_map75", "bbox_mar100", "segm_map", "segm_map_medium"}) {
     EXPECT_DOUBLE_EQ(perfect.at(name), 1) << name;
     EXPECT_EQ(blind.at(name), 0) << name;
@@ -46,6 +46,23 @@ TEST(CocoMap, AWorkedExample) {
   EXPECT_EQ(result.scores.at("bbox_map_large"), -1);
   EXPECT_NEAR(result.tables.at(0).values[0][1].item<double>(), both, 1e-12);
   EXPECT_TRUE(result.tables.at(0).values[1][0].isnan().item<bool>());
+}
+
+TEST(CocoMap, TheBestThresholdNeverCutsATie) {
+  const auto box = [](double left, double score) {
+    return Object{.box = {left, 0, left + 10, 10}, .score = score};
+  };
+  // By score: two hits, then a hit that is tied with three strays, and a stray.
+  const MetricResult result = coco_map(
+      {{box(0, 0.9), box(20, 0.8), box(40, 0.6), box(60, 0.6), box(80, 0.6), box(100, 0.6), box(120, 0.1)}},
+      {{box(0, 1), box(20, 1), box(40, 1)}});
+  EXPECT_DOUBLE_EQ(result.scores.at("best_threshold"), 0.7);
+  EXPECT_DOUBLE_EQ(result.scores.at("bbox_precision"), 1);
+  EXPECT_DOUBLE_EQ(result.scores.at("bbox_recall"), 2.0 / 3);
+  EXPECT_DOUBLE_EQ(result.scores.at("bbox_f1"), 0.8);
+  const Table& table = result.tables.back();
+  EXPECT_EQ(table.rows.at(11), "0.60");
+  EXPECT_TRUE(table.values[11].allclose(torch::tensor({0.5, 1.0, 2.0 / 3}, at::kDouble)));
 }
 
 TEST(CocoMap, CrowdsAndHardCasesAreNeitherMissedNorHeldAgainstADetector) {

@@ -15,7 +15,7 @@ from peer import PROGRAMS, output_of
 
 
 def measure_others(arguments: argparse.Namespace) -> None:
-    from bench import data, fusion  # They need packages that a GPU host may lack.
+    from bench import data, fusion, onnx_export, shards  # They need packages that a GPU host may lack.
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -26,6 +26,10 @@ def measure_others(arguments: argparse.Namespace) -> None:
         if arguments.coco:
             data.compare_coco_opening(folder)
             data.compare_coco_scoring(folder)
+        if arguments.onnx:
+            onnx_export.compare_exports(folder, arguments.threads, arguments.rounds)
+        if arguments.shards:
+            shards.compare_shards(folder, arguments.shards, arguments.rounds)
         if arguments.loader:
             data.compare_loading(folder, arguments.loader, arguments.rounds)
 
@@ -39,7 +43,7 @@ def choose_field(arguments: argparse.Namespace) -> Field:
     variants = [each for each in variants if each not in arguments.without]
     return Field(
         precisions=arguments.precision or (["fp32", "bf16"] if on_gpu else list(peaks)),
-        variants=[] if arguments.alone else variants[:1] if arguments.quick else variants,
+        variants=[] if arguments.alone else variants,
         earlier=program_of(arguments.against) if arguments.against else None,
         peaks=peaks,
     )
@@ -74,7 +78,8 @@ def main() -> None:
     parser.add_argument(
         "--coco", action="store_true", help="opening and scoring COCO files, beside pycocotools"
     )
-    parser.add_argument("--quick", action="store_true", help="of PyTorch's variants, only channels-last")
+    parser.add_argument("--shards", type=Path, metavar="DIR", help="class folders as tar shards, and loose")
+    parser.add_argument("--onnx", action="store_true", help="our ONNX files beside PyTorch's, in ONNX Runtime")
     parser.add_argument(
         "--without", choices=PYTORCH_VARIANTS, action="append", default=[], help="a variant of PyTorch"
     )
@@ -93,7 +98,7 @@ def main() -> None:
     )
     arguments = parser.parse_args()
 
-    if arguments.fusion or arguments.loader or arguments.lists or arguments.coco:
+    if any(getattr(arguments, name) for name in ("fusion", "loader", "lists", "coco", "shards", "onnx")):
         measure_others(arguments)
         return
     names = arguments.only or (["resnet18", "repvgg_a0"] if arguments.infer else WORKLOADS)

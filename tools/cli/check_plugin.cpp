@@ -40,8 +40,9 @@ bool holds(const Clause& clause) {
     clause.check();
   } catch (...) {
     hide_progress();
-    print(concat("  FAILED  ", clause.promise, ": ", current_exception_message(), '\n'));
-    return false;
+    print(concat(clause.is_optional ? "  no      " : "  FAILED  ", clause.promise, ": ",
+                 current_exception_message(), '\n'));
+    return clause.is_optional;
   }
   hide_progress();
   print(concat("  ok      ", clause.promise, '\n'));

@@ -42,17 +42,21 @@ struct EvalArguments {
 struct PredictArguments {
   TargetArguments target;  ///< The images are among its overrides.
   bool json = false;
+  bool csv = false;
   bool logits = false;
-  int top = 5;
+  std::optional<int> top;
   std::optional<double> min_score;
   std::filesystem::path drawings;
   std::filesystem::path masks;
+  std::filesystem::path embeddings;
 };
 
 struct ExportArguments {
   TargetArguments target;
   std::filesystem::path out;
   bool no_fuse = false;
+  std::vector<int> size;
+  bool raw_pixels = false;
 };
 
 struct InfoArguments {
@@ -80,6 +84,7 @@ struct ReportArguments {
   std::vector<std::filesystem::path> runs;
   std::filesystem::path out;
   bool no_images = false;
+  bool json = false;
 };
 
 struct NewPluginArguments {

@@ -1,16 +1,19 @@
 #include <spdlog/spdlog.h>
 
-#include "engine/infer/predictor.h"
-#include "engine/model/weights_source.h"
+#include "engine/infer/export.h"
 #include "tools/cli/commands.h"
 
 namespace dtengine::cli {
 
 int export_target(const ExportArguments& arguments) {
-  check_weights_name(arguments.out);
-  const Target target = open_target(arguments.target.path, arguments.target.best);
-  Predictor predictor(target, arguments.target.overrides, arguments.target.use());
-  export_weights(target, predictor, arguments.out, !arguments.no_fuse);
+  ExportPlan plan{.overrides = arguments.target.overrides,
+                  .use = arguments.target.use(),
+                  .out = arguments.out,
+                  .fuses = !arguments.no_fuse,
+                  .onnx = {.raw_pixels = arguments.raw_pixels}};
+  if (!arguments.size.empty())
+    plan.onnx.size = {.height = arguments.size.front(), .width = arguments.size.back()};
+  export_model(open_target(arguments.target.path, arguments.target.best), plan);
   spdlog::info("wrote {}", display_path(arguments.out));
   return 0;
 }

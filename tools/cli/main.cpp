@@ -134,6 +134,14 @@ class CommandLine {
                      "Go on although some tensors were not loaded");
   }
 
+  static void add_size(CLI::App& command, std::vector<int>& size) {
+    command.add_option("--size", size, "Of the image, as SIDE or HEIGHT,WIDTH; by default, the data's")
+        ->delimiter(',')
+        ->expected(1, 2)
+        ->allow_extra_args(false)
+        ->check(CLI::Range(1, 16384));
+  }
+
   void add_run() {
     CLI::App& command = add_command("run", "Train, or resume from the output folder's checkpoint", run, run_);
     command.footer(examples({"run my.yaml", "run my.yaml optimizer.lr=0.01 output_dir=runs/slower",
@@ -156,7 +164,8 @@ class CommandLine {
     command.add_flag("--json", eval_.json, "Print JSON");
     command
         .add_option("--save-predictions", eval_.predictions,
-                    "Write them as JSON; detections in COCO's results format")
+                    "As CSV if the name ends in .csv, and otherwise as JSON, with detections in COCO's "
+                    "results format")
         ->type_name("FILE");
   }
 
@@ -176,15 +185,18 @@ class CommandLine {
     command.footer(examples({"predict runs/my a.jpg b.jpg", "predict runs/my photos --json --draw marked"}));
     add_target(command, predict_.target, /*takes_images=*/true);
     add_allow_untrained(command, predict_.target);
-    command.add_flag("--json", predict_.json, "Print a line of JSON for each image");
+    CLI::Option* json = command.add_flag("--json", predict_.json, "Print a line of JSON for each image");
+    command
+        .add_flag("--csv", predict_.csv, "Print CSV, with a row for each class or detection that is given")
+        ->excludes(json);
     command.add_flag("--logits", predict_.logits,
                      "Give a classifier's raw outputs too, in the order of its classes");
-    command.add_option("--top", predict_.top, "How many classes to give")
-        ->check(CLI::Range(1, 10'000'000))
-        ->capture_default_str();
+    command.add_option("--top", predict_.top, "How many classes to give; by default 5, or with --csv 1")
+        ->check(CLI::Range(1, 10'000'000));
     command
         .add_option("--min-score", predict_.min_score,
-                    "The least confidence to give; by default 0.5, or with --json all detections")
+                    "The least confidence to give; by default the weights' best threshold, or 0.5. --json "
+                    "has all detections")
         ->check(CLI::Range(0.0, 1.0));
     command.add_option("--draw", predict_.drawings, "Write each image there with its result drawn on it")
         ->type_name("DIR");
@@ -192,16 +204,27 @@ class CommandLine {
         .add_option("--masks", predict_.masks,
                     "Write a PNG of class indices there for each image, at its own size")
         ->type_name("DIR");
+    command
+        .add_option("--embeddings", predict_.embeddings,
+                    "Write a row of pooled features for each image, as .npy")
+        ->type_name("FILE");
   }
 
   void add_export() {
-    CLI::App& command = add_command(
-        "export", "Write weights with their blocks fused, for dtengine or PyTorch", export_target, export_);
-    command.footer(examples({"export runs/my --best --out my.pt"}));
+    CLI::App& command =
+        add_command("export", "Write a model with its blocks fused, for dtengine, PyTorch or ONNX",
+                    export_target, export_);
+    command.footer(
+        examples({"export runs/my --best --out my.pt", "export runs/my --out my.onnx --raw-pixels"}));
     add_target(command, export_.target);
     add_allow_untrained(command, export_.target);
-    command.add_option("--out", export_.out, "Ending in .safetensors or .pt")->required()->type_name("FILE");
+    command.add_option("--out", export_.out, "Ending in .safetensors, .pt or .onnx")
+        ->required()
+        ->type_name("FILE");
     command.add_flag("--no-fuse", export_.no_fuse, "Keep the blocks' branches");
+    add_size(command, export_.size);
+    command.add_flag("--raw-pixels", export_.raw_pixels,
+                     "In ONNX, take bytes of [N, H, W, C], and normalise them in the graph");
   }
 
   void add_import() {
@@ -220,11 +243,7 @@ class CommandLine {
     command.footer(examples({"info my.yaml --size 224"}));
     add_target(command, info_.target);
     command.add_flag("--json", info_.json, "Print JSON");
-    command.add_option("--size", info_.size, "Of the image, as SIDE or HEIGHT,WIDTH; by default, the data's")
-        ->delimiter(',')
-        ->expected(1, 2)
-        ->allow_extra_args(false)
-        ->check(CLI::Range(1, 16384));
+    add_size(command, info_.size);
   }
 
   void add_bench() {
@@ -273,6 +292,8 @@ class CommandLine {
     command.add_option("runs", report_.runs, "Runs' folders")->required()->type_name("DIR");
     command.add_option("--out", report_.out, "By default the run's report.html, or comparison.html")
         ->type_name("FILE");
+    command.add_flag("--json", report_.json,
+                     "Print their scores and differing keys, and write a page only if --out is given");
     command.add_flag("--no-images", report_.no_images, "Leave the data's pictures out of the page");
   }
 

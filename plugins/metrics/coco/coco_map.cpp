@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 
+#include "confidence.h"
 #include "dtengine/error.h"
 #include "dtengine/metric.h"
 #include "dtengine/plugin.h"
@@ -124,6 +125,7 @@ class CocoMap : public dtengine::Metric {
                             .lowest = figure.size == 0 ? 0.0 : -1.0,
                             .is_detail = figure.size != 0 || figure.is_recall});
     }
+    std::ranges::move(confidence_scores(), std::back_inserter(declared));
     return declared;
   }
 
@@ -143,13 +145,15 @@ class CocoMap : public dtengine::Metric {
   dtengine::MetricResult compute(const at::Tensor& records) const override {
     const at::Tensor rows = records.contiguous();
     std::vector results(kinds_.size(), std::vector<ClassResults>(class_names_.size()));
-    for (const Record& record : std::span(static_cast<const Record*>(rows.const_data_ptr()), rows.size(0))) {
+    const std::span all(static_cast<const Record*>(rows.const_data_ptr()), rows.size(0));
+    for (const Record& record : all) {
       std::vector<ClassResults>& classes = results.at(static_cast<size_t>(record.kind));
       if (record.label >= 0 && record.label < static_cast<double>(classes.size()))
         classes[static_cast<size_t>(record.label)].add(record);
     }
     dtengine::MetricResult result;
     for (const Kind kind : kinds_) summarise(kind, results[static_cast<size_t>(kind)], result);
+    add_confidence_results(all, result);
     return result;
   }
 
@@ -187,6 +191,7 @@ class CocoMap : public dtengine::Metric {
 }  // namespace coco
 
 DTENGINE_PLUGIN(registry) {
-  registry.add<coco::CocoMap>(
-      "coco_map", "COCO's average precision and recall for boxes and masks, and AP for each class");
+  registry.add<coco::CocoMap>("coco_map",
+                              "COCO's average precision and recall for boxes and masks, AP for each class, "
+                              "and the threshold with the best F1");
 }

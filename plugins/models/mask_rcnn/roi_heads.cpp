@@ -24,8 +24,10 @@ std::vector<int64_t> lengths_of(const std::vector<at::Tensor>& tensors) {
 }
 
 Regions regions_of(const std::vector<at::Tensor>& boxes) {
-  return {.boxes = at::cat(boxes),
-          .images = at::repeat_interleave(at::tensor(lengths_of(boxes))).to(boxes.front().device())};
+  std::vector<at::Tensor> images(boxes.size());
+  for (int64_t i = 0; i < std::ssize(boxes); ++i)
+    images[i] = at::full({boxes[i].size(0)}, i, boxes[i].options().dtype(at::kLong));
+  return {.boxes = at::cat(boxes), .images = at::cat(images)};
 }
 
 /// The slots of [N, S] that go through a head. On a GPU that is all, as the host would have to wait to learn
@@ -95,7 +97,10 @@ at::Tensor RoiSource::pool(const Regions& regions, int64_t size) const {
     parts.push_back(pooled(level, regions.boxes.index_select(0, own), regions.images.index_select(0, own))
                         .permute({0, 2, 3, 1}));
   }
-  return at::cat(parts).index_select(0, at::cat(rows).argsort()).permute({0, 3, 1, 2});
+  const at::Tensor order = at::cat(rows);
+  const at::Tensor places =
+      at::zeros_like(levels).scatter(0, order, at::arange(order.size(0), order.options()));
+  return at::cat(parts).index_select(0, places).permute({0, 3, 1, 2});
 }
 
 RoiHeads::RoiHeads(const RoiOptions& options, int64_t width, int64_t classes) : options_(options) {
@@ -133,7 +138,7 @@ std::pair<at::Tensor, at::Tensor> RoiHeads::judge_boxes(const RoiSource& source,
 
 at::Tensor RoiHeads::mask_logits(const RoiSource& source, const Regions& regions, const at::Tensor& labels) {
   at::Tensor x = source.pool(regions, kMaskCells);
-  if (x.size(0) == 0) return x.new_zeros({0, 2 * kMaskCells, 2 * kMaskCells}) + x.sum();
+  if (is_training() && x.size(0) == 0) return x.new_zeros({0, 2 * kMaskCells, 2 * kMaskCells}) + x.sum();
   for (const auto& layer : mask_layers_) x = layer->forward(x);
   return dtengine::at_least_float(of_classes(masks_->forward(at::relu(enlarge_->forward(x))), labels + 1));
 }

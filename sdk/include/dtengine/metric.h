@@ -21,6 +21,9 @@ struct Score {
 
 using Scores = std::map<std::string, double>;
 
+/// A score of this name is saved with the weights, and `predict` takes it as its least confidence.
+inline constexpr const char* kBestThreshold = "best_threshold";
+
 /// Figures that are too many to be scores, such as one for each class.
 struct Table {
   std::string name;

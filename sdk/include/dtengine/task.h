@@ -37,6 +37,8 @@ struct AnswerOptions {
   int top = 5;
   std::optional<double> min_score;
   bool with_logits = false;
+  std::optional<double> best_threshold;  ///< The weights' own, for when no `min_score` is given.
+  bool json_has_weak = true;             ///< Without a `min_score`, whether `json` lists more than is shown.
 };
 
 /// What `predict` says of one image.
@@ -54,6 +56,9 @@ struct Review {
   Value facts = Value::map();  ///< For mistakes.json.
   /// The true and the predicted label, for a confusion matrix.
   std::optional<std::pair<int64_t, int64_t>> confusion;
+  /// The probability of the given label, where the model disagrees with it. The lowest are likely label
+  /// errors.
+  std::optional<double> label_score;
 };
 
 /// How a data set refers to one of its images, and to classes.
@@ -61,6 +66,7 @@ struct SourceNames {
   std::string image;
   SourceId image_id;
   std::function<std::optional<SourceId>(int64_t label)> class_id;
+  bool is_for_csv = false;  ///< People will read the entries, so names serve better than ids.
 };
 
 /// What a model's outputs mean. It keeps no state. `image` is a position in the batch.

@@ -73,7 +73,9 @@ at::Tensor suppress(const at::Tensor& boxes, const at::Tensor& groups, double th
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(dtengine, library) {
-  detection::define_operator(library, "suppress", &suppress_kernel);
+  detection::define_operator(library,
+                             "suppress(Tensor boxes, Tensor groups, float threshold, int most) -> Tensor",
+                             &suppress_kernel);
 }
 
 at::Tensor nms_mask(const at::Tensor& sorted_boxes, double threshold) {

@@ -80,6 +80,9 @@ at::Tensor zeros_with_channels_last(at::IntArrayRef shape, const at::Tensor& lik
 
 at::Tensor roi_align_kernel(const at::Tensor& features, const at::Tensor& boxes, const at::Tensor& images,
                             int64_t size, double scale, int64_t samples, bool aligned) {
+  // On a GPU this would make the host wait.
+  TORCH_CHECK(!images.is_cpu() || (images.ge(-1) & images.lt(features.size(0))).all().item<bool>(),
+              "roi_align was given a box in none of the ", features.size(0), " images");
   at::Tensor output = zeros_with_channels_last({boxes.size(0), features.size(1), size, size}, boxes);
   const at::Tensor map = channels_last(features);
   AT_DISPATCH_FLOATING_TYPES_AND2(at::kBFloat16, at::kHalf, map.scalar_type(), "roi_align", [&] {
@@ -130,7 +133,10 @@ struct RoiAlign : torch::autograd::Function<RoiAlign> {
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(dtengine, library) {
-  detection::define_operator(library, "roi_align", &roi_align_kernel);
+  detection::define_operator(library,
+                             "roi_align(Tensor features, Tensor boxes, Tensor images, int size, float scale, "
+                             "int samples, bool aligned) -> Tensor",
+                             &roi_align_kernel);
   detection::define_operator(library, "roi_align_backward", &roi_align_backward_kernel);
 }
 
@@ -140,9 +146,6 @@ at::Tensor roi_align(const at::Tensor& features, const at::Tensor& boxes, const 
                   boxes.sizes() == at::IntArrayRef({images.numel(), 4}),
               "roi_align needs features of [N, C, H, W], boxes of [K, 4] and K images, not ",
               features.sizes(), ", ", boxes.sizes(), " and ", images.numel());
-  // On a GPU this would make the host wait.
-  TORCH_CHECK(!images.is_cpu() || (images.ge(-1) & images.lt(features.size(0))).all().item<bool>(),
-              "roi_align was given a box in none of the ", features.size(0), " images");
   if (!features.is_floating_point()) return roi_align(features.to(at::kFloat), boxes, images, settings);
   RECORD_USER_SCOPE("roi_align");
   return RoiAlign::apply(

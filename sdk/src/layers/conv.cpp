@@ -37,7 +37,7 @@ at::Tensor Conv::forward(const at::Tensor& input, const Epilogue& epilogue) cons
     if (margin < 0) x = x.slice(2 + axis, -margin, margin);
     margin = std::max<int64_t>(margin, 0);
   }
-  if (x.is_cpu() && both_are(shape_.kernel, 1) && !both_are(shape_.stride, 1)) {
+  if (x.is_cpu() && at::GradMode::is_enabled() && both_are(shape_.kernel, 1) && !both_are(shape_.stride, 1)) {
     // oneDNN corrupts memory in the backward pass of a strided, channels-last 1x1 convolution with few input
     // channels (its issue 6035). Pooling over one pixel subsamples, and keeps the layout in both directions.
     const auto [rows, columns] = *padding;

@@ -5,6 +5,7 @@
 
 #include "dtengine/error.h"
 #include "dtengine/text.h"
+#include "dtengine/tuning.h"
 #include "tuned/fused_layer.h"
 #include "tuned/row_layers.h"
 
@@ -13,6 +14,7 @@ namespace {
 
 /// As 1x1 convolutions, on an image for each row.
 std::optional<at::Tensor> tuned_linear_steps(const at::Tensor& input, std::span<const LinearStep> steps) {
+  if (!tuned_kernels_enabled()) return std::nullopt;
   // With few rows, rearranging the weights would take longer than multiplying them.
   if (!input.is_cpu() || input.dim() < 2 || input.numel() < 64 * std::max<int64_t>(input.size(-1), 1))
     return std::nullopt;

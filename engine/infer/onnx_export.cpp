@@ -1,0 +1,112 @@
+#include "engine/infer/onnx_export.h"
+
+#include <c10/util/ScopeExit.h>
+
+#include "dtengine/tuning.h"
+#include "engine/data/collate.h"
+#include "engine/device/versions.h"
+#include "engine/model/weights.h"
+#include "engine/onnx/convert.h"
+
+namespace dtengine {
+namespace {
+
+using to_onnx::Outputs;
+
+/// A model as a function from one tensor to tensors of fixed sizes.
+class PlainModel {
+ public:
+  PlainModel(const Experiment& experiment, const OnnxOptions& options)
+      : experiment_(experiment),
+        size_(options.size.value_or(experiment.card().input_size)),
+        padded_(BatchLayout{.size_divisor = experiment.network().traits.size_divisor}.padded(size_)) {
+    if (options.raw_pixels)
+      normalizer_.emplace(experiment.config().data.normalize, experiment.card().channels,
+                          experiment.device());
+  }
+
+  /// Running it also lets the model make whatever it makes once.
+  to_onnx::Signature signature() const {
+    const int channels = experiment_.card().channels;
+    const Images images = noise_image(size_, channels, experiment_.network().traits, experiment_.device());
+    return {.input_name = "images",
+            .sample_sizes = normalizer_ ? to_onnx::Integers{size_.height, size_.width, channels}
+                                        : to_onnx::Integers{channels, size_.height, size_.width},
+            .type = normalizer_ ? at::kByte : at::kFloat,
+            .takes_one_sample = !experiment_.model().call(&Model::predict, images).instances.empty(),
+            .weights = weights_of(*experiment_.model().object())};
+  }
+
+  Outputs operator()(const at::Tensor& input) {
+    const at::Tensor pixels =
+        at::constant_pad_nd(normalizer_ ? normalizer_->apply_to(input) : input,
+                            {0, padded_.width - size_.width, 0, padded_.height - size_.height});
+    const Predictions predictions =
+        experiment_.model().object()->predict({.pixels = pixels.contiguous(experiment_.device().layout()),
+                                               .sizes = std::vector(input.size(0), size_)});
+    Outputs outputs;
+    if (predictions.logits.defined()) outputs.emplace_back("logits", unpadded(predictions.logits));
+    if (!predictions.instances.empty()) add_instances(predictions.instances.front(), outputs);
+    for (const auto& [name, field] : predictions.fields) outputs.emplace_back(name, unpadded(field));
+    return outputs;
+  }
+
+ private:
+  at::Tensor unpadded(const at::Tensor& output) const {
+    const bool is_by_pixel =
+        output.dim() == 4 && output.size(2) == padded_.height && output.size(3) == padded_.width;
+    return is_by_pixel ? output.slice(2, 0, size_.height).slice(3, 0, size_.width) : output;
+  }
+
+  void add_instances(const Instances& found, Outputs& outputs) {
+    if (!most_instances_) most_instances_ = found.boxes.size(0);
+    const int64_t most = *most_instances_;
+    const at::Tensor scores = found.scores.defined() ? found.scores : at::ones_like(found.boxes.select(1, 0));
+    const at::Tensor order = scores.argsort(/*stable=*/true, 0, /*descending=*/true);
+    const auto add = [&](const std::string& name, const at::Tensor& values) {
+      std::vector<int64_t> sizes = values.sizes().vec();
+      sizes.front() = most;
+      outputs.emplace_back(name, at::cat({values.index_select(0, order), at::zeros(sizes, values.options())})
+                                     .slice(0, 0, most)
+                                     .unsqueeze(0));
+    };
+    add("boxes", found.boxes);
+    add("scores", scores);
+    add("labels", found.labels.defined() ? found.labels : at::zeros_like(order));
+    if (found.masks.defined()) add("masks", found.masks);
+    for (const auto& [name, field] : found.fields) add(name, field);
+  }
+
+  const Experiment& experiment_;
+  Size size_;
+  Size padded_;
+  std::optional<Normalizer> normalizer_;
+  std::optional<int64_t> most_instances_;  ///< From the first trace, in which every mask selects all.
+};
+
+}  // namespace
+
+std::string onnx_file(const Experiment& experiment, const OnnxOptions& options,
+                      std::map<std::string, std::string> metadata) {
+  const at::NoGradGuard no_grad;
+  const auto restore =
+      c10::make_scope_exit([was_tuned = tuned_kernels_enabled()] { enable_tuned_kernels(was_tuned); });
+  enable_tuned_kernels(false);  // They do not go through ATen.
+  experiment.model().call(&Model::train, false);
+  PlainModel model(experiment, options);
+  const to_onnx::Signature signature = model.signature();
+  try {
+    to_onnx::Graph graph = to_onnx::convert(std::ref(model), signature);
+    graph.producer_version = versions().front().second;
+    graph.metadata = std::move(metadata);
+    try {
+      return to_onnx::model_file(std::move(graph));
+    } catch (const std::runtime_error& error) {
+      to_onnx::refuse(error.what());
+    }
+  } catch (...) {
+    rethrow_with_context(experiment.model().label());
+  }
+}
+
+}  // namespace dtengine

@@ -1,0 +1,183 @@
+#include <torch/torch.h>
+
+#include "dtengine/detection/masks.h"
+#include "engine/images/formats.h"
+#include "engine/images/picture.h"
+#include "tests/onnx/runtime.h"
+#include "tests/support/cli_fixture.h"
+#include "tests/support/helpers.h"
+#include "tests/support/small_models.h"
+
+namespace dtengine::test {
+namespace {
+
+constexpr int kImages = 4;
+
+class OnnxExport : public Cli {
+ protected:
+  /// Two steps, after which the norms' statistics are measured, so that the outputs depend on the image.
+  void train(const std::string& model, const std::string& annotations, const Arguments& more = {}) const {
+    const std::string data = annotations.empty()
+                                 ? "{name: synthetic, size: 48, length: "
+                                 : "{name: scenes, size: 48, annotations: " + annotations + ", length: ";
+    ASSERT_THAT(run("run", Arguments{"device=cpu", "model={}", "model=" + model, "data={}",
+                                     concat("data={batch_size: 8, normalize: {mean: [0.4, 0.5, 0.6], std: "
+                                            "[0.2, 0.3, 0.25]}, train: {dataset: ",
+                                            data, "16}}, val: {dataset: ", data, "2}, transforms: []}}"),
+                                     "optimizer.lr=0.001", "train={length: 2 steps, accumulate: 1}"} +
+                               more),
+                ends_with(0));
+  }
+
+  /// Writes them as files too, and gives [kImages, H, W, 3] bytes.
+  at::Tensor draw_images(Size size) const {
+    const auto scenes =
+        open_source(concat("{dataset: {name: scenes, seed: 7}, transforms: {name: resize, size: [",
+                           size.height, ", ", size.width, "]}}"));
+    std::vector<at::Tensor> images;
+    for (int i = 0; i < kImages; ++i) {
+      const Image image = scenes->load(i, Rng(0)).image;
+      scratch.write(concat("images/", i, ".png"), encode_png(image));
+      images.push_back(pixels_of(image).to(at::kByte).clone());
+    }
+    return at::stack(images);
+  }
+
+  std::vector<Json> predicted(const Arguments& more) const {
+    const Outcome outcome = dtengine(Arguments{"predict", "run", "images", "--json"} + more);
+    EXPECT_THAT(outcome, ends_with(0));
+    std::vector<Json> answers;
+    std::istringstream lines(outcome.out);
+    for (std::string line; std::getline(lines, line);) answers.push_back(Json::parse(line));
+    EXPECT_EQ(answers.size(), kImages);
+    return answers;
+  }
+
+  OnnxSession exported(const Arguments& more = {}) const {
+    EXPECT_THAT(dtengine(Arguments{"export", "run", "--out", "model.onnx"} + more), ends_with(0));
+    return OnnxSession(read_text(scratch / "model.onnx"));
+  }
+
+  static at::Tensor normalized(const at::Tensor& bytes) {
+    return (((bytes / 255) - at::tensor({0.4F, 0.5F, 0.6F})) / at::tensor({0.2F, 0.3F, 0.25F}))
+        .permute({0, 3, 1, 2});
+  }
+
+  void expect_logits_of_predict(const at::Tensor& logits) const {
+    std::vector<at::Tensor> rows;
+    for (const Json& answer : predicted({"--logits"}))
+      rows.push_back(at::tensor(answer["logits"].get<std::vector<float>>()));
+    const at::Tensor expected = at::stack(rows);
+    EXPECT_LT(relative_error(logits, expected), 1e-4);
+    EXPECT_LT(relative_error(logits - logits[0], expected - expected[0]), 0.02)
+        << "they hardly depend on the image";
+  }
+
+  /// Gives how many there were.
+  int64_t expect_detections_of_predict(OnnxSession& session, const at::Tensor& bytes,
+                                       const Arguments& more = {}) const {
+    const Json names = Json::parse(session.metadata("class_names"));
+    int64_t all = 0;
+    for (int64_t image = 0; const Json& answer : predicted(more)) {
+      const auto found = session.run(bytes[image++].unsqueeze(0));
+      const Json& expected = answer["instances"];
+      EXPECT_EQ(found.at("scores").gt(0).sum().item<int64_t>(), expected.size());
+      for (int64_t i = 0; i < std::ssize(expected); ++i, ++all) {
+        const at::Tensor box = found.at("boxes")[0][i].to(at::kDouble);
+        EXPECT_NEAR(found.at("scores")[0][i].item<double>(), expected[i]["score"], 1e-4);
+        EXPECT_EQ(names[found.at("labels")[0][i].item<int64_t>()], expected[i]["name"]);
+        EXPECT_LT(
+            (box - at::tensor(expected[i]["box"].get<std::vector<double>>())).abs().max().item<double>(),
+            0.1);
+        if (!expected[i].contains("mask")) continue;
+        const Size size{static_cast<int>(bytes.size(1)), static_cast<int>(bytes.size(2))};
+        const auto* sides = box.const_data_ptr<double>();
+        const Mask ours = paste_mask(found.at("masks")[0][i], {sides[0], sides[1], sides[2], sides[3]}, size);
+        const Mask theirs = Mask::from_text(size, expected[i]["mask"]["counts"].get<std::string>());
+        EXPECT_LE(ours.area() + theirs.area() - (2 * ours.overlap(theirs)), 1);
+      }
+    }
+    return all;
+  }
+};
+
+class EachExport : public OnnxExport, public testing::WithParamInterface<std::string> {};
+
+TEST_P(EachExport, GivesWhatPredictGives) {
+  const std::string& name = GetParam();
+  const bool detects = name == "ssd" || name == "mask_rcnn";
+  const bool has_batch_norms = name != "vit" && name != "convnext";
+  Arguments more = has_batch_norms ? Arguments{"eval.precise_bn=2"} : Arguments();
+  if (name == "resnet" || name == "repvgg" || detects) more.emplace_back("blocks=repvgg");
+  train(small_models().at(name), detects ? "objects" : name == "unet" ? "class_map" : "", more);
+  if (name == "routed_randwire") {
+    EXPECT_THAT(dtengine({"export", "run", "--out", "model.onnx"}),
+                ends_with(2, {"cannot be exported to ONNX", "aten::"}));
+    EXPECT_FALSE(fs::exists(scratch / "model.onnx"));
+  } else if (detects) {
+    const bool takes_any_size = name == "mask_rcnn";
+    OnnxSession session = exported({"--raw-pixels", takes_any_size ? "--size=50,70" : "--size=48"});
+    EXPECT_EQ(
+        expect_detections_of_predict(session, draw_images(takes_any_size ? Size{50, 70} : Size{48, 48})),
+        5 * kImages);
+  } else if (name == "unet") {
+    const at::Tensor classes =
+        exported({"--size=50,70"}).run(normalized(draw_images({50, 70}))).at("logits").argmax(1);
+    predicted({"--masks", "masks"});
+    for (int i = 0; i < kImages; ++i) {
+      const Image mask = Picture(read_bytes(scratch / concat("masks/", i, ".png"))).decode();
+      EXPECT_LE(pixels_of(mask).select(2, 0).ne(classes[i]).sum().item<int64_t>(), 1);
+    }
+    EXPECT_GT(classes.max().item<int64_t>(), classes.min().item<int64_t>());
+  } else {
+    expect_logits_of_predict(exported().run(normalized(draw_images({48, 48}))).at("logits"));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, EachExport, testing::ValuesIn(model_names()),
+                         [](const auto& each) { return each.param; });
+
+TEST_F(OnnxExport, ADetectorsGraphTakesAnyNumberOfDetections) {
+  train(small_models().at("mask_rcnn"), "objects");
+  const at::Tensor images = draw_images({48, 48});
+  const Arguments all = {"model.max_detections=100"};
+  const double middle = predicted(all).at(0)["instances"].at(4)["score"];
+  std::set<int64_t> counts;
+  for (const Arguments& more : {all,
+                                all + Arguments{concat("model.min_score=", middle - 2e-4)},
+                                {"model.min_score=0.99"},
+                                {"model.max_detections=1"}}) {
+    OnnxSession session = exported(more + Arguments{"--raw-pixels"});
+    counts.insert(expect_detections_of_predict(session, images, more));
+  }
+  EXPECT_EQ(counts.size(), 4);
+  EXPECT_TRUE(counts.contains(0));
+}
+
+TEST_F(OnnxExport, AnOutsidersModelInMixedPrecisionWithRawPixels) {
+  train("tiny", "", {"precision=bf16"});
+  OnnxSession session = exported({"--raw-pixels"});
+  const at::Tensor logits = session.run(draw_images({48, 48})).at("logits");
+  const Json answer = predicted({"--logits", "precision=fp32"}).at(3);
+  EXPECT_LT(relative_error(logits[3], at::tensor(answer["logits"].get<std::vector<float>>())), 1e-4);
+  EXPECT_THAT(session.metadata("config"), testing::HasSubstr("normalize"));
+  EXPECT_THAT(dtengine({"check-plugin", fixture("third_party"), "--name", "tiny"}),
+              ends_with(0, {"ok      it exports to ONNX"}));
+}
+
+TEST_F(OnnxExport, ReplacesOnlyItsOwnFilesAndExplainsItsFlags) {
+  train("tiny", "");
+  exported();
+  exported();
+  std::string theirs = read_text(scratch / "model.onnx");
+  scratch.write("model.onnx", theirs.replace(theirs.find("dtengine"), 8, "someone!"));
+  EXPECT_THAT(dtengine({"export", "run", "--out", "model.onnx"}), ends_with(2, {"would be lost"}));
+  EXPECT_THAT(dtengine({"export", "run", "--out", "model.pt", "--raw-pixels"}),
+              ends_with(2, {"are for ONNX"}));
+  EXPECT_THAT(dtengine({"check-plugin", program_path().parent_path() / "../lib/dtengine/plugins/randwire.so",
+                        "routed=true", "width=4", "nodes=6"}),
+              ends_with(0, {"no      it exports to ONNX", "aten::"}));
+}
+
+}  // namespace
+}  // namespace dtengine::test

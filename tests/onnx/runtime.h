@@ -1,0 +1,56 @@
+#pragma once
+
+#include <ATen/ATen.h>
+#include <core/session/onnxruntime_cxx_api.h>
+
+#include <map>
+
+#include "engine/onnx/builder.h"
+
+namespace dtengine::test {
+
+/// An ONNX file in ONNX Runtime.
+class OnnxSession {
+ public:
+  explicit OnnxSession(const std::string& file) {
+    Ort::SessionOptions options;
+    options.SetIntraOpNumThreads(1);
+    session_ = Ort::Session(environment_, file.data(), file.size(), options);
+  }
+
+  std::map<std::string, at::Tensor> run(const at::Tensor& any_input) {
+    const at::Tensor input = any_input.contiguous();
+    Ort::IoBinding binding(session_);
+    const auto memory = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault);
+    binding.BindInput("images",
+                      Ort::Value::CreateTensor(
+                          memory, input.data_ptr(), input.nbytes(), input.sizes().data(), input.dim(),
+                          static_cast<ONNXTensorElementDataType>(to_onnx::onnx_type(input.scalar_type()))));
+    const std::vector<std::string> names = session_.GetOutputNames();
+    for (const std::string& name : names) binding.BindOutput(name.c_str(), memory);
+    session_.Run(Ort::RunOptions(), binding);
+
+    std::map<std::string, at::Tensor> outputs;
+    for (size_t i = 0; Ort::Value& value : binding.GetOutputValues()) {
+      const auto form = value.GetTensorTypeAndShapeInfo();
+      for (const at::ScalarType type : {at::kFloat, at::kLong, at::kBool}) {
+        if (to_onnx::onnx_type(type) == form.GetElementType())
+          outputs[names[i]] = at::from_blob(value.GetTensorMutableRawData(), form.GetShape(), type).clone();
+      }
+      ++i;
+    }
+    return outputs;
+  }
+
+  std::string metadata(const char* key) const {
+    const auto value =
+        session_.GetModelMetadata().LookupCustomMetadataMapAllocated(key, Ort::AllocatorWithDefaultOptions());
+    return value ? value.get() : "";
+  }
+
+ private:
+  Ort::Env environment_{ORT_LOGGING_LEVEL_ERROR};
+  Ort::Session session_{nullptr};
+};
+
+}  // namespace dtengine::test
