@@ -41,6 +41,10 @@ list(FILTER runlog_sources EXCLUDE REGEX protobuf_field)
 engine_library(runlog USES util config PRIVATE Crc32c::crc32c engine_protobuf SOURCES ${runlog_sources})
 engine_library(report USES util config runlog)
 engine_library(download USES util runlog PRIVATE cpr::cpr CURL::libcurl)
+engine_library(tracking USES util config runlog report download PRIVATE Threads::Threads cpr::cpr)
+file(GLOB_RECURSE onnx_sources CONFIGURE_DEPENDS onnx/*.cpp)
+list(FILTER onnx_sources EXCLUDE REGEX model_file)
+engine_library(onnx TENSORS USES util PRIVATE Crc32c::crc32c engine_protobuf SOURCES ${onnx_sources})
 engine_library(cuda TENSORS SOURCES ${cuda_source} PRIVATE nccl_headers)
 engine_library(device TENSORS USES util cuda)
 engine_library(distributed TENSORS USES util runlog cuda device PRIVATE Threads::Threads)
@@ -54,12 +58,12 @@ engine_library(model TENSORS USES util config runlog download transforms checkpo
 engine_library(zcls USES util config)
 engine_library(profile TENSORS USES util)
 engine_library(experiment TENSORS
-  USES util images config plugins runlog device distributed datasets transforms data optim checkpoint model
+  USES util images config plugins runlog tracking device distributed datasets transforms data optim checkpoint model
   PRIVATE Crc32c::crc32c)
 engine_library(infer TENSORS USES util images runlog onnx device distributed datasets data model experiment)
 engine_library(eval TENSORS USES util images runlog device distributed data model experiment infer PRIVATE absl::strings)
 engine_library(train TENSORS
-  USES util images config plugins runlog report device distributed data optim checkpoint model profile experiment infer eval)
+  USES util images config plugins runlog report tracking device distributed data optim checkpoint model profile experiment infer eval)
 engine_library(bench TENSORS USES util runlog distributed profile experiment infer train)
 engine_library(contracts TENSORS
   USES util images config runlog device data optim model experiment infer eval train PRIVATE Threads::Threads)

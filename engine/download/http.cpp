@@ -8,6 +8,17 @@
 #include "engine/util/environment.h"
 
 namespace dtengine {
+namespace {
+
+constexpr size_t kLargestKeptBody = 64U << 20U;
+
+cpr::Response perform(cpr::Session& session, const HttpRequest& request) {
+  if (request.method == "POST") return session.Post();
+  if (request.method == "PUT") return session.Put();
+  return request.method == "GET" || request.receive ? session.Get() : session.Head();
+}
+
+}  // namespace
 
 HttpResponse send(const HttpRequest& request) {
   cpr::Session session;
@@ -22,6 +33,14 @@ HttpResponse send(const HttpRequest& request) {
   session.SetConnectTimeout(cpr::ConnectTimeout(patience));
   session.SetLowSpeed({1, patience});
   if (!request.token.empty()) session.SetBearer(cpr::Bearer(request.token));
+  if (const auto& login = request.user_and_password)
+    session.SetAuth({login->first, login->second, cpr::AuthMode::BASIC});
+  if (request.goes_on) {
+    session.SetProgressCallback(
+        cpr::ProgressCallback([&](auto /*to_get*/, auto /*got*/, auto /*to_send*/, auto sent,
+                                  intptr_t /*unused*/) { return request.goes_on(sent); }));
+  }
+  if (!request.body.empty()) session.SetBodyView(request.body);
 
   // cpr has no word for the protocols, and libcurl leaves the certificates' variables to the program.
   CURL* curl = session.GetCurlHolder()->handle;
@@ -44,13 +63,17 @@ HttpResponse send(const HttpRequest& request) {
   session.SetWriteCallback(cpr::WriteCallback([&](std::string_view data, intptr_t /*unused*/) {
     try {
       if (response.status == 0) read_headers();
-      if (response.is_success()) request.receive(response, data);
+      if (!request.method.empty()) {
+        if (response.body.append(data).size() > kLargestKeptBody) return false;
+      } else if (response.is_success()) {
+        request.receive(response, data);
+      }
     } catch (...) {
       thrown = std::current_exception();
     }
     return !thrown;
   }));
-  const cpr::Error error = (request.receive ? session.Get() : session.Head()).error;
+  const cpr::Error error = perform(session, request).error;
   if (thrown) std::rethrow_exception(thrown);
   read_headers();
   if (error) response.failure = error.message.empty() ? "the transfer failed" : error.message;

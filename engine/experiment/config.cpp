@@ -115,6 +115,8 @@ void Config::declare(Schema& schema) {
   schema.add("eval", eval, "evaluation and early exit");
   schema.add("checkpoint", checkpoint, "checkpoints").operational();
   schema.add("distributed", distributed, "ranks").operational();
+  schema.add("mlflow", mlflow, "{uri, experiment}: also send the run to an MLflow tracking server")
+      .operational();
 }
 
 Value Config::resolved() const {

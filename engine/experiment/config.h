@@ -22,6 +22,7 @@
 #include "engine/optim/loss_scaler.h"
 #include "engine/optim/optimizers.h"
 #include "engine/optim/schedule.h"
+#include "engine/tracking/options.h"
 
 namespace dtengine {
 
@@ -60,6 +61,7 @@ struct Config {
   EvalOptions eval;
   CheckpointOptions checkpoint;
   DistributedOptions distributed;
+  std::optional<MlflowOptions> mlflow;
   /// Of `task` and `loss`, those that are what they would be without their key.
   std::set<std::string> usual_choices;
 

@@ -6,6 +6,7 @@
 #include "engine/profile/summary.h"
 #include "engine/report/page.h"
 #include "engine/runlog/console.h"
+#include "engine/tracking/tracker.h"
 #include "engine/train/opening.h"
 #include "engine/train/trainer.h"
 #include "engine/util/signals.h"
@@ -58,8 +59,12 @@ void show_finished(const Opening& run, const Json& result) {
   spdlog::info("the report is in {}", display_path(folder.report()));
 }
 
+SavedSteps steps_of(const RunState& state) {
+  return {.trained = state.step, .evaluated = state.last_evaluated_step};
+}
+
 /// Trains until there is a reason to stop, and records it.
-std::pair<Status, int> train(const Opening& run, bool profiles, Stopwatch clock) {
+std::pair<Status, int> train(const Opening& run, bool profiles, Stopwatch clock, Tracker& tracker) {
   const Training& training = run.training();
   const Job& job = training.job();
   Trainer trainer(training, run.folder(), run.checkpointer(), run.state(), run.launch(), clock);
@@ -67,7 +72,8 @@ std::pair<Status, int> train(const Opening& run, bool profiles, Stopwatch clock)
   if (profiles && job.is_root())
     profiler.emplace(*training.model().object(), [&] { training.device().wait(); });
   try {
-    const Status status = trainer.run();
+    tracker.start();
+    const Status status = trainer.run([&](const RunState& saved) { tracker.note_saved(steps_of(saved)); });
     if (profiler)
       report_profile(profiler->profile(trainer.state().step - run.state().step), run.folder().trace());
     // An interrupted run leaves no final weights that the scores would be true of.
@@ -79,6 +85,7 @@ std::pair<Status, int> train(const Opening& run, bool profiles, Stopwatch clock)
   } catch (...) {
     hide_progress();
     if (job.is_root()) record_failure(run.folder(), trainer.state(), job.explain_current_exception());
+    tracker.finish();
     if (trainer.state().step == run.state().step) throw;
     throw Error(current_exception_message());
   }
@@ -90,19 +97,24 @@ int run_training(const Job& job, LoadedConfig config, const RunFlags& flags) {
   const Stopwatch clock;
   const Opening run(job, std::move(config), flags);
 
+  Tracker tracker(job.is_root() ? run.training().config().mlflow : std::nullopt, run.folder(),
+                  steps_of(run.state()));
+
   // Rank 0 decides, so that no rank leaves while the others start.
   const Json earlier = run.earlier_result();
   if (job.host().exchange(earlier.is_null() ? "no" : "yes", "whether the run has finished").front() ==
       "yes") {
     if (job.is_root()) show_finished(run, earlier);
+    tracker.finish();
     return 0;
   }
 
   defer_stop_signals();
   run.prepare_folder();
-  const auto [status, signal] = train(run, flags.profile, clock);
+  const auto [status, signal] = train(run, flags.profile, clock, tracker);
   if (job.is_root()) write_report(run.folder());
   if (is_finished(status)) spdlog::info("the report is in {}", display_path(run.folder().report()));
+  tracker.finish();
   return status == Status::kInterrupted ? 128 + signal : 0;
 }
 

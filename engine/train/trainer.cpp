@@ -23,7 +23,8 @@ Trainer::Trainer(const Training& training, const RunFolder& folder, Checkpointer
       reporter_(training, folder, state_, last_step_, launch, clock),
       scored_(state_.standing.last.value_or(EvaluationResult())) {}
 
-Status Trainer::run() {
+Status Trainer::run(SaveWatcher when_saved) {
+  when_saved_ = std::move(when_saved);
   if (state_.step == 0) settle_new_norms(training_);
   evaluate_if_due();  // The checkpoint may be from the middle of an evaluation, or from the very end.
   std::optional<Status> status = reason_to_stop();
@@ -148,6 +149,7 @@ void Trainer::save() {
   take_reports(/*including_latest=*/true);  // Or a step that diverged could be saved.
   reporter_.sync();  // A checkpoint must not be ahead of the log that it will be resumed with.
   checkpointer_.save(state_);
+  when_saved_(state_);
   reporter_.add_seconds(Activity::kSaving, watch.seconds());
 }
 

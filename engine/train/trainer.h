@@ -17,8 +17,10 @@ class Trainer {
   Trainer(const Training& training, const RunFolder& folder, Checkpointer& checkpointer, RunState start,
           const Launch& launch, Stopwatch clock);
 
+  using SaveWatcher = std::function<void(const RunState&)>;
+
   /// Trains until there is a reason to stop, saves, and returns the reason.
-  Status run();
+  Status run(SaveWatcher when_saved);
 
   const RunState& state() const { return state_; }
   /// Of the weights as they are now; empty if those have not been evaluated.
@@ -54,6 +56,7 @@ class Trainer {
   EvaluationWeights evaluation_weights_;
   RunReporter reporter_;
   EvaluationResult scored_;
+  SaveWatcher when_saved_;
   int signal_ = 0;
 };
 

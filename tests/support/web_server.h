@@ -16,7 +16,7 @@ namespace dtengine::test {
 /// An HTTP server on the loopback address, for one request at a time.
 class WebServer {
  public:
-  /// From a request, headers included, to the whole response.
+  /// From a request, with its headers and its body, to the whole response.
   using Handler = std::function<std::string(const std::string&)>;
 
   explicit WebServer(Handler handler)
@@ -47,6 +47,12 @@ class WebServer {
       std::string request;
       for (char letter = 0; !request.ends_with("\r\n\r\n") && read(client, &letter, 1) == 1;)
         request += letter;
+      constexpr std::string_view kLength = "\r\nContent-Length: ";
+      if (const size_t length = request.find(kLength); length != std::string::npos) {
+        std::string body(std::stoul(request.substr(length + kLength.size())), '\0');
+        if (!body.empty()) recv(client, body.data(), body.size(), MSG_WAITALL);
+        request += body;
+      }
       const std::scoped_lock lock(mutex_);
       const std::string answer = handler_(requests_.emplace_back(request));
       send(client, answer.data(), answer.size(), MSG_NOSIGNAL);

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "dtengine/options.h"
+
+namespace dtengine {
+
+struct MlflowOptions {
+  std::string uri;
+  std::string experiment = "Default";
+  std::optional<std::string> run_name;
+
+  void declare(Schema& schema) {
+    schema.add("uri", uri, "of the tracking server")
+        .required()
+        .must(
+            [this] {
+              return (uri.starts_with("http://") || uri.starts_with("https://")) &&
+                     uri.find_first_of("?#") == std::string::npos;
+            },
+            "must be an http:// or https:// address without a query; for a local store, start `mlflow "
+            "server` on it");
+    schema.add("experiment", experiment, "its name; it is created if need be")
+        .must([this] { return !experiment.empty() && experiment.size() <= 256; },
+              "must have 1 to 256 characters");
+    schema.add("run_name", run_name, "by default, that of the run's folder");
+  }
+};
+
+}  // namespace dtengine

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "engine/tracking/mlflow_sync.h"
+
+namespace dtengine {
+
+/// Keeps MLflow up to date from a thread of its own, so that no server can stall or fail a run. Without
+/// options it does nothing.
+class Tracker {
+ public:
+  Tracker(std::optional<MlflowOptions> options, RunFolder folder, SavedSteps saved)
+      : options_(std::move(options)), folder_(std::move(folder)), saved_(saved) {}
+
+  /// Sends what there is, and from then on whatever is saved.
+  void start();
+  void note_saved(SavedSteps saved);
+  /// Once the result and the report are written. It waits while the server keeps answering, but after a stop
+  /// signal only briefly.
+  void finish();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void work(const std::stop_token& stop);
+  /// Gives why it failed, or nothing.
+  std::string try_sync(SavedSteps saved, bool has_ended, const std::stop_token& stop);
+  bool goes_on(bool has_moved);
+
+  std::optional<MlflowOptions> options_;
+  RunFolder folder_;
+  std::mutex mutex_;
+  std::condition_variable_any wakes_;
+  SavedSteps saved_;
+  bool has_news_ = true;
+  std::optional<Clock::time_point> ended_;
+  Clock::time_point last_movement_;
+  std::jthread thread_;  ///< Last, so that it ends before the rest.
+};
+
+}  // namespace dtengine
