@@ -107,7 +107,9 @@ TEST_P(EachExport, GivesWhatPredictGives) {
   const std::string& name = GetParam();
   const bool detects = name == "ssd" || name == "mask_rcnn";
   const bool has_batch_norms = name != "vit" && name != "convnext";
-  Arguments more = has_batch_norms ? Arguments{"eval.precise_bn=2"} : Arguments();
+  // The others' layer scales start near zero, where their blocks would hardly count.
+  Arguments more = has_batch_norms ? Arguments{"eval.precise_bn=2"}
+                                   : Arguments{"optimizer={}", "optimizer={name: adamw, lr: 0.1}"};
   if (name == "resnet" || name == "repvgg" || detects) more.emplace_back("blocks=repvgg");
   train(small_models().at(name), detects ? "objects" : name == "unet" ? "class_map" : "", more);
   if (name == "routed_randwire") {
