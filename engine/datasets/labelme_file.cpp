@@ -9,6 +9,7 @@
 #include "dtengine/error.h"
 #include "engine/datasets/box_repairs.h"
 #include "engine/datasets/mask_values.h"
+#include "engine/util/json.h"
 #include "engine/util/unicode.h"
 
 namespace dtengine {
@@ -98,6 +99,19 @@ LabelmeShape shape_of_json(const JsonValue& given, std::optional<Size> size) {
   return shape;
 }
 
+/// simdjson does not say where it stopped.
+std::string place_of_fault(const std::string& text) {
+  try {
+    std::ignore = Json::parse(text);
+  } catch (const Json::parse_error& error) {
+    const std::string_view read = std::string_view(text).substr(0, error.byte - 1);
+    return concat(" at line ", 1 + std::ranges::count(read, '\n'));
+  } catch (const Json::out_of_range&) {
+    return ", or has too large a number";
+  }
+  return "";
+}
+
 }  // namespace
 
 EncodedImage image_from_base64(std::string_view text) {
@@ -111,8 +125,7 @@ std::optional<LabelmeFile> parse_labelme(const std::string& text) {
   simdjson::dom::parser parser;
   const JsonValue root = parser.parse(text);
   if (root.error() != simdjson::SUCCESS)
-    throw InputError(
-        concat("it is not JSON (", simdjson::error_message(root.error()), "); save it again, or remove it"));
+    throw InputError(concat("it is not JSON", place_of_fault(text), "; correct it, or save it again"));
   if (root["shapes"].error() != simdjson::SUCCESS) return std::nullopt;
 
   LabelmeFile file{.image_path = text_of_json(root["imagePath"]),

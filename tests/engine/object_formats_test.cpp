@@ -194,6 +194,8 @@ TEST_F(LabelmeFormat, FindsItsImageWhereverThatIs) {
   EXPECT_THAT(problem(kLabelme), HasSubstr("unannotated: background"));
   write("b.json", R"({"label": "dog", "points": [[1, "x"]]})");
   EXPECT_THAT(problem(kLabelme), HasSubstr("b.json: shape 1: a coordinate is 'x'"));
+  scratch.write("set/b.json", "{\n\"shapes\": [],\n}\n");
+  EXPECT_THAT(problem(kLabelme), HasSubstr("b.json: it is not JSON at line 3"));
 }
 
 TEST_F(ObjectFormats, EachValueOfAnInstanceMaskIsAnObject) {
