@@ -79,7 +79,9 @@ def main() -> None:
         "--coco", action="store_true", help="opening and scoring COCO files, beside pycocotools"
     )
     parser.add_argument("--shards", type=Path, metavar="DIR", help="class folders as tar shards, and loose")
-    parser.add_argument("--onnx", action="store_true", help="our ONNX files beside PyTorch's, in ONNX Runtime")
+    parser.add_argument(
+        "--onnx", action="store_true", help="our ONNX files beside PyTorch's, in ONNX Runtime"
+    )
     parser.add_argument(
         "--without", choices=PYTORCH_VARIANTS, action="append", default=[], help="a variant of PyTorch"
     )

@@ -40,16 +40,34 @@ def compare_exports(folder: Path, threads: int, rounds: int) -> None:
             "weights": save(model.state_dict(), folder / f"{name}.safetensors"),
             "data": {"normalize": {"mean": 0, "std": 1}},
         }
-        output_of(PROGRAMS / "dtengine", "export", write_config(folder, config), "--out", files["dtengine"], "--size=224")
+        output_of(
+            PROGRAMS / "dtengine",
+            "export",
+            write_config(folder, config),
+            "--out",
+            files["dtengine"],
+            "--size=224",
+        )
         onnx.checker.check_model(files["dtengine"], full_check=True)
-        torch.onnx.export(model, (torch.randn(2, 3, 224, 224),), files["PyTorch"], input_names=["images"],
-                          dynamic_axes={"images": {0: "N"}}, dynamo=False)
+        torch.onnx.export(
+            model,
+            (torch.randn(2, 3, 224, 224),),
+            files["PyTorch"],
+            input_names=["images"],
+            dynamic_axes={"images": {0: "N"}},
+            dynamo=False,
+        )
         sessions = {side: onnxruntime.InferenceSession(file, options) for side, file in files.items()}
         for batch in (1, 8):
             images = torch.randn(batch, 3, 224, 224)
             measures = {side: partial(images_per_second, each, images) for side, each in sessions.items()}
-            speeds = report_speeds(f"{name} in ONNX Runtime, batch {batch}, {threads} threads", measures, rounds)
+            speeds = report_speeds(
+                f"{name} in ONNX Runtime, batch {batch}, {threads} threads", measures, rounds
+            )
             logits = torch.from_numpy(sessions["dtengine"].run(None, {"images": images.numpy()})[0])
-            print(f"  ours over PyTorch's: {median_ratio(*speeds.values()):.2f}; "
-                  f"its logits differ from timm's by {relative_error(logits, model(images).detach()):.0e}", flush=True)
+            print(
+                f"  ours over PyTorch's: {median_ratio(*speeds.values()):.2f}; "
+                f"its logits differ from timm's by {relative_error(logits, model(images).detach()):.0e}",
+                flush=True,
+            )
         print("  nodes:", {side: len(onnx.load(file).graph.node) for side, file in files.items()})

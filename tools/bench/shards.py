@@ -38,7 +38,14 @@ def loading_command(folder: Path, dataset: Config, batches: int) -> list[str | P
         "optimizer": "sgd",
         "train": {"length": "1 step"},
     }
-    return [PROGRAMS / "dtengine", "bench", write_config(folder, config), "--mode=data", "--warmup=1", f"--iterations={batches}"]
+    return [
+        PROGRAMS / "dtengine",
+        "bench",
+        write_config(folder, config),
+        "--mode=data",
+        "--warmup=1",
+        f"--iterations={batches}",
+    ]
 
 
 def loading_speed(folder: Path, dataset: Config) -> float:
@@ -62,7 +69,9 @@ def compare_shards(folder: Path, images: Path, rounds: int) -> None:
     os.environ["DTENGINE_CACHE"] = str(folder / "cache")
     classes = sorted(path for path in images.iterdir() if path.is_dir())
     for label, own in enumerate(classes):
-        write_shard(folder / "photos" / f"{label}.tar", ((file.read_bytes(), label) for file in sorted(own.iterdir())))
+        write_shard(
+            folder / "photos" / f"{label}.tar", ((file.read_bytes(), label) for file in sorted(own.iterdir()))
+        )
     datasets: dict[str, Config] = {
         "shards": {"name": "webdataset", "shards": folder / "photos"},
         "loose files": {"name": "image_folder", "root": images.resolve()},
@@ -81,4 +90,7 @@ def compare_shards(folder: Path, images: Path, rounds: int) -> None:
             shutil.copy(folder / "one" / "small.tar", shards / f"{number}.tar")
         for start in ("first", "later"):
             seconds, peak = cost_of_opening(folder, shards)
-            print(f"  {count} shards of 2,000 samples, {start} start: {seconds:.2f} s, peak {peak:.0f} MB", flush=True)
+            print(
+                f"  {count} shards of 2,000 samples, {start} start: {seconds:.2f} s, peak {peak:.0f} MB",
+                flush=True,
+            )

@@ -99,7 +99,9 @@ def compare(host: Host, *flags: str) -> bool:
 STAGES: dict[str, Callable[[Host], bool]] = {
     "test": test,
     "demo": demo,
-    "measure": lambda host: compare(host, *(f"--without={each}" for each in PYTORCH_VARIANTS if each != "channels_last")),
+    "measure": lambda host: compare(
+        host, *(f"--without={each}" for each in PYTORCH_VARIANTS if each != "channels_last")
+    ),
     "compiled": compare,
 }
 

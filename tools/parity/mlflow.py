@@ -33,9 +33,9 @@ class Server:
         self.port = free_port()
         self.uri = f"http://127.0.0.1:{self.port}"
 
-    def get(self, path: str, body: dict[str, Any] | None = None, **query: str) -> bytes:
+    def get(self, route: str, body: dict[str, Any] | None = None, /, **query: str) -> bytes:
         request = urllib.request.Request(
-            f"{self.uri}/{path}?{urllib.parse.urlencode(query)}",
+            f"{self.uri}/{route}?{urllib.parse.urlencode(query)}",
             json.dumps(body).encode() if body else None,
             {"Content-Type": "application/json"},
         )
@@ -51,7 +51,7 @@ class Server:
     @contextmanager
     def running(self) -> Iterator[None]:
         programs = Path(os.environ["MLFLOW_PREFIX"]) / "bin"
-        command = [programs / "mlflow", "server", "--host=127.0.0.1", f"--port={self.port}", "--workers=1"]
+        command = [f"{programs}/mlflow", "server", "--host=127.0.0.1", f"--port={self.port}", "--workers=1"]
         quiet = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
         with subprocess.Popen(
             [*command, "--backend-store-uri=sqlite:///mlflow.db"],
@@ -84,7 +84,9 @@ class Server:
         identity = first["info"]["run_id"]
         served = {}
         for key in (metric["key"] for metric in first["data"]["metrics"]):
-            history = json.loads(self.get("api/2.0/mlflow/metrics/get-history", run_id=identity, metric_key=key))
+            history = json.loads(
+                self.get("api/2.0/mlflow/metrics/get-history", run_id=identity, metric_key=key)
+            )
             served[key] = sorted((int(each["step"]), each["value"]) for each in history["metrics"])
         logged = logged_series(run)
         wrong = sum(served.get(key) != logged.get(key) for key in served.keys() | logged.keys())
@@ -95,7 +97,11 @@ class Server:
 
 def check_mlflow(folder: Path) -> Iterator[Finding]:
     server = Server(folder)
-    longer = {"threads": 1, "train": {"length": "45 epochs", "log_every": "1 step"}, "checkpoint": {"every": "50 steps"}}
+    longer = {
+        "threads": 1,
+        "train": {"length": "45 epochs", "log_every": "1 step"},
+        "checkpoint": {"every": "50 steps"},
+    }
     config = write_config(folder, CONFIG | longer)
 
     def command(name: str) -> list[str | Path]:
@@ -120,12 +126,23 @@ def check_mlflow(folder: Path) -> Iterator[Finding]:
             with started("killed"):
                 pass
             output_of(*command("killed"))
-            yield Finding("MLflow after a kill and a resume: what differs", server.differences("killed & more", folder / "killed"), 0)
+            yield Finding(
+                "MLflow after a kill and a resume: what differs",
+                server.differences("killed & more", folder / "killed"),
+                0,
+            )
             run = runs.enter_context(started("alone"))
         run.send_signal(signal.SIGCONT)
-        wait_until(lambda: "is not up to date" in (folder / "alone/stdout.log").read_text(), "the run does not notice")
+        wait_until(
+            lambda: "is not up to date" in (folder / "alone/stdout.log").read_text(),
+            "the run does not notice",
+        )
         run.send_signal(signal.SIGSTOP)
         with server.running():
             run.send_signal(signal.SIGCONT)
             failed = run.wait() != 0
-            yield Finding("the same after the server was down for a while", failed + server.differences("alone & more", folder / "alone"), 0)
+            yield Finding(
+                "the same after the server was down for a while",
+                failed + server.differences("alone & more", folder / "alone"),
+                0,
+            )
