@@ -1,7 +1,7 @@
 # `tools/dev package` builds this. It is the CPU build.
 package:
   name: dtengine
-  version: 0.1.0
+  version: 0.2.0
 
 source:
   path: ../..
@@ -46,6 +46,8 @@ requirements:
     - font-ttf-dejavu-sans-mono
     - libabseil
     - libprotobuf
+    - libonnx
+    - libarchive * lgpl*
     - libutf8proc
     - simdjson
     - pugixml

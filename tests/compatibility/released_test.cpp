@@ -18,13 +18,26 @@ void expect_holds(const Json& now, const Json& released) {
   }
 }
 
-class Version01 : public Cli {
+struct Release {
+  std::string version;
+  size_t plugins;
+  std::vector<std::string> in_prediction;  ///< Of the run's task.
+  std::string in_report;
+  std::vector<fs::path> exports;
+};
+
+void PrintTo(const Release& release, std::ostream* out) {  // NOLINT(readability-identifier-naming)
+  *out << release.version;
+}
+
+class Released : public Cli, public testing::WithParamInterface<Release> {
  protected:
-  Version01() {
-    fs::copy(source_dir() / "tests/compatibility/0.1", scratch.path(), fs::copy_options::recursive);
+  Released() {
+    fs::copy(source_dir() / "tests/compatibility" / GetParam().version, scratch.path(),
+             fs::copy_options::recursive);
   }
 
-  static fs::path plugins() { return fixture("any").parent_path() / "0.1"; }
+  static fs::path plugins() { return fixture("any").parent_path() / GetParam().version; }
 
   Outcome with_plugins(const Arguments& arguments) const {
     return dtengine(arguments, {{"DTENGINE_PLUGIN_PATH", plugins()}});
@@ -36,39 +49,46 @@ class Version01 : public Cli {
   }
 };
 
-TEST_F(Version01, PluginsKeepTheirContracts) {
+INSTANTIATE_TEST_SUITE_P(
+    Versions, Released,
+    testing::Values(Release{"0.1", 6, {"across", "down"}, "across", {"resnet.safetensors", "my_model.pt"}},
+                    Release{"0.2", 5, {"grade"}, "off by", {"ssd.safetensors", "my_model.pt"}}));
+
+TEST_P(Released, PluginsKeepTheirContracts) {
   const auto libraries = list_folder(plugins());
-  ASSERT_EQ(libraries.size(), 6);
+  ASSERT_EQ(libraries.size(), GetParam().plugins);
   for (const fs::path& library : libraries) EXPECT_THAT(dtengine({"check-plugin", library}), ends_with(0));
 }
 
-TEST_F(Version01, RunResumesToTheSameResult) {
+TEST_P(Released, RunResumesToTheSameResult) {
   ASSERT_THAT(with_plugins({"run", "run/config.yaml"}), ends_with(0, {"resuming after step"}));
   expect_finished("run");
 }
 
-TEST_F(Version01, RunResumesFromTheConfigThatItStartedWith) {
+TEST_P(Released, RunResumesFromTheConfigThatItStartedWith) {
   ASSERT_THAT(with_plugins({"run", "config.yaml", "output_dir=run"}), ends_with(0, {"resuming after step"}));
   expect_finished("run");
 }
 
-TEST_F(Version01, RunAndCheckpointOpenInEveryCommand) {
+TEST_P(Released, RunAndCheckpointOpenInEveryCommand) {
   const Outcome best = with_plugins({"eval", "run", "--best", "--json"});
   ASSERT_THAT(best, ends_with(0));
   expect_holds(Json::parse(best.out)["metrics"], result("run")["best"]["metrics"]);
 
   const fs::path checkpoint = scratch / "run/checkpoints" / checkpoints("run").back();
-  EXPECT_THAT(with_plugins({"predict", checkpoint, "image.png"}), ends_with(0, {"across", "down"}));
-  EXPECT_THAT(with_plugins({"export", "run", "--out", "fused.pt"}), ends_with(0));
+  EXPECT_THAT(with_plugins({"predict", checkpoint, "image.png"}), ends_with(0, GetParam().in_prediction));
+  for (const char* file : {"fused.pt", "fused.onnx"})
+    EXPECT_THAT(with_plugins({"export", "run", "--out", file}), ends_with(0));
   EXPECT_THAT(with_plugins({"info", "run"}), ends_with(0, {"conv1"}));
   ASSERT_THAT(dtengine({"report", "run", "--out", "again.html"}), ends_with(0));
-  EXPECT_THAT(read_text(scratch / "again.html"),
-              testing::AllOf(testing::HasSubstr("interrupted"), testing::HasSubstr("across"),
-                             testing::HasSubstr("data:image/png"), testing::HasSubstr("0.1.0")));
+  EXPECT_THAT(
+      read_text(scratch / "again.html"),
+      testing::AllOf(testing::HasSubstr("interrupted"), testing::HasSubstr(GetParam().in_report),
+                     testing::HasSubstr("data:image/png"), testing::HasSubstr(GetParam().version + ".0")));
 }
 
-TEST_F(Version01, ExportsPredictTheSame) {
-  for (const fs::path file : {"resnet.safetensors", "my_model.pt"}) {
+TEST_P(Released, ExportsPredictTheSame) {
+  for (const fs::path& file : GetParam().exports) {
     const Outcome outcome = with_plugins({"predict", file, "image.png", "--json", "--logits"});
     ASSERT_THAT(outcome, ends_with(0));
     expect_holds(Json::parse(outcome.out), Json::parse(read_text(scratch / file.stem() += ".json")));
