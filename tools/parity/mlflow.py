@@ -85,7 +85,9 @@ class Server:
         served = {}
         for key in (metric["key"] for metric in first["data"]["metrics"]):
             history = json.loads(
-                self.get("api/2.0/mlflow/metrics/get-history", run_id=identity, metric_key=key)
+                self.get(
+                    "api/2.0/mlflow/metrics/get-history", run_id=identity, metric_key=key, max_results="25000"
+                )
             )
             served[key] = sorted((int(each["step"]), each["value"]) for each in history["metrics"])
         logged = logged_series(run)
