@@ -79,7 +79,7 @@ class Labelme : public AnnotatedImages {
 
   /// Its own name goes first, since `imagePath` stays as it was when both files are renamed.
   fs::path image_for(const fs::path& path, const LabelmeFile& file) const {
-    const fs::path stated =
+    fs::path stated =
         existing_spelling((path.parent_path() / portable_path(file.image_path)).lexically_normal());
     std::error_code ignored;
     const bool is_there = fs::is_regular_file(stated, ignored);
@@ -108,7 +108,7 @@ class Labelme : public AnnotatedImages {
   void add_objects(Entry& entry, const LabelmeFile& file, const std::string& name) {
     std::map<std::pair<std::string, std::string>, size_t> groups;
     for (size_t number = 1; const LabelmeShape& shape : file.shapes) {
-      const std::string place = concat("shape ", number++, " of ", name);
+      std::string place = concat("shape ", number++, " of ", name);
       if (shape.polygon.empty() && !shape.mask.is_defined()) {
         note_repair(described.repairs, "lines, points and polygons of under three points are left out",
                     place);

@@ -77,7 +77,7 @@ class Yolo : public AnnotatedImages {
     }
     std::set<std::tuple<int64_t, std::array<double, 4>, std::vector<double>>> seen;
     for (auto& [label, box, polygon, line] : objects) {
-      const std::string place = concat(display_path(file), ", line ", line);
+      std::string place = concat(display_path(file), ", line ", line);
       if (!seen.emplace(label, std::array{box.left, box.top, box.right, box.bottom}, polygon).second) {
         note_repair(described.repairs, "lines repeat an earlier one, and are left out, also of scores",
                     place);

@@ -53,8 +53,8 @@ Graph convert(const TensorFunction& function, const Signature& signature) {
     try {
       if (Trace trace = record(3, plan); first_difference(traces.front(), trace) == nullptr)
         traces.push_back(std::move(trace));
-    } catch (
-        const InputError&) {  // NOLINT(bugprone-empty-catch): the model itself cannot take such an image.
+    } catch (const InputError&) {
+      return;  // The model itself cannot take such an image.
     }
   };
   for (const auto& [batch_size, selection] :

@@ -11,12 +11,12 @@
 namespace dtengine::test {
 namespace {
 
-using Series = std::map<std::string, std::vector<std::pair<int64_t, double>>>;
+using SentSeries = std::map<std::string, std::vector<std::pair<int64_t, double>>>;
 
 struct StandInMlflow {
   bool is_down = false;
   std::vector<Json> runs;
-  Series metrics;
+  SentSeries metrics;
   std::map<std::string, std::string> params;
   std::map<std::string, std::string> tags;
   std::map<std::string, std::string> artifacts;
@@ -59,7 +59,7 @@ class Mlflow : public Photos {
   }
 
   void expect_whole(const std::string& name) {
-    Series logged;
+    SentSeries logged;
     for (const Json& line : read_metrics(scratch / name / "metrics.jsonl")) {
       for (const auto& [key, value] : scalars_of(line)) logged[key].emplace_back(line["step"], value);
     }

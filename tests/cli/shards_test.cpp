@@ -103,7 +103,7 @@ TEST_F(Shards, WhatIsWrongIsNamed) {
   }
   write_tar("a.tar", {{"1.png", png}, {"1.cls", "0"}, {"2.png", png}, {"2.cls", "1"}},
             ARCHIVE_FORMAT_TAR_USTAR);
-  fs::resize_file(scratch / "a.tar", 4 * 512);  // Between two samples.
+  fs::resize_file(scratch / "a.tar", 2048);  // Between two samples.
   EXPECT_THAT(dtengine(check, cache), ends_with(2, {"cut short"}));
 }
 

@@ -46,7 +46,8 @@ TEST_F(Weights, AnExportIsThePlainModelAndATargetOnItsOwn) {
   EXPECT_TRUE(read_weights_file(scratch / "branches.pt").tensors.contains("conv2.kxk.conv.1xk.bn.weight"));
   EXPECT_NEAR(printed({"eval", "run"})["metrics"]["loss"], result("run")["metrics"]["loss"], 1e-4);
   EXPECT_THAT(dtengine({"export", "run", "--out", "run/final.safetensors"}), ends_with(2, {"would be lost"}));
-  EXPECT_THAT(dtengine({"export", "run", "--out", "out.tflite"}), ends_with(2, {".safetensors, .pt or .onnx"}));
+  EXPECT_THAT(dtengine({"export", "run", "--out", "out.tflite"}),
+              ends_with(2, {".safetensors, .pt or .onnx"}));
 }
 
 TEST_F(Weights, LoadInEveryFormIntoEveryForm) {
