@@ -148,9 +148,10 @@ class Recorder {
         observed.operator_schema().value_or(c10::FunctionSchema("", "", {}, {}));
     Call& call = trace_.calls.emplace_back(Call{.name = schema.name()});
     lineage_ = Digest().add(call.name);
+    const auto inputs = observed.inputs();
     for (size_t i = 0; i < schema.arguments().size(); ++i) {
       const c10::Argument& declared = schema.arguments()[i];
-      const c10::IValue& value = observed.inputs()[i];
+      const c10::IValue& value = inputs[i];
       Argument& argument = call.arguments.emplace_back(Argument{.name = declared.name()});
       for (const at::Tensor& tensor : tensors_in(value)) {
         std::optional<Use>& own = argument.tensors.emplace_back();
