@@ -52,6 +52,8 @@ void write_in_first_behaviour(Value& stored) {
   for (Value* dataset : {find_key(stored, "data.train.dataset"), find_key(stored, "data.val.dataset")}) {
     if (is_named(dataset, "image_folder") || is_named(dataset, "image_list") || is_named(dataset, "voc"))
       write_in(dataset, "split", "all");
+    if (is_named(dataset, "image_folder") || is_named(dataset, "image_list"))
+      write_in(dataset, "group_copies", "false");
     if (is_named(dataset, "image_list")) write_in(dataset, "first_label", "0");
     if (is_named(dataset, "voc")) write_in(dataset, "unannotated", "skip");
     if (is_named(dataset, "coco")) write_in(dataset, "crowds", "ignore");

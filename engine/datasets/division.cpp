@@ -48,6 +48,7 @@ void DivisionOptions::declare(Schema& schema, const char* own_splits) {
       .at_least(0)
       .must([this] { return fold < folds.value_or(1); }, "counts from 0, and must be less than 'folds'");
   schema.add("split_seed", split_seed, "another seed gives another division");
+  schema.add("group_copies", group_copies, "keep Roboflow's augmented copies of an image on one side");
 }
 
 std::optional<std::string> DivisionOptions::part_to_take(const DatasetContext& context,
@@ -66,7 +67,7 @@ DivisionOptions::OwnSplit DivisionOptions::own_split(const DatasetContext& conte
 }
 
 std::vector<bool> held_out(int64_t count, const std::function<DividedSample(int64_t)>& sample,
-                           const DivisionOptions& options, bool joins_copies) {
+                           const DivisionOptions& options) {
   struct Member {
     uint64_t hash;
     int64_t index;
@@ -75,7 +76,7 @@ std::vector<bool> held_out(int64_t count, const std::function<DividedSample(int6
   std::map<int64_t, std::vector<Member>> strata;
   for (int64_t index = 0; index < count; ++index) {
     const auto [stem, stratum] = sample(index);
-    const size_t mark = joins_copies ? stem.find(".rf.") : std::string::npos;
+    const size_t mark = options.group_copies ? stem.find(".rf.") : std::string::npos;
     strata[stratum].push_back({Rng(options.split_seed).fork(case_folded(stem.substr(0, mark))).bits(), index,
                                mark != std::string::npos});
   }
@@ -104,7 +105,7 @@ DatasetPart::DatasetPart(std::unique_ptr<Dataset> whole, const DivisionOptions& 
     const std::string stem = origin.file.empty() ? origin.name : origin.file.stem().string();
     return DividedSample{stem.empty() ? std::to_string(index) : stem, whole_->facts(index).label};
   };
-  const std::vector<bool> flags = held_out(whole_->info().size, describe, options, /*joins_copies=*/true);
+  const std::vector<bool> flags = held_out(whole_->info().size, describe, options);
   kept_.emplace();
   for (int64_t index = 0; index < std::ssize(flags); ++index) {
     if (flags[index] == (part == "val")) kept_->push_back(index);

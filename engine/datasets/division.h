@@ -14,6 +14,7 @@ struct DivisionOptions {
   std::optional<int> folds;
   int fold = 0;
   int64_t split_seed = 0;
+  bool group_copies = true;
 
   /// A data set that has splits of its own gives the help for `split`.
   void declare(Schema& schema, const char* own_splits = nullptr);
@@ -39,10 +40,9 @@ struct DividedSample {
 };
 
 /// For each sample, whether it is validation's. It goes by a hash of the names, so that their order does not
-/// matter, and new ones move few others. With `joins_copies`, Roboflow's augmented copies of an image stay
-/// together.
+/// matter, and new ones move few others.
 std::vector<bool> held_out(int64_t count, const std::function<DividedSample(int64_t)>& sample,
-                           const DivisionOptions& options, bool joins_copies);
+                           const DivisionOptions& options);
 
 /// Its role's part of another data set, or all of it.
 class DatasetPart : public Dataset {

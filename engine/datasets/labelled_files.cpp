@@ -87,9 +87,7 @@ void LabelledFiles::divide(const std::string& part, const LabelledFilesOptions& 
   const auto describe = [&](int64_t index) {
     return DividedSample{fs::path(relative_path(index)).stem(), has_classes ? label_of(index) : 0};
   };
-  // Stored runs depend on how `val_share` divides these.
-  const std::vector<bool> flags =
-      held_out(count(), describe, options, /*joins_copies=*/options.folds.has_value());
+  const std::vector<bool> flags = held_out(count(), describe, options);
   keep_if([&](int64_t index) { return flags[index] == (part == "val"); });
 }
 

@@ -119,6 +119,7 @@ TEST(StoredConfig, OfTheFirstReleaseGetsWhatThatImplied) {
   EXPECT_EQ(upgraded("a.jpg,caf\xE9\n", "data.train.dataset.encoding"), "windows-1252");
   EXPECT_EQ(upgraded("a.jpg,café\n", "data.train.dataset.encoding"), "absent");
   EXPECT_EQ(upgraded("a.jpg,1\n", "data.train.dataset.first_label"), "0");
+  EXPECT_EQ(upgraded("a.jpg,1\n", "data.train.dataset.group_copies"), "false");
   EXPECT_EQ(upgraded("a.jpg,1\n", "data.background"), "none");
 }
 

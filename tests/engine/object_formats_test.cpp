@@ -247,7 +247,13 @@ TEST_F(ObjectFormats, FoldsCoverEachFormatOnceAndKeepCopiesTogether) {
         EXPECT_THAT(val, testing::Each(testing::Not(testing::StartsWith(line.substr(0, 5))))) << options;
     }
     EXPECT_EQ(validated.size(), kImages) << format;
-    EXPECT_EQ(described(concat(format, ", val_share: 0.5")).size(), kImages / 2) << format;
+    // A sixth would be one image of each class, but each takes its copy along.
+    const std::vector<std::string> share = described(concat(format, ", val_share: 0.17"));
+    ASSERT_EQ(share.size(), std::string_view(format).find("classes") == std::string::npos ? 2 : 4) << format;
+    EXPECT_EQ(share[0].substr(0, 5), share[1].substr(0, 5)) << format;
+    EXPECT_EQ(described(concat(format, ", val_share: 0.25, group_copies: false")).size(),
+              share.size() == 2 ? 3 : 4)
+        << format;
     EXPECT_THAT(problem(concat(format, ", folds: 3, fold: 3")), HasSubstr("counts from 0"));
   }
 }

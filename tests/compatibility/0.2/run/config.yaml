@@ -52,6 +52,7 @@ data:
       folds: 4
       fold: 1
       split_seed: 0
+      group_copies: true
       grey: false
       classes: null
       encoding: null
@@ -74,6 +75,7 @@ data:
       folds: 4
       fold: 1
       split_seed: 0
+      group_copies: true
       grey: false
       classes: null
       encoding: null
