@@ -40,3 +40,5 @@ set_source_files_properties(${sources_without_tensors} PROPERTIES SKIP_PRECOMPIL
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/kernels/*.cpp)
 set_source_files_properties(${kernel_sources} PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON COMPILE_DEFINITIONS "${DTENGINE_HIGHWAY_TARGETS}")
+# At -O2, GCC leaves short loops over vectors rolled, and then keeps a GEMM's sums in memory.
+set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fpeel-loops>)
