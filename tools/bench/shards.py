@@ -4,7 +4,7 @@ import io
 import json
 import os
 import shutil
-import subprocess
+import sys
 import tarfile
 import time
 from collections.abc import Iterable
@@ -17,6 +17,11 @@ from bench import median_ratio, report_speeds
 from peer import PROGRAMS, Config, output_of, write_config
 
 BATCH = 50
+# A child's peak starts at its parent's, so it needs a small parent.
+PRINT_PEAK = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True); "
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
 
 
 def write_shard(path: Path, samples: Iterable[tuple[bytes, int]]) -> None:
@@ -57,12 +62,8 @@ def cost_of_opening(folder: Path, shards: Path) -> tuple[float, float]:
     """Seconds and peak MB of a whole start, with two batches."""
     start = time.perf_counter()
     command = loading_command(folder, {"name": "webdataset", "shards": shards}, 1)
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = status
-    if status != 0:
-        raise RuntimeError(f"{command} has failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1000
+    peak_kb = output_of(sys.executable, "-S", "-c", PRINT_PEAK, *command)
+    return time.perf_counter() - start, int(peak_kb) / 1000
 
 
 def compare_shards(folder: Path, images: Path, rounds: int) -> None:
