@@ -35,8 +35,15 @@ std::string cell_of(const Json& value) {
 }  // namespace
 
 void CsvTable::fill(Row& row, const std::string& key, const Json& value) {
+  constexpr std::array kSides = {"left", "top", "right", "bottom"};
+  // The header must not depend on whether anything was found, nor on where.
+  if (value == Json::array() && (key == "classes" || key == "instances")) {
+    for (const char* column : {"name", "score"}) fill(row, column, nullptr);
+    if (key == "instances")
+      for (const char* side : kSides) fill(row, side, nullptr);
+    return;
+  }
   if (value.is_array() && std::ranges::all_of(value, &Json::is_number)) {
-    constexpr std::array kSides = {"left", "top", "right", "bottom"};
     const bool is_box = key == "box" && value.size() == kSides.size();
     for (size_t i = 0; i < value.size(); ++i)
       fill(row, is_box ? kSides.at(i) : concat(key, '_', i), value[i]);
