@@ -71,6 +71,7 @@ bool Operation::has(const char* argument) {
 const c10::IValue& Operation::value(const char* argument) {
   const std::vector<const Argument*> given = read(argument);
   if (given.empty() || !given.front()->tensors.empty()) refuse("has no ONNX form in this overload");
+  if (given.front()->value.isNone()) refuse(concat("has an ONNX form only with its '", argument, "'"));
   for (const Argument* each : given) {
     if (concat(each->value) != concat(given.front()->value))
       refuse(concat("has an argument, '", argument, "', that depends on the batch size or on the image"));

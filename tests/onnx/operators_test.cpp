@@ -311,6 +311,7 @@ TEST(OnnxOperators, WhatNoGraphWouldRepeatIsRefusedByName) {
   const std::vector<std::pair<std::function<Tensor(const Tensor&)>, const char*>> cases = {
       {[](const Tensor& x) { return x.lgamma(); }, "aten::lgamma has no ONNX form"},
       {[](const Tensor& x) { return x.sum().item<float>() > 1e9 ? x : -x; }, "aten::item reads a value"},
+      {[](const Tensor& x) { return x * x.argmax(); }, "aten::argmax has an ONNX form only with its 'dim'"},
       {[](const Tensor& x) { return x + at::rand({10}); }, "aten::rand"},
       {[](const Tensor& x) { return at::dropout(x, 0.5, true); }, "aten::dropout is random"},
       {[](const Tensor& x) { return at::avg_pool2d(x, 2, 2, 0, false, true, 3); }, "'divisor_override'"},
