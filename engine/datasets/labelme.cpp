@@ -107,19 +107,19 @@ class Labelme : public AnnotatedImages {
 
   void add_objects(Entry& entry, const LabelmeFile& file, const std::string& name) {
     std::map<std::pair<std::string, std::string>, size_t> groups;
-    for (size_t number = 1; const LabelmeShape& shape : file.shapes) {
-      std::string place = concat("shape ", number++, " of ", name);
+    for (const LabelmeShape& shape : file.shapes) {
+      const auto place = [&] { return concat("shape ", &shape - file.shapes.data() + 1, " of ", name); };
       if (shape.polygon.empty() && !shape.mask.is_defined()) {
         note_repair(described.repairs, "lines, points and polygons of under three points are left out",
-                    place);
+                    place());
         continue;
       }
       if (shape.label == "__ignore__" || shape.label == "_background_") {
-        note_repair(described.repairs, "shapes labelled __ignore__ or _background_ are left out", place);
+        note_repair(described.repairs, "shapes labelled __ignore__ or _background_ are left out", place());
         continue;
       }
       Box box = shape.mask.is_defined() ? shape.mask.bounds() : bounds_of_points(shape.polygon);
-      if (!repair_box(box, file.size.value_or(Size()), described.repairs, [&] { return place; })) continue;
+      if (!repair_box(box, file.size.value_or(Size()), described.repairs, place)) continue;
       const size_t index =
           shape.group
               ? groups.emplace(std::pair(shape.label, *shape.group), entry.objects.size()).first->second

@@ -77,13 +77,13 @@ class Yolo : public AnnotatedImages {
     }
     std::set<std::tuple<int64_t, std::array<double, 4>, std::vector<double>>> seen;
     for (auto& [label, box, polygon, line] : objects) {
-      std::string place = concat(display_path(file), ", line ", line);
+      const auto place = [&, number = line] { return concat(display_path(file), ", line ", number); };
       if (!seen.emplace(label, std::array{box.left, box.top, box.right, box.bottom}, polygon).second) {
         note_repair(described.repairs, "lines repeat an earlier one, and are left out, also of scores",
-                    place);
+                    place());
         continue;
       }
-      if (!repair_box(box, kCommonSize, described.repairs, [&] { return place; })) continue;
+      if (!repair_box(box, kCommonSize, described.repairs, place)) continue;
       entry.objects.push_back({.box = box, .label = labels_[label]});
       described.has_masks = described.has_masks || !polygon.empty();
       entry.outlines.push_back(polygon.empty() ? Polygons() : Polygons{std::move(polygon)});

@@ -18,7 +18,8 @@ constexpr seconds kWaitAfterSignal(3);
 }  // namespace
 
 void Tracker::start() {
-  if (options_ && !thread_.joinable()) thread_ = std::jthread(std::bind_front(&Tracker::work, this));
+  if (options_ && !thread_.joinable())
+    thread_ = std::jthread(std::bind_front(&Tracker::work, this, *options_));
 }
 
 void Tracker::note_saved(SavedSteps saved) {
@@ -46,18 +47,18 @@ bool Tracker::goes_on(bool has_moved) {
          (now < last_movement_ + kSilenceAtEnd && (stop_signal() == 0 || now < *ended_ + kWaitAfterSignal));
 }
 
-std::string Tracker::try_sync(SavedSteps saved, bool has_ended, const std::stop_token& stop) try {
-  const MlflowOptions options = options_.value_or(MlflowOptions());
+std::string Tracker::try_sync(const MlflowOptions& options, SavedSteps saved, bool has_ended,
+                              const std::stop_token& stop) try {
   const MlflowClient client(options.uri,
                             [&](bool has_moved) { return !stop.stop_requested() && goes_on(has_moved); });
   sync_with_mlflow(client, options, folder_, saved, has_ended);
   return "";
 } catch (...) {
-  return concat("MLflow at ", public_address(options_.value_or(MlflowOptions()).uri),
+  return concat("MLflow at ", public_address(options.uri),
                 " is not up to date: ", current_exception_message());
 }
 
-void Tracker::work(const std::stop_token& stop) {
+void Tracker::work(const MlflowOptions& options, const std::stop_token& stop) {
   for (bool is_behind = false;;) {
     std::unique_lock lock(mutex_);
     const bool is_due = wakes_.wait_for(lock, stop, kRetryPause, [&] { return has_news_ || ended_; });
@@ -68,7 +69,7 @@ void Tracker::work(const std::stop_token& stop) {
     const bool has_ended = ended_.has_value();
     lock.unlock();
 
-    const std::string failure = try_sync(saved, has_ended, stop);
+    const std::string failure = try_sync(options, saved, has_ended, stop);
     if (has_ended && !failure.empty())
       spdlog::warn("{}. The run itself is saved, and the same command sends the rest", failure);
     if (has_ended || stop.stop_requested()) return;

@@ -25,9 +25,10 @@ class Tracker {
  private:
   using Clock = std::chrono::steady_clock;
 
-  void work(const std::stop_token& stop);
+  void work(const MlflowOptions& options, const std::stop_token& stop);
   /// Gives why it failed, or nothing.
-  std::string try_sync(SavedSteps saved, bool has_ended, const std::stop_token& stop);
+  std::string try_sync(const MlflowOptions& options, SavedSteps saved, bool has_ended,
+                       const std::stop_token& stop);
   bool goes_on(bool has_moved);
 
   std::optional<MlflowOptions> options_;

@@ -1,4 +1,5 @@
 // These must pass in every later version. See README.md in this folder.
+#include "engine/model/weights_source.h"
 #include "tests/support/cli_fixture.h"
 
 namespace dtengine::test {
@@ -93,6 +94,11 @@ TEST_P(Released, ExportsPredictTheSame) {
     ASSERT_THAT(outcome, ends_with(0));
     expect_holds(Json::parse(outcome.out), Json::parse(read_text(scratch / file.stem() += ".json")));
   }
+}
+
+TEST(ReleasedDetector, KeepsItsThreshold) {
+  EXPECT_EQ(read_weights_file(source_dir() / "tests/compatibility/0.2/ssd.safetensors").card.best_threshold,
+            0.13640344887971878);
 }
 
 }  // namespace
