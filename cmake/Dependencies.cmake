@@ -32,7 +32,8 @@ find_package(CURL 7.85 REQUIRED)
 find_package(LibArchive 3.6 REQUIRED)
 find_package(Freetype REQUIRED)
 find_package(absl REQUIRED)
-find_file(LABEL_FONT DejaVuSansMono.ttf PATH_SUFFIXES fonts share/fonts/truetype/dejavu share/fonts/dejavu-sans-mono-fonts REQUIRED)
+# conda-forge's font-ttf-dejavu-sans-mono holds this proportional face, despite its name.
+find_file(DEJAVU_SANS DejaVuSans.ttf PATH_SUFFIXES fonts share/fonts/truetype/dejavu share/fonts/dejavu-sans-fonts REQUIRED)
 # Without it, AVIF files are named as what they are, and not read. Its codecs are large.
 find_package(libavif 1.0 QUIET)
 

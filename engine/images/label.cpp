@@ -5,8 +5,8 @@
 
 #include <algorithm>
 #include <memory>
-
 #include <vector>
+
 #include "dtengine/error.h"
 #include "engine/util/prefix.h"
 #include "engine/util/unicode.h"
@@ -22,12 +22,17 @@ FT_Face label_font() {
   thread_local std::unique_ptr<FT_LibraryRec_, FT_Error (*)(FT_Library)> library(nullptr, &FT_Done_FreeType);
   thread_local FT_Face face = nullptr;
   if (face != nullptr) return face;
-  const std::string path = share_folder() / "DejaVuSansMono.ttf";
+  const std::string path = share_folder() / "DejaVuSans.ttf";
   FT_Library started = nullptr;
   if (FT_Init_FreeType(&started) == 0) library.reset(started);
   if (!library || FT_New_Face(started, path.c_str(), 0, &face) != 0)
     throw Error("cannot read the font " + path + "; install dtengine again");
   return face;
+}
+
+/// In pixels.
+int advance_of(FT_GlyphSlot glyph) {
+  return static_cast<int>(glyph->advance.x / 64);
 }
 
 void whiten(Image& image, int top, int left, const FT_Bitmap& glyph) {
@@ -51,14 +56,17 @@ void draw_label(Image& image, int top, int left, const std::string& text, Color 
       0));
   FT_Face font = label_font();
   FT_Set_Pixel_Sizes(font, 0, kFontPixels * scale);
-  const auto advance = static_cast<int>(font->size->metrics.max_advance / 64);
-  const int width = (static_cast<int>(letters.size()) * advance) + (2 * scale);
+  int width = 2 * scale;
+  for (const utf8proc_int32_t letter : letters) {
+    if (FT_Load_Char(font, letter, FT_LOAD_DEFAULT) == 0) width += advance_of(font->glyph);
+  }
   left = std::max(std::min(left, image.size().width - width), 0);
   image.fill({.top = top, .left = left, .size = {kLabelHeight * scale, width}}, color);
-  for (int i = 0; i < std::ssize(letters); ++i) {
-    if (FT_Load_Char(font, letters[i], FT_LOAD_RENDER) != 0) continue;
-    whiten(image, top + (kBaseline * scale) - font->glyph->bitmap_top,
-           left + scale + (i * advance) + font->glyph->bitmap_left, font->glyph->bitmap);
+  for (int pen = left + scale; const utf8proc_int32_t letter : letters) {
+    if (FT_Load_Char(font, letter, FT_LOAD_RENDER) != 0) continue;
+    whiten(image, top + (kBaseline * scale) - font->glyph->bitmap_top, pen + font->glyph->bitmap_left,
+           font->glyph->bitmap);
+    pen += advance_of(font->glyph);
   }
 }
 

@@ -62,6 +62,7 @@ tests:
   - script:
       - dtengine --version
       - dtengine run "$PREFIX/share/dtengine/configs/quickstart.yaml" "train.length=10 steps"
+      - dtengine check "$PREFIX/share/dtengine/configs/quickstart.yaml" --preview sheet.png
       - dtengine check-plugin "$PREFIX/lib/dtengine/plugins/repvgg_block.so"
       - test -f runs/quickstart/report.html
       - test -f "$PREFIX/lib/cmake/dtengine/dtengineConfig.cmake"
