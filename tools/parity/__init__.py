@@ -59,6 +59,11 @@ def enliven(model: nn.Module, pixels: int, small: tuple[str, ...] = ()) -> nn.Mo
     for parameter in scales:
         parameter.data *= min(0.2, 6 / len(scales))  # The deeper, the less each branch may add.
     optim.swa_utils.update_bn([torch.randn(8, 3, pixels, pixels)], model)
+    # A channel that was almost dead meanwhile would be amplified on other images. In a deep network that
+    # compounds, until PyTorch's own fp32 has no digit in common with its float64.
+    for norm in model.modules():
+        if isinstance(norm, nn.BatchNorm2d) and norm.running_var is not None:
+            norm.running_var.clamp_(min=0.1 * float(norm.running_var.mean()))
     return model
 
 

@@ -45,6 +45,38 @@ def train_ddp(rank: int, folder: Path, images: Tensor, labels: Tensor) -> None:
     os._exit(0)  # Tearing the group down can deadlock: it joins a thread that is waiting for the GIL.
 
 
+def check_tuned_ranks(folder: Path, model: nn.Module) -> Iterator[Finding]:
+    """`model` has the first batch's gradients and statistics. Each limit must catch ranks without SyncBN."""
+    # At RATE, these sorted labels drive the loss up, which magnifies rounding to a tenth of what SyncBN changes.
+    stable = "optimizer.lr=0.001"
+    alone = run(folder, stable)["losses"]
+    statistics = {name: buffer for name, buffer in model.named_buffers() if "running" in name}
+    gradient = torch.cat([each.grad.flatten() for each in model.parameters() if each.grad is not None])
+    limits = {
+        f"worst of {STEPS} losses against one rank's": 2e-4,
+        "running statistics": 1e-5,
+        "gradient": 1e-2,
+    }
+
+    def errors(*overrides: str) -> list[float]:
+        after = run(folder, *overrides, "train.length=1 step", "optimizer.lr=1")
+        moved = [(each.detach() - after[name]).flatten() for name, each in model.named_parameters()]
+        return [
+            float((run(folder, *overrides, stable)["losses"] / alone - 1).abs().max()),
+            worst_error({name: after[name] for name in statistics}, statistics, ""),
+            relative_error(torch.cat(moved), gradient),
+        ]
+
+    for count in (2, 3):
+        for (what, limit), error in zip(
+            limits.items(), errors(f"distributed.processes={count}"), strict=True
+        ):
+            yield Finding(f"SyncBN, {count} ranks, tuned float32: {what}", error, limit)
+    without = errors("distributed.processes=2", "train.sync_bn=false")
+    nearest = max(limit / error for limit, error in zip(limits.values(), without, strict=True))
+    yield Finding("those limits, over the errors of 2 ranks without SyncBN", nearest, 0.2)
+
+
 def check_ranks(folder: Path) -> Iterator[Finding]:
     images, labels = write_image_folder(folder / "images", count=BATCH * STEPS, pixels=32)
     model = resnet(20, CLASSES)
@@ -58,12 +90,9 @@ def check_ranks(folder: Path) -> Iterator[Finding]:
     gradients = {
         name: parameter.grad for name, parameter in model.named_parameters() if parameter.grad is not None
     }
-    alone, exact_alone = run(folder)["losses"], run(folder, *exact)["losses"]
+    exact_alone = run(folder, *exact)["losses"]
     for count in (2, 3):
         ranks = (f"distributed.processes={count}",)
-        worst = float((run(folder, *ranks)["losses"] / alone - 1).abs().max())
-        yield Finding(f"SyncBN, {count} ranks against 1: worst of {STEPS} losses, tuned float32", worst, 1e-3)
-
         worst = float((run(folder, *ranks, *exact)["losses"] / exact_alone - 1).abs().max())
         yield Finding(f"SyncBN, {count} ranks against 1: worst of {STEPS} losses, float64", worst, 1e-8)
 
@@ -81,6 +110,8 @@ def check_ranks(folder: Path) -> Iterator[Finding]:
             relative_error(after["layer3.2.bn2.running_var"], variance),
             1e-8,
         )
+
+    yield from check_tuned_ranks(folder, model)
 
     torch.multiprocessing.spawn(train_ddp, (folder, images, labels), nprocs=2)  # type: ignore[attr-defined]
     error = worst_error(

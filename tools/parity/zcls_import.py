@@ -157,7 +157,7 @@ def lively(model: nn.Module) -> nn.Module:
     for name, layer in model.named_modules():
         if isinstance(layer, nn.Linear) and ("excitation" in name or "select" in name):
             nn.init.normal_(layer.weight, 0, 0.5 / layer.in_features**0.5)
-    enliven(
+    return enliven(
         model,
         PIXELS,
         small=(
@@ -169,12 +169,6 @@ def lively(model: nn.Module) -> nn.Module:
             "w_k.weight",
         ),
     )
-    # A channel that was almost dead while the statistics were taken would be amplified on other images. In
-    # RepVGG-D2se that compounds, until ZCls's own fp32 has no digit in common with its float64.
-    for norm in model.modules():
-        if isinstance(norm, nn.BatchNorm2d) and norm.running_var is not None:
-            norm.running_var.clamp_(min=0.1 * float(norm.running_var.mean()))
-    return model
 
 
 def check_models(folder: Path) -> Iterator[Finding]:
