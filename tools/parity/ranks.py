@@ -47,7 +47,7 @@ def train_ddp(rank: int, folder: Path, images: Tensor, labels: Tensor) -> None:
 
 def check_tuned_ranks(folder: Path, model: nn.Module) -> Iterator[Finding]:
     """`model` has the first batch's gradients and statistics. Each limit must catch ranks without SyncBN."""
-    # At RATE, these sorted labels drive the loss up, which magnifies rounding to a tenth of what SyncBN changes.
+    # At RATE, these sorted labels drive the loss up, and rounding grows to a tenth of what SyncBN changes.
     stable = "optimizer.lr=0.001"
     alone = run(folder, stable)["losses"]
     statistics = {name: buffer for name, buffer in model.named_buffers() if "running" in name}
