@@ -1,0 +1,28 @@
+// The tuned path on a GPU. Convolutions and GEMMs stay cuDNN's and cuBLAS's; the passes between them are
+// fused. Each gives nothing if its kernels do not apply.
+#pragma once
+
+#include "kernels/window.h"
+#include "tuned/fused_layer.h"
+
+namespace dtengine::gpu {
+
+std::optional<at::Tensor> fused_layer(const at::Tensor& input, std::span<const tuned::Branch> branches,
+                                      const Epilogue& epilogue);
+
+std::optional<at::Tensor> linear(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
+                                 Activation activation);
+
+/// Under autocast it gives 16 bits, to which the product that follows would round it.
+std::optional<at::Tensor> layer_norm(const at::Tensor& input, const at::Tensor& weight,
+                                     const at::Tensor& bias, double eps);
+
+/// x and any residual are contiguous with channels last, and the factors are float32 [N, C].
+std::optional<at::Tensor> scale_and_add(const at::Tensor& x, const at::Tensor& factors,
+                                        const at::Tensor& residual);
+
+std::optional<at::Tensor> max_pool(const at::Tensor& input, const kernels::Window& window);
+
+std::optional<at::Tensor> global_average_pool(const at::Tensor& input);
+
+}  // namespace dtengine::gpu
