@@ -133,7 +133,7 @@ def layers_hold() -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/dev lint", description=__doc__)
     parser.add_argument("--fix", action="store_true", help="format the files first")
-    cpp = project_files("*.cpp", "*.cu", "*.cuh", "*.h")
+    cpp = project_files("*.cpp", "*.cu", "*.h")
     candidates = project_files("tools/*", ".ci/*", "configs/*", "*.sh")
     scripts = [file for file in candidates if file.read_bytes().startswith(b"#!")]
     if parser.parse_args().fix:

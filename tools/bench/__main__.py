@@ -5,20 +5,12 @@ import json
 import os
 import statistics
 import tempfile
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 from bench import CLASSIC, MODERN, WORKLOADS, Setting
 from bench.contenders import profile, program_of
-from bench.speed import (
-    PYTORCH_VARIANTS,
-    Field,
-    compare_scaling,
-    compare_speed,
-    compare_time_to_accuracy,
-    compile_ahead,
-)
+from bench.speed import PYTORCH_VARIANTS, Field, compare_scaling, compare_speed, compare_time_to_accuracy
 from peer import PROGRAMS, output_of
 
 
@@ -57,15 +49,8 @@ def choose_field(arguments: argparse.Namespace) -> Field:
     )
 
 
-def compare_workloads(settings: list[Setting], field: Field, rounds: int, *, ahead: bool) -> None:
-    all_entries = [field.entries(setting) for setting in settings]
-    with ExitStack() as stack:
-        if ahead:
-            compile_ahead(all_entries, stack)
-        ratios = [
-            (setting.name, compare_speed(setting, field, entries, rounds))
-            for setting, entries in zip(settings, all_entries, strict=True)
-        ]
+def compare_workloads(settings: list[Setting], field: Field, rounds: int) -> None:
+    ratios = [(setting.name, compare_speed(setting, field, rounds)) for setting in settings]
     for group in (CLASSIC, MODERN):
         rows = [each for name, each in ratios if name in group]
         if len(rows) > 1:
@@ -99,11 +84,6 @@ def main() -> None:
     )
     parser.add_argument(
         "--without", choices=PYTORCH_VARIANTS, action="append", default=[], help="a variant of PyTorch"
-    )
-    parser.add_argument(
-        "--compile-ahead",
-        action="store_true",
-        help="all of PyTorch's models at once, if the memory holds them",
     )
     parser.add_argument("--alone", action="store_true", help="without PyTorch")
     parser.add_argument(
@@ -140,7 +120,7 @@ def main() -> None:
     elif arguments.fashion:
         compare_time_to_accuracy(arguments.threads)
     else:
-        compare_workloads(settings, choose_field(arguments), arguments.rounds, ahead=arguments.compile_ahead)
+        compare_workloads(settings, choose_field(arguments), arguments.rounds)
 
 
 if __name__ == "__main__":

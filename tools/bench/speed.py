@@ -6,8 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -55,15 +54,6 @@ class Field:
         return entries
 
 
-def compile_ahead(fields: list[Entries], stack: ExitStack) -> None:
-    """Starts every compiled contender at once, and leaves them asleep until their turn."""
-    compiled = [(entries, label) for entries in fields for label in entries if "compiled" in label]
-    with ThreadPoolExecutor(max(len(compiled), 1)) as pool:
-        started = [pool.submit(stack.enter_context, entries[label]) for entries, label in compiled]
-    for (entries, label), contender in zip(compiled, started, strict=True):
-        entries[label] = nullcontext(contender.result())
-
-
 def race(
     setting: Setting, entries: Mapping[str, AbstractContextManager[Contender]], rounds: int
 ) -> tuple[dict[str, list[float]], dict[str, Contender]]:
@@ -78,9 +68,9 @@ def race(
     return speeds, field
 
 
-def compare_speed(setting: Setting, field: Field, entries: Entries, rounds: int) -> dict[str, float]:
+def compare_speed(setting: Setting, field: Field, rounds: int) -> dict[str, float]:
     """Gives our speed over the others', by what is compared."""
-    speeds, found = race(setting, entries, rounds)
+    speeds, found = race(setting, field.entries(setting), rounds)
 
     def best(side: str, precision: str = "") -> str:
         labels = [label for label in speeds if label.startswith(side) and label.endswith(precision)]

@@ -1,7 +1,6 @@
 """Times one of the peers: for each line of input, one round, printed as a line of JSON."""
 
 import argparse
-import fcntl
 import json
 import os
 import statistics
@@ -74,16 +73,6 @@ def forward_operations(task: Task, setting: Setting) -> float:
     return float(counter.get_total_flops()) / setting.batch
 
 
-def autotune_cudnn_alone(task: Task, setting: Setting) -> None:
-    """Compiled contenders start side by side, and would disturb each other's cuDNN autotuning."""
-    with Path(__file__).open() as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        training_step(task, setting, "channels_last")()
-        torch.cuda.synchronize()
-    task.model.zero_grad()
-    torch.cuda.empty_cache()
-
-
 def peak_mb(setting: Setting) -> float:
     if setting.device == "cuda":
         return torch.cuda.max_memory_allocated() / 2**20
@@ -109,8 +98,6 @@ def main() -> None:
     )
     operations = forward_operations(task, setting) if variant == "defaults" else 0
     if variant in ("compiled", "graphs"):
-        if setting.device == "cuda" and not setting.infer_batch:
-            autotune_cudnn_alone(task, setting)
         for part in task.compilable:
             # Freezing lets it lay the weights out once.
             part.compile(

@@ -22,7 +22,7 @@ from bench.speed import PYTORCH_VARIANTS
 
 CORES = len(os.sched_getaffinity(0))
 # Of the tests that start the program, those whose results depend on the device.
-DEVICE_TESTS = "DetectionKernels.*:LayerKernels.*:Precision.*:Resume.*:Cli.AJobOfOneRank*"
+DEVICE_TESTS = "DetectionKernels.*:Precision.*:Resume.*"
 
 
 @dataclass

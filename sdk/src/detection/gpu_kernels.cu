@@ -1,13 +1,16 @@
 #include <c10/util/BFloat16.h>
 #include <c10/util/Half.h>
+#include <cuda_runtime.h>
+
+#include <stdexcept>
+#include <string>
 
 #include "detection/gpu_kernels.h"
-#include "gpu/launch.cuh"
 
 namespace dtengine::detection {
 namespace {
 
-using gpu::kThreadsInBlock;
+constexpr int kThreadsInBlock = 256;
 
 template <class Work>
 __global__ void for_each_index(int64_t count, Work work) {
@@ -15,11 +18,17 @@ __global__ void for_each_index(int64_t count, Work work) {
   if (index < count) work(index);
 }
 
+void check_launch() {
+  if (const cudaError_t error = cudaGetLastError(); error != cudaSuccess)
+    throw std::runtime_error(std::string("a detection kernel did not start: ") + cudaGetErrorString(error));
+}
+
 template <class Work>
 void launch(int64_t count, void* stream, const Work& work) {
   if (count == 0) return;
-  gpu::Launch{dim3(gpu::divide_up(count, kThreadsInBlock)), kThreadsInBlock, stream}(for_each_index<Work>,
-                                                                                     count, work);
+  const auto blocks = static_cast<unsigned>((count + kThreadsInBlock - 1) / kThreadsInBlock);
+  for_each_index<<<blocks, kThreadsInBlock, 0, static_cast<cudaStream_t>(stream)>>>(count, work);
+  check_launch();
 }
 
 /// A block for each row. A box only ever removes later ones, so all threads agree on whether it is kept.
@@ -49,8 +58,9 @@ void suppress_on_gpu(const T* boxes, const int64_t* groups, int64_t rows, int64_
     bits[index] = overlap_word(boxes + (4 * count * (box / count)), groups, count, box % count, index % words,
                                threshold);
   });
-  gpu::Launch{dim3(rows), kThreadsInBlock, stream, words * sizeof(uint64_t)}(keep_greedily, bits, count,
-                                                                             words, is_kept);
+  keep_greedily<<<static_cast<unsigned>(rows), kThreadsInBlock, words * sizeof(uint64_t),
+                  static_cast<cudaStream_t>(stream)>>>(bits, count, words, is_kept);
+  check_launch();
 }
 
 // Neighbouring threads take neighbouring channels, which lie side by side.

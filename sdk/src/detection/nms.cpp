@@ -5,9 +5,9 @@
 #include <ATen/Parallel.h>
 
 #include "detection/gpu_kernels.h"
+#include "detection/gpu_stream.h"
 #include "detection/operators.h"
 #include "dtengine/detection/boxes.h"
-#include "gpu/stream.h"
 
 namespace dtengine {
 namespace {
@@ -56,7 +56,7 @@ at::Tensor suppress_kernel(const at::Tensor& boxes, const at::Tensor& groups, do
       });
     }
     const at::Tensor bits = at::empty({rows, count, at::divup(count, kBoxesInWord)}, groups.options());
-    on_gpu_of(boxes, [&](auto stream) {
+    detection::on_gpu_of(boxes, [&](auto stream) {
       detection::suppress_on_gpu(corners, groups.const_data_ptr<int64_t>(), rows, count, threshold,
                                  static_cast<uint64_t*>(bits.data_ptr()), is_kept.data_ptr<bool>(), stream);
     });

@@ -6,9 +6,9 @@
 
 #include <bit>
 #include "detection/gpu_kernels.h"
+#include "detection/gpu_stream.h"
 #include "detection/operators.h"
 #include "dtengine/detection/boxes.h"
-#include "gpu/stream.h"
 
 namespace dtengine {
 namespace {
@@ -23,8 +23,8 @@ at::Tensor crop_masks_kernel(const at::Tensor& pixels, const at::Tensor& places,
                                                .cells = cells.data_ptr<scalar_t>(),
                                                .size = size};
     if (!cells.is_cpu())
-      return on_gpu_of(cells,
-                       [&](auto stream) { detection::crop_masks_on_gpu(crops, cells.numel(), stream); });
+      return detection::on_gpu_of(
+          cells, [&](auto stream) { detection::crop_masks_on_gpu(crops, cells.numel(), stream); });
     at::parallel_for(0, cells.numel(), 256, [&](int64_t first, int64_t last) {
       for (int64_t index = first; index < last; ++index) crops.compute(index);
     });

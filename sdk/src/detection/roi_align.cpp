@@ -7,8 +7,8 @@
 
 #include <ATen/OpMathType.h>
 #include "detection/gpu_kernels.h"
+#include "detection/gpu_stream.h"
 #include "detection/operators.h"
-#include "gpu/stream.h"
 #include "layers/tensor_traits.h"
 
 namespace dtengine {
@@ -26,7 +26,7 @@ void add_weighted(T* __restrict to, const From* __restrict from, T weight, int64
 template <class T, class Pixel>
 void forward_pass(const RoiTensors<T, Pixel>& tensors, const at::Tensor& map) {
   if (!map.is_cpu())
-    return on_gpu_of(map, [&](auto stream) { detection::roi_align_on_gpu(tensors, stream); });
+    return detection::on_gpu_of(map, [&](auto stream) { detection::roi_align_on_gpu(tensors, stream); });
   at::parallel_for(0, tensors.count * tensors.cells_per_box(), 64, [&](int64_t first, int64_t last) {
     for (int64_t index = first; index < last; ++index) {
       tensors.for_terms_of(index, [&](const Pixel* pixel, T* cell, T weight) {
@@ -40,7 +40,7 @@ void forward_pass(const RoiTensors<T, Pixel>& tensors, const at::Tensor& map) {
 template <class T>
 void backward_pass(const RoiTensors<T>& tensors, const at::Tensor& map) {
   if (!map.is_cpu()) {
-    return on_gpu_of(map, [&](auto stream) {
+    return detection::on_gpu_of(map, [&](auto stream) {
       detection::roi_align_backward_on_gpu(tensors, map.size(0),
                                            at::globalContext().deterministicAlgorithms(), stream);
     });

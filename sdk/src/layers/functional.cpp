@@ -3,7 +3,6 @@
 #include <ATen/ATen.h>
 #include <ATen/record_function.h>
 
-#include "gpu/layers.h"
 #include "layers/products.h"
 #include "layers/tensor_traits.h"
 #include "tuned/max_pool.h"
@@ -18,7 +17,6 @@ at::Tensor max_pool(const at::Tensor& input, Extent kernel, Extent stride, Exten
 }
 
 at::Tensor global_average_pool(const at::Tensor& input) {
-  if (const auto pooled = gpu::global_average_pool(input)) return *pooled;
   // A sum's gradient is a view, where a mean's is written out.
   if (suits_tuned_kernels(input) && input.dim() == 4)
     return input.sum({2, 3}, /*keepdim=*/true) / (input.size(2) * input.size(3));

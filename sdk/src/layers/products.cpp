@@ -6,7 +6,6 @@
 #include "dtengine/error.h"
 #include "dtengine/text.h"
 #include "dtengine/tuning.h"
-#include "gpu/layers.h"
 #include "tuned/fused_layer.h"
 #include "tuned/row_layers.h"
 
@@ -48,10 +47,8 @@ at::Tensor apply_linear_steps(const at::Tensor& input, std::span<const LinearSte
   RECORD_USER_SCOPE("fully_connected");
   if (const auto output = tuned_linear_steps(input, steps)) return *output;
   at::Tensor x = input;
-  for (const auto& [weight, bias, activation] : steps) {
-    const std::optional<at::Tensor> fused = gpu::linear(x, weight, bias, activation);
-    x = fused ? *fused : Epilogue{.activation = activation}.apply(at::linear(x, weight, bias));
-  }
+  for (const auto& [weight, bias, activation] : steps)
+    x = Epilogue{.activation = activation}.apply(at::linear(x, weight, bias));
   return x;
 }
 

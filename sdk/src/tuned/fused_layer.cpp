@@ -5,7 +5,6 @@
 #include <torch/csrc/autograd/custom_function.h>
 #include <torch/csrc/autograd/graph_task.h>
 
-#include "gpu/layers.h"
 #include "layers/tensor_traits.h"
 #include "tuned/layer_plan.h"
 
@@ -199,8 +198,6 @@ c10::intrusive_ptr<ChainPlan> plan_chain(const at::Tensor& input, std::span<cons
 
 std::optional<at::Tensor> fused_layers(const at::Tensor& input, std::span<const Layer> layers,
                                        const at::Tensor& residual) {
-  if (input.is_cuda() && layers.size() == 1)
-    return gpu::fused_layer(input, layers[0].branches, {residual, layers[0].activation});
   if (!suits_tuned_kernels(input) || input.dim() != 4) return std::nullopt;
   const std::optional<at::ScalarType> type = type_of(layers.front(), input);
   if (!type) return std::nullopt;

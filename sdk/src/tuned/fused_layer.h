@@ -1,5 +1,5 @@
 // activation(sum over branches of norm(conv(input)) + residual), or a chain of such layers, as one autograd
-// node on the CPU. On a GPU, gpu/layers.h takes over.
+// node on the CPU.
 #pragma once
 
 #include <array>

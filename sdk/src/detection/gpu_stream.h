@@ -9,7 +9,7 @@
 #include "dtengine/error.h"
 #endif
 
-namespace dtengine {
+namespace dtengine::detection {
 
 /// Calls `launch(stream)` on the GPU of `tensor`. Without CUDA, `launch` is never instantiated, so it needs
 /// no kernel to link against.
@@ -19,8 +19,8 @@ void on_gpu_of([[maybe_unused]] const at::Tensor& tensor, [[maybe_unused]] const
   const c10::cuda::CUDAGuard guard(tensor.device());
   launch(static_cast<void*>(c10::cuda::getCurrentCUDAStream().stream()));
 #else
-  throw Error("this build has kernels for the CPU only");
+  throw Error("this build has detection kernels for the CPU only");
 #endif
 }
 
-}  // namespace dtengine
+}  // namespace dtengine::detection
