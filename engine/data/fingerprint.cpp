@@ -53,7 +53,8 @@ Fingerprint take_fingerprint(const SampleSource& source) {
   auto* images = print.images.mutable_data_ptr<int32_t>();
   for (int64_t index = 0; index < std::ssize(files); ++index) {
     images[index] = image_digest(source, index, files[index].size, index % stride == 0);
-    const SampleOrigin origin = source.origin(index);
+    SampleOrigin origin = source.origin(index);
+    origin.digest += origin.size + file_status(origin.annotation_file).value_or(FileStatus()).size;
     const std::string name = relative_name(origin);
     print.annotations += Digest().add(index).add(name).add(origin.digest).value();
 

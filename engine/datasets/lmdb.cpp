@@ -115,7 +115,7 @@ class LmdbDataset : public Dataset {
     return concat(display_path(path_), " #", keys_.at(index));
   }
   SampleOrigin origin(int64_t index) const override {
-    return {.digest = samples_.at(index).image.size(), .place = real_path_ + " #" + keys_.at(index)};
+    return {.place = real_path_ + " #" + keys_.at(index), .size = samples_.at(index).image.size()};
   }
 
  private:

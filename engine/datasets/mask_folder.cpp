@@ -78,7 +78,7 @@ class MaskFolder : public LabelledFiles {
 
   SampleOrigin origin(int64_t index) const override {
     SampleOrigin origin = LabelledFiles::origin(index);
-    origin.digest = file_status(masks_[label_of(index)]).value_or(FileStatus()).size;
+    origin.annotation_file = masks_[label_of(index)];
     return origin;
   }
 

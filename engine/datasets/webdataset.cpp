@@ -85,8 +85,8 @@ class WebDataset : public Dataset {
   SampleOrigin origin(int64_t index) const override {
     const Entry& entry = entries_.at(index);
     return {.name = key_of(index),
-            .digest = entry.size,
-            .place = shards_[entry.shard].real_path + " #" + key_of(index)};
+            .place = shards_[entry.shard].real_path + " #" + key_of(index),
+            .size = entry.size};
   }
 
  private:

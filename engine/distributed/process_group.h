@@ -37,7 +37,7 @@ class ProcessGroup {
 
   /// Every rank's text, in order of rank, on every rank. For a group on the CPU.
   std::vector<std::string> exchange(const std::string& text, const std::string& what) const;
-  /// Every rank's float64 [rows, columns], one below the other, on rank 0. For a group on the CPU.
+  /// Every rank's [rows, columns] of one type, one below the other, on rank 0. For a group on the CPU.
   at::Tensor gather_rows(const at::Tensor& rows, const std::string& what) const;
 
  private:

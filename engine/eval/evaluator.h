@@ -17,8 +17,9 @@ namespace dtengine {
 struct Evaluation {
   int64_t samples = 0;
   Scores scores;
-  std::vector<Table> tables;  ///< On rank 0.
-  BadSamples bad_samples;     ///< They are left out, and not counted in `samples`.
+  std::vector<Table> tables;             ///< On rank 0.
+  std::vector<double> class_thresholds;  ///< On rank 0, from the first metric that gives any.
+  BadSamples bad_samples;                ///< They are left out, and not counted in `samples`.
 };
 
 /// Sees this rank's predictions, in order.

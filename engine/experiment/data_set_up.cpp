@@ -168,10 +168,13 @@ class DataSetUp {
     std::vector<std::string> names = foreign_names();
     // Data that was meant to name the classes, and cannot be read, must not leave them numbered.
     if (names != numbered_classes(std::ssize(names)) ||
-        ((loaded_.use != Use::kResults || options_.optional) && (stated_classes() || !names.empty())))
+        ((loaded_.use == Use::kUntrainedResults || loaded_.use == Use::kCosts || options_.optional) &&
+         (stated_classes() || !names.empty())))
       forget_data_problems();
     if (names.empty() || (stated_classes() && names == numbered_classes(std::ssize(names))))
       names = numbered_classes(stated_classes().value_or(0));
+    // Embeddings need no classes, but a model needs at least one.
+    if (names.empty() && loaded_.use == Use::kEmbeddings) names = numbered_classes(1);
     if (!names.empty()) return ModelCard{.class_names = names};
     if (loaded_.problems.count() == 0)
       loaded_.reject("model.num_classes", "missing; without data, nothing says how many classes there are");

@@ -5,7 +5,8 @@
 namespace dtengine {
 
 /// Outside training, results must come from weights that were all loaded, unless the user allows otherwise.
-/// Costs and speeds depend neither on those nor on the meaning of inputs and classes.
-enum class Use : uint8_t { kResults, kUntrainedResults, kCosts };
+/// Costs and speeds depend neither on those nor on the meaning of inputs and classes. Embeddings need
+/// all weights but the classifier's.
+enum class Use : uint8_t { kResults, kEmbeddings, kUntrainedResults, kCosts };
 
 }  // namespace dtengine

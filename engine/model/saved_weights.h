@@ -18,6 +18,7 @@ struct ModelCard {
   std::vector<SourceId> class_ids;
   bool classes_are_given = false;
   std::optional<double> best_threshold;  ///< From the evaluation of these very weights, if it gave one.
+  std::vector<double> class_thresholds;  ///< The same for each class of a multi-label model, or empty.
 
   /// A model may have more outputs than the data has classes.
   std::string class_name(int64_t label) const {

@@ -28,6 +28,7 @@ struct EvaluationResult {
   int64_t step = 0;
   double epoch = 0;
   Scores metrics;
+  std::vector<double> class_thresholds;  ///< Only on rank 0, which saves them with the weights.
 };
 
 /// The evaluations so far, as far as stopping depends on them.

@@ -21,10 +21,16 @@ inline Json json_of(const Value& value) {
   if (value.is_null()) return nullptr;
   if (value.is_scalar())
     return value.is_string ? Json(value.text) : Json::parse(value.text, nullptr, /*allow_exceptions=*/false);
-  Json json = value.is_map() ? Json::object() : Json::array();
-  for (const Value& child : value.children)
-    (value.is_map() ? json[child.key] : json.emplace_back()) = json_of(child);
-  return json;
+  if (value.is_list()) {
+    Json items = Json::array();
+    for (const Value& child : value.children) items.push_back(json_of(child));
+    return items;
+  }
+  // A map's keys are distinct, and looking each one up would take quadratic time.
+  Json::object_t entries;
+  entries.reserve(value.children.size());
+  for (const Value& child : value.children) entries.emplace_back(child.key, json_of(child));
+  return entries;
 }
 
 /// Null if the file is missing or is not JSON.

@@ -5,7 +5,8 @@ namespace dtengine {
 std::vector<Value> Task::saved_entries(const Predictions& predictions, const Batch& /*batch*/, int64_t image,
                                        const SourceNames& names) const {
   Value entry = Value::map({{"image", Value::string(names.image)}});
-  std::ranges::move(answer(predictions, image, {}).json.children, std::back_inserter(entry.children));
+  std::ranges::move(answer(predictions, image, names.answer_options).json.children,
+                    std::back_inserter(entry.children));
   return {entry};
 }
 

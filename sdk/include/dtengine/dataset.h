@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
@@ -8,7 +10,6 @@
 #include <variant>
 #include <vector>
 
-#include <algorithm>
 #include "dtengine/field.h"
 #include "dtengine/image.h"
 #include "dtengine/mask.h"
@@ -58,6 +59,8 @@ struct StoredSample {
   /// The size of the image that the objects were drawn on, if the annotations say. The engine reconciles it
   /// with the file's.
   std::optional<Size> annotated_size;
+  /// The EXIF orientation that a mask's own file states. The engine turns the annotations upright by it.
+  int annotation_orientation = 1;
 };
 
 /// What is known about a sample without reading its image.
@@ -75,6 +78,9 @@ struct SampleOrigin {
   /// Where a sample without a file of its own lies. It is equal in two data sets that both have the sample.
   std::string place;
   bool is_guess = false;  ///< Whether `file` may be no file's name at all.
+  uint64_t size = 0;      ///< The bytes of a stored image that has no file of its own.
+  /// A file that is only read together with the sample, such as its mask. The engine hashes its content.
+  std::filesystem::path annotation_file;
 };
 
 /// How an annotation file refers to an image or a class.
@@ -101,6 +107,15 @@ struct DatasetInfo {
   std::map<std::string, std::string> settled_options;
   /// Every sample has all of these.
   std::vector<FieldSpec> fields;
+  /// The files and folders that the data set reads, besides those that its options name, such as the folders
+  /// that a data.yaml points to. No command writes over anything in them.
+  std::vector<std::filesystem::path> inputs;
+  /// The folders that the data set searches for images, with their subfolders. No command writes an image
+  /// there.
+  std::vector<std::filesystem::path> searched_folders;
+  /// Options that are set but have no effect on this data, each with the reason and the remedy. The engine
+  /// refuses them.
+  std::map<std::string, std::string> unused_options;
   bool has_labels = false;  ///< For whole images. The engine fills this in.
 
   bool has_field(std::string_view name) const {

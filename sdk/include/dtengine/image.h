@@ -53,8 +53,8 @@ class Image {
   uint8_t* pixels_ = nullptr;
 };
 
-/// The last is OpenCV's INTER_LINEAR, which does not antialias.
-enum class Filter : uint8_t { kBilinear, kBicubic, kAliasedBilinear };
+/// Pillow's filters, and kAliasedBilinear, which is OpenCV's INTER_LINEAR and does not antialias.
+enum class Filter : uint8_t { kBilinear, kBicubic, kAliasedBilinear, kNearest, kBox, kHamming, kLanczos };
 
 /// Resizes the part `area` of `source`, antialiased, to fill `output`. It gives what Pillow gives for that
 /// part alone, to within a level.

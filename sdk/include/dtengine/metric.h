@@ -35,6 +35,9 @@ struct Table {
 struct MetricResult {
   Scores scores;
   std::vector<Table> tables;
+  /// A confidence threshold for each class, or none. They are saved with the weights, and `predict` uses
+  /// them.
+  std::vector<double> class_thresholds;
 };
 
 struct MetricContext {
@@ -59,7 +62,10 @@ class Metric {
   /// [rows, columns]: any number of rows for this batch, and always the same columns.
   virtual at::Tensor records(const Predictions& predictions, const Batch& batch) const = 0;
 
-  /// Every declared score, from the records of all samples in order, as float64 on the CPU.
+  /// The type in which the engine keeps the records. A narrower one saves memory where they are large.
+  virtual at::ScalarType record_type() const { return at::kDouble; }
+
+  /// Every declared score, from the records of all samples in order, as `record_type` on the CPU.
   virtual MetricResult compute(const at::Tensor& records) const = 0;
 };
 

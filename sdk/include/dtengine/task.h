@@ -22,6 +22,9 @@ struct TaskContext {
   }
 };
 
+/// The members of `AnswerOptions` that a user sets with `--top`, `--min-score` and `--logits`.
+enum class AnswerFlag : uint8_t { kTop, kMinScore, kLogits };
+
 struct TaskTraits {
   std::string default_loss;  ///< Empty if its models bring their own.
   std::string default_metric;
@@ -30,6 +33,14 @@ struct TaskTraits {
   std::string trial_model;
   std::string worst_legend;                 ///< A sentence above the report's worst samples.
   std::vector<std::string> ignored_fields;  ///< Batches are not to have these.
+  /// The CSV columns of `Answer::json`, which follow `image`. A column that every answer has may be left out
+  /// at the end. Without any, `predict --csv` prints its rows only after the last image.
+  std::vector<std::string> answer_columns;
+  /// The CSV columns of `saved_entries`, for a task that overrides that member.
+  std::vector<std::string> saved_columns;
+  /// `predict` refuses these flags. It also refuses a flag that changes nothing in a trial answer, but a
+  /// trial in which a detector finds no object proves nothing.
+  std::vector<AnswerFlag> unused_flags;
 };
 
 /// The flags of `predict`.
@@ -37,8 +48,15 @@ struct AnswerOptions {
   int top = 5;
   std::optional<double> min_score;
   bool with_logits = false;
-  std::optional<double> best_threshold;  ///< The weights' own, for when no `min_score` is given.
+  std::optional<double> best_threshold;  ///< The confidence threshold that is stored in the weights file.
   bool json_has_weak = true;             ///< Without a `min_score`, whether `json` lists more than is shown.
+  std::vector<double> class_thresholds;  ///< The stored threshold of each class, by label, or empty.
+
+  /// The least score at which the class counts as found: `min_score`, else a stored threshold, else 0.5.
+  double threshold(int64_t label) const {
+    const bool has_own = label >= 0 && label < std::ssize(class_thresholds);
+    return min_score.value_or(has_own ? class_thresholds[label] : best_threshold.value_or(0.5));
+  }
 };
 
 /// What `predict` says of one image.
@@ -66,7 +84,8 @@ struct SourceNames {
   std::string image;
   SourceId image_id;
   std::function<std::optional<SourceId>(int64_t label)> class_id;
-  bool is_for_csv = false;  ///< People will read the entries, so names serve better than ids.
+  bool is_for_csv = false;       ///< People will read the entries, so names serve better than ids.
+  AnswerOptions answer_options;  ///< The defaults of `predict` for these weights, with their thresholds.
 };
 
 /// What a model's outputs mean. It keeps no state. `image` is a position in the batch.
