@@ -141,7 +141,7 @@ Html draw(const Chart& chart) {
       values.push_back(std::clamp(point.y, -1e300, 1e300));
     }
   }
-  for (const Mark& target : chart.targets) values.push_back(target.position);
+  for (const ChartMark& target : chart.targets) values.push_back(target.position);
   const auto [low, high] = std::ranges::minmax(values);
   const Axis x(0, last, kPlotLeft, kPlotRight);
   const Axis y(low, high, kPlotBottom, kPlotTop);

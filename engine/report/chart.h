@@ -19,7 +19,7 @@ struct Curve {
   std::vector<Point> points;   ///< In order of x, and finite.
 };
 
-struct Mark {
+struct ChartMark {
   size_t color = 0;
   double position = 0;
 };
@@ -28,9 +28,9 @@ struct Chart {
   std::string title;
   std::string x_name;
   std::vector<Curve> curves;
-  std::vector<Mark> warmup_ends;
-  std::vector<Mark> uprights;  ///< Dotted lines, such as for resumes.
-  std::vector<Mark> targets;   ///< On the y axis.
+  std::vector<ChartMark> warmup_ends;
+  std::vector<ChartMark> uprights;  ///< Dotted lines, such as for resumes.
+  std::vector<ChartMark> targets;   ///< On the y axis.
 };
 
 /// The style sheet's class for a colour.
