@@ -1,6 +1,9 @@
 #include "dtengine/tuning.h"
 
+#include <hwy/targets.h>
+
 #include <atomic>
+#include <cstdlib>
 
 #include "kernels/channel_passes.h"
 #include "tuned/convolution.h"
@@ -8,6 +11,14 @@
 namespace dtengine {
 namespace {
 std::atomic<bool> is_tuned{true};
+
+/// The variable that holds ATen's kernels to AVX2 holds ours too, from the moment that the library is loaded.
+[[maybe_unused]] const bool is_held_to_avx2 = []() noexcept {
+  const char* capability = std::getenv("ATEN_CPU_CAPABILITY");
+  if (capability == nullptr || std::string_view(capability) != "avx2") return false;
+  hwy::DisableTargets(HWY_AVX2 - 1);  // Highway gives the better instruction sets the lower bits.
+  return true;
+}();
 }  // namespace
 
 bool tuned_kernels_enabled() {

@@ -23,6 +23,7 @@ bool suits_winograd(const ConvShape& shape, at::IntArrayRef sizes, bool trains) 
 
 Bf16Unit find_bf16_unit() {
 #if HWY_ARCH_X86_64
+  if ((hwy::SupportedTargets() & HWY_AVX3) == 0) return Bf16Unit::kNone;
   // LibTorch asks the kernel for leave to use the tiles.
   if (__builtin_cpu_supports("amx-bf16") && at::cpu::init_amx()) return Bf16Unit::kAmx;
   if ((hwy::SupportedTargets() & HWY_AVX3_ZEN4) != 0 && __builtin_cpu_is("amd")) return Bf16Unit::kVector;
