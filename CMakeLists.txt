@@ -3,6 +3,7 @@ project(dtengine VERSION 0.2.0 LANGUAGES C CXX)
 
 option(DTENGINE_BUILD_TESTS "Build the tests (needs GoogleTest)" ON)
 option(DTENGINE_WERROR "Treat compiler warnings as errors" OFF)
+option(DTENGINE_ALL_INSTRUCTION_SETS "Build the kernels for every processor, not only for AVX2 and this one" ON)
 option(DTENGINE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 include(cmake/Dependencies.cmake)

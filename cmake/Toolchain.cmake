@@ -9,6 +9,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 # Most of a file's time goes to the same templates of LibTorch, JSON and GoogleMock, which joined files share.
 option(CMAKE_UNITY_BUILD "Compile several of a target's files as one" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 24)
 
 # The build folder has the layout of an installation, so the program finds its plugins one way.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
@@ -46,10 +47,48 @@ endif()
 
 # The kernels keep vectors in arrays, which SVE's sizeless types cannot be; Arm processors use NEON. The other sets
 # that are left out add nothing that they use.
-set(DTENGINE_HIGHWAY_TARGETS "HWY_DISABLED_TARGETS=(HWY_ALL_SVE|HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX10_2)")
+set(disabled_targets HWY_ALL_SVE HWY_SSSE3 HWY_SSE4 HWY_AVX3_DL HWY_AVX10_2)
+if(NOT DTENGINE_ALL_INSTRUCTION_SETS)
+  # Of the three kinds of AVX-512, only the one that this processor would choose is kept.
+  set(other_avx512 HWY_AVX3 HWY_AVX3_ZEN4 HWY_AVX3_SPR)
+  file(READ /proc/cpuinfo processor LIMIT 8192)
+  if(processor MATCHES " avx512_fp16")
+    list(REMOVE_ITEM other_avx512 HWY_AVX3_SPR)
+  elseif(processor MATCHES "AuthenticAMD.* avx512_bf16")
+    list(REMOVE_ITEM other_avx512 HWY_AVX3_ZEN4)
+  elseif(processor MATCHES " avx512bw")
+    list(REMOVE_ITEM other_avx512 HWY_AVX3)
+  endif()
+  list(APPEND disabled_targets ${other_avx512})
+endif()
+list(JOIN disabled_targets "|" disabled_targets)
+set(DTENGINE_HIGHWAY_TARGETS "HWY_DISABLED_TARGETS=(${disabled_targets})")
 
-# LibTorch's headers take half a minute to parse, so every target that needs tensors shares one parse.
-file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/precompiled.cpp" CONTENT "")
-add_library(dtengine_precompiled OBJECT "${PROJECT_BINARY_DIR}/precompiled.cpp")
-target_link_libraries(dtengine_precompiled PRIVATE torch OpenMP::OpenMP_CXX)
-target_precompile_headers(dtengine_precompiled PRIVATE <torch/torch.h> <filesystem> <span>)
+# A precompiled header serves only code with the same macros, so every target gets those of its libraries.
+foreach(library IN ITEMS spdlog::spdlog nlohmann_json::nlohmann_json)
+  add_compile_definitions($<TARGET_PROPERTY:${library},INTERFACE_COMPILE_DEFINITIONS>)
+endforeach()
+
+# ARGN lists headers beyond those of precompiled.h.
+function(add_precompiled_header name)
+  file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/precompiled.cpp" CONTENT "")
+  add_library(${name} OBJECT "${PROJECT_BINARY_DIR}/precompiled.cpp")
+  target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}/sdk/include")
+  # spdlog first: PyTorch's wheel has fmt headers too, which need not be the ones that spdlog was built with.
+  target_link_libraries(${name} PRIVATE spdlog::spdlog nlohmann_json::nlohmann_json torch OpenMP::OpenMP_CXX)
+  target_precompile_headers(${name} PRIVATE "${PROJECT_SOURCE_DIR}/cmake/precompiled.h" ${ARGN})
+endfunction()
+add_precompiled_header(dtengine_precompiled)
+
+# Most of the code only sets up and calls other code, and optimising it fully makes the build a quarter longer.
+# Targets that loop over pixels, samples or annotations keep the build type's level.
+set(light_optimization $<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:Clang>>:-Oz>)
+add_precompiled_header(light_precompiled)
+target_compile_options(light_precompiled PRIVATE ${light_optimization})
+function(optimize_lightly)
+  foreach(target IN LISTS ARGN)
+    target_compile_options(${target} PRIVATE ${light_optimization})
+    set_target_properties(${target} PROPERTIES PRECOMPILE_HEADERS_REUSE_FROM light_precompiled)
+    add_dependencies(${target} light_precompiled)
+  endforeach()
+endfunction()

@@ -1,6 +1,7 @@
-# One static library for each folder. USES lists the earlier folders that it may include.
+# One static library for each folder. USES lists the earlier folders that it may include. HOT_LOOPS
+# marks a folder whose own code works on pixels or on whole files.
 function(engine_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "TENSORS" "" "USES;PRIVATE;SOURCES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "HOT_LOOPS" "" "USES;PRIVATE;SOURCES")
   if(NOT arg_SOURCES)
     file(GLOB_RECURSE arg_SOURCES CONFIGURE_DEPENDS ${name}/*.cpp)
   endif()
@@ -11,8 +12,9 @@ function(engine_library name)
   target_link_libraries(engine_${name}
     PUBLIC spdlog::spdlog dtengine::sdk nlohmann_json::nlohmann_json ${arg_USES}
     PRIVATE ${arg_PRIVATE})
-  if(arg_TENSORS)
-    target_precompile_headers(engine_${name} REUSE_FROM dtengine_precompiled)
+  target_precompile_headers(engine_${name} REUSE_FROM dtengine_precompiled)
+  if(NOT arg_HOT_LOOPS)
+    optimize_lightly(engine_${name})
   endif()
 endfunction()
 
@@ -22,8 +24,8 @@ else()
   set(cuda_source cuda/absent.cpp)
 endif()
 
-engine_library(util PRIVATE boost_dll plain::utf8proc simdjson::simdjson Iconv::Iconv)
-engine_library(images USES util
+engine_library(util HOT_LOOPS PRIVATE boost_dll plain::utf8proc simdjson::simdjson Iconv::Iconv)
+engine_library(images HOT_LOOPS USES util
   PRIVATE JPEG::JPEG PNG::PNG ZLIB::ZLIB GIF::GIF plain::openjp2 plain::tiff plain::webp plain::webpdemux
           plain::exif plain::utf8proc Freetype::Freetype
           $<TARGET_NAME_IF_EXISTS:avif>)
@@ -44,28 +46,29 @@ engine_library(download USES util runlog PRIVATE cpr::cpr CURL::libcurl)
 engine_library(tracking USES util config runlog report download PRIVATE Threads::Threads cpr::cpr)
 file(GLOB_RECURSE onnx_sources CONFIGURE_DEPENDS onnx/*.cpp)
 list(FILTER onnx_sources EXCLUDE REGEX model_file)
-engine_library(onnx TENSORS USES util PRIVATE Crc32c::crc32c engine_protobuf SOURCES ${onnx_sources})
-engine_library(cuda TENSORS SOURCES ${cuda_source} PRIVATE nccl_headers)
-engine_library(device TENSORS USES util cuda)
-engine_library(distributed TENSORS USES util runlog cuda device PRIVATE Threads::Threads)
-engine_library(datasets USES util images config
+engine_library(onnx USES util PRIVATE Crc32c::crc32c engine_protobuf SOURCES ${onnx_sources})
+engine_library(cuda SOURCES ${cuda_source} PRIVATE nccl_headers)
+engine_library(device USES util cuda)
+engine_library(distributed USES util runlog cuda device PRIVATE Threads::Threads)
+engine_library(datasets HOT_LOOPS USES util images config
   PRIVATE ZLIB::ZLIB pugixml::pugixml simdjson::simdjson absl::strings plain::lmdb LibArchive::LibArchive)
-engine_library(transforms USES util images)
-engine_library(data TENSORS USES util images device PRIVATE Threads::Threads Crc32c::crc32c)
-engine_library(optim TENSORS USES util)
-engine_library(checkpoint TENSORS USES util PRIVATE Crc32c::crc32c ZLIB::ZLIB)
-engine_library(model TENSORS USES util config runlog download transforms checkpoint)
+set_target_properties(engine_datasets PROPERTIES UNITY_BUILD_BATCH_SIZE 12)
+engine_library(transforms HOT_LOOPS USES util images)
+engine_library(data HOT_LOOPS USES util images device PRIVATE Threads::Threads Crc32c::crc32c)
+engine_library(optim USES util)
+engine_library(checkpoint USES util PRIVATE Crc32c::crc32c ZLIB::ZLIB)
+engine_library(model USES util config runlog download transforms checkpoint)
 engine_library(zcls USES util config)
-engine_library(profile TENSORS USES util)
-engine_library(experiment TENSORS
+engine_library(profile USES util)
+engine_library(experiment
   USES util images config plugins runlog tracking device distributed datasets transforms data optim checkpoint model
   PRIVATE Crc32c::crc32c)
-engine_library(infer TENSORS USES util images runlog onnx device distributed datasets data model experiment)
-engine_library(eval TENSORS USES util images runlog device distributed data model experiment infer PRIVATE absl::strings)
-engine_library(train TENSORS
+engine_library(infer USES util images runlog onnx device distributed datasets data model experiment)
+engine_library(eval USES util images runlog device distributed data model experiment infer PRIVATE absl::strings)
+engine_library(train
   USES util images config plugins runlog report tracking device distributed data optim checkpoint model profile experiment infer eval)
-engine_library(bench TENSORS USES util runlog distributed profile experiment infer train)
-engine_library(contracts TENSORS
+engine_library(bench USES util runlog distributed profile experiment infer train)
+engine_library(contracts
   USES util images config runlog device data optim model experiment infer eval train PRIVATE Threads::Threads)
 
 set_source_files_properties(device/versions.cpp PROPERTIES

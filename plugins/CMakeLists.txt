@@ -28,6 +28,10 @@ dtengine_add_plugin(repvgg_block blocks/repvgg.cpp)
 dtengine_add_plugin(acblock blocks/acblock.cpp)
 dtengine_add_plugin(dbb blocks/dbb.cpp)
 
+# Those above leave their arithmetic to the SDK and to LibTorch.
+get_property(built_on_tensors DIRECTORY PROPERTY BUILDSYSTEM_TARGETS)
+optimize_lightly(${built_on_tensors})
+
 dtengine_add_plugin(random samplers/random.cpp)
 dtengine_add_plugin(sequential samplers/sequential.cpp)
 dtengine_add_plugin(class_balanced samplers/class_balanced.cpp)

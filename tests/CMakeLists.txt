@@ -4,10 +4,18 @@ include(GoogleTest)
 add_subdirectory(fixtures)
 add_subdirectory(compatibility)
 
+# The tests' own code does little work, and compiles in under half the time without optimisation.
+add_precompiled_header(tests_precompiled <gmock/gmock.h> <torch/torch.h>)
+target_compile_options(tests_precompiled PRIVATE -O0)
+target_link_libraries(tests_precompiled PRIVATE GTest::gmock)
+# Small units, since a change usually touches one file of tests.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 8)
+
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC engine_bench GTest::gmock PRIVATE hwy::hwy JPEG::JPEG PNG::PNG ZLIB::ZLIB plain::webp)
-target_precompile_headers(test_support REUSE_FROM dtengine_precompiled)
+target_compile_options(test_support PUBLIC -O0)
+target_precompile_headers(test_support REUSE_FROM tests_precompiled)
 set_source_files_properties(support/image_files.cpp support/paths.cpp support/process.cpp PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON)
 set_source_files_properties(support/paths.cpp PROPERTIES COMPILE_DEFINITIONS
@@ -18,7 +26,7 @@ function(test_program name)
   file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
   add_executable(${name} ${sources})
   target_link_libraries(${name} PRIVATE test_support GTest::gtest_main)
-  target_precompile_headers(${name} REUSE_FROM dtengine_precompiled)
+  target_precompile_headers(${name} REUSE_FROM tests_precompiled)
   add_dependencies(${name} dtengine test_fixtures released_plugins)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 PROPERTIES LABELS ${name})
 endfunction()

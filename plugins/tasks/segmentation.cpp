@@ -1,3 +1,5 @@
+#include <ATen/Parallel.h>
+
 #include "dtengine/plugin.h"
 #include "logits.h"
 

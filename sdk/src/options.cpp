@@ -121,4 +121,6 @@ Value Schema::write() const {
   return map;
 }
 
+DTENGINE_USUAL_OPTION_TYPES(DTENGINE_ADD_OPTION)
+
 }  // namespace dtengine

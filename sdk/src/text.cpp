@@ -56,6 +56,25 @@ std::string public_part(std::string_view rest) {
 
 }  // namespace
 
+namespace detail {
+
+TextPart::TextPart(const char* text)
+    : part_(text),
+      write_([](std::ostream& stream, const void* any) { stream << static_cast<const char*>(any); }) {}
+
+TextPart::TextPart(std::ios_base& (*manipulator)(std::ios_base&))
+    : part_(reinterpret_cast<const void*>(manipulator)), write_([](std::ostream& stream, const void* any) {
+        stream << reinterpret_cast<decltype(manipulator)>(const_cast<void*>(any));
+      }) {}
+
+std::string concat(std::initializer_list<TextPart> parts) {
+  std::ostringstream stream;
+  for (const TextPart& part : parts) part.write(stream);
+  return stream.str();
+}
+
+}  // namespace detail
+
 std::string join(const std::vector<std::string>& items, size_t most) {
   std::string text;
   for (size_t i = 0; i < std::min(items.size(), most); ++i) text += (i == 0 ? "" : ", ") + items[i];

@@ -2,6 +2,7 @@
 add_executable(dtengine_on_mock_gpu autocast.cpp collectives.cpp graph.cpp kernels.cpp memory.cpp queue.cpp runtime.cpp)
 target_link_libraries(dtengine_on_mock_gpu PRIVATE dtengine_cli)
 target_precompile_headers(dtengine_on_mock_gpu REUSE_FROM dtengine_precompiled)
+optimize_lightly(dtengine_on_mock_gpu)
 set_source_files_properties(autocast.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_dependencies(dtengine_on_mock_gpu dtengine_plugins)
 

@@ -30,13 +30,7 @@ struct PartsOf {
 class Option {
  public:
   template <class T>
-  Option(std::string name, T& field, std::string help)
-      : name_(std::move(name)),
-        help_(std::move(help)),
-        type_(OptionType<T>::name()),
-        read_([&field](const Value& value, const Reading& reading) { read_option(value, field, reading); }),
-        write_([&field] { return OptionType<T>::write(field); }),
-        visit_parts_([&field](const OptionVisitor& visitor) { detail::PartsOf<T>::visit(field, visitor); }) {}
+  Option(std::string name, T& field, std::string help);
 
   Option& required(bool is_required = true);
 
@@ -102,9 +96,7 @@ class Schema {
  public:
   /// What `field` holds now is the default.
   template <class T>
-  Option& add(std::string name, T& field, std::string help) {
-    return options_.emplace_back(std::move(name), field, std::move(help));
-  }
+  Option& add(std::string_view name, T& field, std::string_view help);
 
   /// `owner` is the component that these options belong to, if any.
   void read(const Value& map, const Reading& reading, const std::string& owner = {}) const;
@@ -115,6 +107,32 @@ class Schema {
  private:
   std::deque<Option> options_;
 };
+
+template <class T>
+Option::Option(std::string name, T& field, std::string help)
+    : name_(std::move(name)),
+      help_(std::move(help)),
+      type_(OptionType<T>::name()),
+      read_([&field](const Value& value, const Reading& reading) { read_option(value, field, reading); }),
+      write_([&field] { return OptionType<T>::write(field); }),
+      visit_parts_([&field](const OptionVisitor& visitor) { detail::PartsOf<T>::visit(field, visitor); }) {}
+
+template <class T>
+Option& Schema::add(std::string_view name, T& field, std::string_view help) {
+  return options_.emplace_back(std::string(name), field, std::string(help));
+}
+
+// The SDK's library has these, so that a plugin need not compile them again.
+#define DTENGINE_USUAL_OPTION_TYPES(APPLY)                                                     \
+  APPLY(bool)                                                                                  \
+  APPLY(int) APPLY(int64_t) APPLY(double) APPLY(std::string) APPLY(std::filesystem::path)      \
+      APPLY(std::optional<bool>) APPLY(std::optional<int>) APPLY(std::optional<double>)        \
+          APPLY(std::optional<std::string>) APPLY(std::vector<int>) APPLY(std::vector<double>) \
+              APPLY(std::vector<std::string>) APPLY(Location)
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a type.
+#define DTENGINE_ADD_OPTION(T) template Option& Schema::add(std::string_view, T&, std::string_view);
+#define DTENGINE_DECLARE_ADD_OPTION(T) extern DTENGINE_ADD_OPTION(T)
+DTENGINE_USUAL_OPTION_TYPES(DTENGINE_DECLARE_ADD_OPTION)
 
 template <class T>
 concept DeclaresOptions = requires(T section, Schema schema) { section.declare(schema); };

@@ -1,6 +1,7 @@
 // Small helpers for writing messages.
 #pragma once
 
+#include <initializer_list>
 #include <sstream>
 #include <string>
 #include <string_view>
@@ -8,12 +9,33 @@
 
 namespace dtengine {
 
+namespace detail {
+
+/// Anything that can be streamed. Hiding its type keeps the code of a stream out of every message.
+class TextPart {
+ public:
+  template <class T>
+  explicit TextPart(const T& part)
+      : part_(&part),
+        write_([](std::ostream& stream, const void* any) { stream << *static_cast<const T*>(any); }) {}
+  explicit TextPart(const char* text);
+  explicit TextPart(std::ios_base& (*manipulator)(std::ios_base&));
+
+  void write(std::ostream& stream) const { write_(stream, part_); }
+
+ private:
+  const void* part_;
+  void (*write_)(std::ostream&, const void*);
+};
+
+std::string concat(std::initializer_list<TextPart> parts);
+
+}  // namespace detail
+
 /// Streams every part into one string.
 template <class... Parts>
 std::string concat(const Parts&... parts) {
-  std::ostringstream stream;
-  (stream << ... << parts);
-  return stream.str();
+  return detail::concat({detail::TextPart(parts)...});
 }
 
 /// "a, b, c", or "a, b and 7 more" when there are more than `most`.
