@@ -37,6 +37,10 @@ class AnnotatedImages : public Dataset {
 
   virtual EncodedImage image_file(const Entry& entry) const;
 
+  /// Whether losing `part` of the `whole` is more than a scattered fault: over a quarter, but not one of
+  /// three.
+  static bool is_large_share(int64_t part, int64_t whole) { return 4 * part > whole + 1; }
+
   /// Until `finish`, classes are numbered as they appear.
   int64_t label_of(const std::string& name);
   /// Takes or leaves images without an annotation, as the options say. If they do not, that is an error which

@@ -11,6 +11,7 @@
 #include "engine/datasets/division.h"
 #include "engine/datasets/file_finder.h"
 #include "engine/datasets/image_paths.h"
+#include "engine/datasets/outermost_paths.h"
 #include "engine/datasets/text_options.h"
 #include "engine/images/picture.h"
 #include "engine/util/digest.h"
@@ -92,9 +93,15 @@ class Coco : public Dataset {
         const int64_t image = indices.find(annotation.image_id);
         return image != Positions::kAbsent ? images_[image].size : Size();
       });
+      if (options.boxes.is_format_overruled(file)) {
+        info_.unused_options["box_format"] =
+            "it has no effect, since every box states another format, by its 'bbox_mode' or its form; remove "
+            "it, or correct the file";
+      }
       outlines_ = std::move(file.outlines);
       take_annotations(file.annotations, indices, labels);
       take_given_classes();
+      info_.inputs = image_folders();
       if (options.skip_empty) drop_empty_images();
       info_.size = std::ssize(images_);
     } catch (...) {
@@ -120,6 +127,8 @@ class Coco : public Dataset {
     for (const StoredObject& stored : objects_[index]) {
       Object& object = sample.annotations.objects.emplace_back(
           Object{.box = stored.box, .label = stored.label, .role = stored.role, .area = stored.area});
+      const bool is_area_relative = options_.boxes.are_relative && object.area && object.area <= 1;
+      if (is_area_relative) object.area = object.area.value_or(0) * size.height * size.width;
       if (stored.mask < 0 && stored.polygons == 0) continue;
       object.mask = mask_of(stored, size);
       if (!object.area) object.area = object.mask.area();
@@ -162,6 +171,16 @@ class Coco : public Dataset {
 
   fs::path path_of(int64_t index) const { return root_ / images_.at(index).file_name; }
 
+  std::vector<fs::path> image_folders() const {
+    std::set<std::string_view> written;
+    for (const CocoImage& image : images_)
+      written.insert(std::string_view(image.file_name).substr(0, image.file_name.rfind('/') + 1));
+    std::set<fs::path> folders;
+    for (const std::string_view folder : written)
+      folders.insert(existing_spelling((root_ / folder).lexically_normal().parent_path()));
+    return outermost_paths(folders);
+  }
+
   Mask mask_of(const StoredObject& object, Size size) const {
     if (object.mask >= 0) {
       const Mask& mask = outlines_.masks[object.mask];
@@ -169,7 +188,7 @@ class Coco : public Dataset {
       throw InputError(
           concat("an object's mask is ", mask.size().text(), ", but the image is ", size.text()));
     }
-    return Mask::from_polygons(size, outlines_.polygons(object.first_polygon, object.polygons));
+    return Mask::from_polygons(size, outlines_.polygons(object.first_polygon, object.polygons, size));
   }
 
   Positions take_categories(std::vector<CocoCategory> categories) {
@@ -233,9 +252,14 @@ class Coco : public Dataset {
   }
 
   /// Some tools flag each mask that was painted, since COCO stores only crowds as run lengths.
-  bool heeds_flags(const std::deque<CocoAnnotation>& annotations) const {
+  bool heeds_flags(const std::deque<CocoAnnotation>& annotations) {
     const int64_t flagged = std::ranges::count_if(
         annotations, [](const CocoAnnotation& each) { return each.is_crowd || each.is_ignored; });
+    if (flagged > 0 && flagged == std::ssize(annotations) && options_.crowds == "ignore") {
+      info_.unused_options["crowds"] =
+          "every object is flagged, so 'ignore' would leave none to train on; set it to objects, or remove "
+          "it";
+    }
     if (flagged == std::ssize(annotations) || options_.crowds == "objects") return false;
     if (options_.crowds || 2 * flagged <= std::ssize(annotations)) return true;
     throw InputError(concat(flagged, " of its ", annotations.size(),

@@ -50,12 +50,13 @@ void BoxOptions::declare(Schema& schema) {
   schema
       .add("box_format", format, "what a box's numbers are; by default xywh, unless the file shows otherwise")
       .one_of({"xywh", "xyxy", "cxcywh"});
-  schema.add("relative_boxes", are_relative, "whether they are shares of the image's width and height");
+  schema.add("relative_boxes", are_relative,
+             "whether a box's numbers are shares of the image's width and height");
 }
 
 std::optional<Box> BoxOptions::box_of(const CocoAnnotation& annotation, const CocoOutlines& outlines,
                                       Size image) const {
-  if (!annotation.box_numbers) return outlines.bounds(annotation);
+  if (!annotation.box_numbers) return outlines.bounds(annotation, image);
   Box box = dtengine::box_of(*annotation.box_numbers,
                              annotation.box_format.value_or(box_formats().at(format.value_or("xywh"))));
   if (are_relative) {
@@ -67,13 +68,20 @@ std::optional<Box> BoxOptions::box_of(const CocoAnnotation& annotation, const Co
   const bool is_plain = annotation.rotation == 0 && box.width() != 0 && box.height() != 0 &&
                         std::isfinite(box.width() + box.height());
   if (is_plain && !annotation.has_fifth_number) return box;
-  if (const std::optional<Box> bounds = outlines.bounds(annotation)) return bounds;
+  if (const std::optional<Box> bounds = outlines.bounds(annotation, image)) return bounds;
   if (annotation.has_fifth_number) {
     throw InputError(
         "its box has five numbers, and tools differ on whether the fifth is a score, degrees or radians; add "
         "\"bbox_mode\": 4 for a centre, a size and degrees, or give the four corners");
   }
   return turned_box(box, annotation.rotation * std::numbers::pi / 180);
+}
+
+bool BoxOptions::is_format_overruled(const CocoFile& file) const {
+  const auto states_another = [&](const CocoAnnotation& annotation) {
+    return annotation.box_format && annotation.box_format != box_formats().at(format.value_or("xywh"));
+  };
+  return format && !file.annotations.empty() && std::ranges::all_of(file.annotations, states_another);
 }
 
 void BoxOptions::check_format(const CocoFile& file,
@@ -83,7 +91,7 @@ void BoxOptions::check_format(const CocoFile& file,
   const size_t step = 1 + (file.annotations.size() / kMostTried);
   for (size_t i = 0; i < file.annotations.size(); i += step) {
     const CocoAnnotation& annotation = file.annotations[i];
-    const std::optional<Box> outline = file.outlines.bounds(annotation);
+    const std::optional<Box> outline = file.outlines.bounds(annotation, image_size(annotation));
     const std::array<double, 4> numbers = annotation.box_numbers.value_or(std::array<double, 4>());
     if (!annotation.box_format && annotation.rotation == 0 && numbers[2] > 0 && numbers[3] > 0)
       tried.push_back(

@@ -366,9 +366,17 @@ class Reader {
   std::vector<double> coordinates_;  ///< Of the polygon being read.
 };
 
+bool lie_within_one(const CocoOutlines& outlines) {
+  for (uint32_t i = 0; i < outlines.polygon_texts.size(); ++i) {
+    const Box box = bounds_of_points(outlines.polygons(i, 1).front());
+    if (std::max(box.right, box.bottom) > 1.1) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
-std::vector<std::vector<double>> CocoOutlines::polygons(uint32_t first, uint32_t count) const {
+std::vector<std::vector<double>> CocoOutlines::polygons(uint32_t first, uint32_t count, Size image) const {
   std::vector<std::vector<double>> found;
   for (uint32_t i = first; i < first + count; ++i) {
     std::vector<double>& coordinates = found.emplace_back();
@@ -379,18 +387,19 @@ std::vector<std::vector<double>> CocoOutlines::polygons(uint32_t first, uint32_t
       const std::optional<double> coordinate = parsed<double>(word);
       if (!coordinate)
         throw InputError(concat("a polygon has '", word.substr(0, 40), "', which is not a number"));
-      coordinates.push_back(*coordinate);
+      const int length = coordinates.size() % 2 == 0 ? image.width : image.height;
+      coordinates.push_back(*coordinate * (are_relative ? length : 1));
       start = end + 1;
     }
   }
   return found;
 }
 
-std::optional<Box> CocoOutlines::bounds(const CocoAnnotation& annotation) const {
+std::optional<Box> CocoOutlines::bounds(const CocoAnnotation& annotation, Size image) const {
   if (annotation.mask >= 0) return masks[annotation.mask].bounds();
   if (annotation.polygons == 0) return std::nullopt;
   Box box = bounds_of_points({});
-  for (const std::vector<double>& polygon : polygons(annotation.first_polygon, annotation.polygons))
+  for (const std::vector<double>& polygon : polygons(annotation.first_polygon, annotation.polygons, image))
     box = bounds_of_points(polygon, box);
   return box;
 }
@@ -412,6 +421,7 @@ CocoFile parse_coco(std::string text) {
     json::document document = parser.iterate(simdjson::pad(text));
     CocoFile file = Reader().read(document.get_object());
     if (!document.at_end()) throw simdjson::simdjson_error(simdjson::TRAILING_CONTENT);
+    file.outlines.are_relative = lie_within_one(file.outlines);
     return file;
   } catch (const simdjson::simdjson_error& error) {
     throw InputError(concat("it is not sound JSON, or is cut short (", error.what(), ")"));

@@ -49,11 +49,13 @@ struct CocoOutlines {
   /// Numbers between commas. Converting them all would take most of the time that opening a file does.
   std::deque<std::string> polygon_texts;
   std::deque<Mask> masks;
+  /// Whether all polygons lie within 0..1, as converters from YOLO leave them.
+  bool are_relative = false;
 
-  /// Throws InputError for a malformed number.
-  std::vector<std::vector<double>> polygons(uint32_t first, uint32_t count) const;
+  /// In the pixels of an `image` of that size. Throws InputError for a malformed number.
+  std::vector<std::vector<double>> polygons(uint32_t first, uint32_t count, Size image = {1, 1}) const;
   /// Nothing if the annotation has no outline.
-  std::optional<Box> bounds(const CocoAnnotation& annotation) const;
+  std::optional<Box> bounds(const CocoAnnotation& annotation, Size image) const;
 };
 
 struct CocoFile {

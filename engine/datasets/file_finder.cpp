@@ -7,6 +7,7 @@
 #include "engine/datasets/image_paths.h"
 #include "engine/images/file_kinds.h"
 #include "engine/util/class_matcher.h"
+#include "engine/util/digest.h"
 
 namespace dtengine {
 namespace {
@@ -16,6 +17,14 @@ size_t stem_hash(const fs::path& path) {
   std::string name = path.filename();
   if (has_image_extension(name) || name.ends_with(".0")) name.erase(name.rfind('.'));
   return std::hash<std::string>()(is_numeral(name) ? spelling_key(name) : case_folded(name));
+}
+
+/// Of the path's stem, then of the stem and its folder, and so on up.
+std::vector<size_t> ending_hashes(const fs::path& path) {
+  std::vector<size_t> hashes = {stem_hash(path)};
+  for (fs::path folder = path.parent_path(); folder.has_filename(); folder = folder.parent_path())
+    hashes.push_back(Digest().add(hashes.back()).add(case_folded(folder.filename().native())).value());
+  return hashes;
 }
 
 /// The path within an address. Label Studio gives local files as "/data/local-files/?d=PATH".
@@ -87,38 +96,47 @@ void FileFinder::index_files() {
   if (!is_folder(root_)) return;
   for_each_file(root_, [&](const fs::path& file) {
     if (!has_image_extension(file.native())) return;
-    by_stem_.emplace_back(stem_hash(file), files_.size());
-    files_.push_back(file.lexically_relative(root_));
+    const fs::path inner = file.lexically_relative(root_);
+    for (const size_t ending : ending_hashes(inner)) by_ending_.emplace_back(ending, files_.size());
+    files_.push_back(inner);
   });
-  std::ranges::sort(by_stem_);
+  std::ranges::sort(by_ending_);
   claims_.resize(files_.size());
 }
 
-std::vector<FileFinder::Match> FileFinder::matches(const std::string& written) const {
-  std::vector<Match> found;
+std::vector<FileFinder::Match> FileFinder::matches(const std::string& written) {
   for (const fs::path path : {without_web_spelling(written), written}) {
     const std::string name = composed(path.filename().native());
-    for (const auto& [hash, index] :
-         std::ranges::equal_range(by_stem_, stem_hash(path), {}, &std::pair<size_t, size_t>::first)) {
-      const fs::path file = composed(files_[index]);
-      const std::string own_name = file.filename();
-      Match match{
-          .file = index,
-          .likeness = own_name == name ? 2 : static_cast<int>(case_folded(own_name) == case_folded(name))};
-      // Another extension is a matter of the whole file: one such image could as well be the missing one's
-      // mask.
-      if (match.likeness == 0 && has_image_extension(name) && are_some_there_) continue;
-      fs::path own = file.parent_path();
-      for (fs::path theirs = path.parent_path();
-           !own.empty() && case_folded(own.filename().native()) == case_folded(theirs.filename().native());
-           own = own.parent_path(), theirs = theirs.parent_path())
-        ++match.shared_folders;
-      match.is_whole_ending = own.empty();
-      found.push_back(match);
+    const std::vector<size_t> endings = ending_hashes(path);
+    for (int shared = static_cast<int>(endings.size()) - 1; shared >= 0; --shared) {
+      if (std::vector<Match> found = matches_of_ending(endings[shared], shared, name); !found.empty())
+        return found;
     }
-    if (!found.empty()) break;
+  }
+  return {};
+}
+
+std::vector<FileFinder::Match> FileFinder::matches_of_ending(size_t ending, int shared_folders,
+                                                             const std::string& name) {
+  if (const auto known = known_matches_.find({ending, name}); known != known_matches_.end())
+    return known->second;
+  const auto files = std::ranges::equal_range(by_ending_, ending, {}, &std::pair<size_t, size_t>::first);
+  std::vector<Match> found;
+  for (const auto& [hash, index] : files) {
+    const std::string own_name = composed(fs::path(files_[index]).filename().native());
+    const int likeness = own_name == name ? 2 : static_cast<int>(case_folded(own_name) == case_folded(name));
+    // Another extension is a matter of the whole file: one such image could as well be the missing one's
+    // mask.
+    if (likeness == 0 && has_image_extension(name) && are_some_there_) continue;
+    found.push_back({.file = index,
+                     .shared_folders = shared_folders,
+                     .is_whole_ending = std::ranges::count(files_[index], '/') == shared_folders,
+                     .likeness = likeness});
   }
   std::ranges::stable_sort(found, std::greater(), &Match::rank);
+  found.resize(std::min<size_t>(found.size(), 2));
+  constexpr size_t kManyFiles = 8;
+  if (files.size() >= kManyFiles) known_matches_[{ending, name}] = found;
   return found;
 }
 

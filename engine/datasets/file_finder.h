@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <tuple>
@@ -35,16 +36,21 @@ class FileFinder {
 
   bool is_there(const std::string& written) const;
   void index_files();
-  /// Best first.
-  std::vector<Match> matches(const std::string& written) const;
+  /// The best two, best first.
+  std::vector<Match> matches(const std::string& written);
+  /// The same, among the files that have the `ending` of `shared_folders` and a stem.
+  std::vector<Match> matches_of_ending(size_t ending, int shared_folders, const std::string& name);
 
   fs::path root_;
   bool is_needed_ = false;
   bool are_some_there_ = false;
   int usual_shared_folders_ = 0;
   std::vector<std::string> files_;
-  std::vector<std::pair<size_t, size_t>> by_stem_;  ///< A hash, and the file. In order.
-  std::vector<size_t> claims_;                      ///< For each file, a hash of the path that led to it.
+  /// The hash of each ending of each file's path, and the file. In order.
+  std::vector<std::pair<size_t, size_t>> by_ending_;
+  /// Of the endings that many files share, by ending and written name.
+  std::map<std::pair<size_t, std::string>, std::vector<Match>> known_matches_;
+  std::vector<size_t> claims_;  ///< For each file, a hash of the path that led to it.
 };
 
 }  // namespace dtengine

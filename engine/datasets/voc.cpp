@@ -19,15 +19,18 @@ class Voc : public AnnotatedImages {
     void declare(Schema& schema) {
       schema.add("root", root, "the folder with Annotations and JPEGImages, or with both kinds of file")
           .required();
-      AnnotatedImagesOptions::declare(
-          schema, "what an image without an XML file is; by default, an error",
-          "a list in ImageSets/Main, a subfolder, or all; by default, that of its role if there is one");
+      AnnotatedImagesOptions::declare(schema, "what an image without an XML file is; by default, an error",
+                                      "a list in ImageSets/Main, a subfolder, or all; by default, train "
+                                      "under data.train and val under data.val, "
+                                      "if there is one");
     }
   };
 
   Voc(const Options& options, const Context& context) {
     const auto [split, is_validation] = options.own_split(context);
     const VocLayout layout(options.root, split, is_validation, options);
+    described.inputs = {options.root};
+    described.searched_folders = layout.image_folders();
     for (const VocLayout::Key& key : layout.keys()) {
       if (const auto file = layout.annotation(key)) add_annotated(layout, key, *file, options);
     }

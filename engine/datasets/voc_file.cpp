@@ -106,6 +106,18 @@ bool is_placeholder(pugi::xml_node object) {
          object.child("polygon").empty() && object.child("robndbox").empty();
 }
 
+/// Some tools put them within <objects>.
+std::vector<pugi::xml_node> object_nodes(pugi::xml_node root) {
+  std::vector<pugi::xml_node> nodes;
+  for (const pugi::xml_node child : root.children()) {
+    const std::string_view name = child.name();
+    if (name == "object") nodes.push_back(child);
+    if (name != "objects") continue;
+    for (const pugi::xml_node object : child.children("object")) nodes.push_back(object);
+  }
+  return nodes;
+}
+
 struct LowerCaseNames : pugi::xml_tree_walker {
   bool for_each(pugi::xml_node& node) override {
     if (node.type() == pugi::node_element) node.set_name(lower_case(node.name()).c_str());
@@ -129,12 +141,13 @@ VocFile parse_voc(std::string bytes, const TextOptions& options) {
   document.traverse(walker);
   const pugi::xml_node root = document.child("annotation");
   if (!root) throw InputError("it has no <annotation>, so it is not in VOC's form");
+  if (!root.next_sibling("annotation").child("object").empty())
+    throw InputError("it has objects in a second <annotation>; move them into the first");
 
   VocFile file{.image_name = portable_path(text_in(root, "filename")),
                .size = stated_size(root.child("size"))};
   int number = 0;
-  const pugi::xml_node list = root.child("objects");
-  for (const pugi::xml_node object : (list.empty() ? root : list).children("object")) {
+  for (const pugi::xml_node object : object_nodes(root)) {
     ++number;
     if (is_set(object, "deleted") || is_placeholder(object)) continue;
     try {

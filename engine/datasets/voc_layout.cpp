@@ -5,6 +5,7 @@
 #include "dtengine/error.h"
 #include "engine/datasets/delimited_text.h"
 #include "engine/datasets/image_paths.h"
+#include "engine/datasets/outermost_paths.h"
 #include "engine/datasets/split_names.h"
 #include "engine/images/file_kinds.h"
 
@@ -67,7 +68,17 @@ VocLayout::VocLayout(const fs::path& root, const std::optional<std::string>& spl
     throw InputError(display_path(root) + " has no XML files; set 'root' to the folder that has Annotations");
   for (const auto& [key, path] : annotations_) keys_.insert(key);
   for (const auto& [key, path] : images_) keys_.insert(key);
-  for (const Key& key : keys_) keys_by_stem_.emplace(fs::path(key).filename(), key);
+  std::set<std::string> annotated_stems;
+  for (const Key& key : keys_) {
+    const std::string stem = fs::path(key).filename();
+    keys_by_stem_.emplace(stem, key);
+    if (annotations_.contains(key)) {
+      annotated_stems.insert(stem);
+    } else {
+      spare_images_by_stem_.emplace(stem, key);
+    }
+  }
+  if (annotated_stems.size() < annotations_.size()) spare_images_by_stem_.clear();
 
   if (split) {
     if (take_split(*split, options) || split == "all") return;
@@ -88,6 +99,7 @@ VocLayout::VocLayout(const fs::path& root, const std::optional<std::string>& spl
 
 void VocLayout::find_files(const fs::path& root) {
   std::vector<fs::path> images;
+  std::map<std::string, std::vector<fs::path>> main_lists;
   for_each_file(root, [&](const fs::path& file) {
     const fs::path inner = file.lexically_relative(root);
     const fs::path folder = inner.parent_path();
@@ -96,13 +108,18 @@ void VocLayout::find_files(const fs::path& root) {
         (folder.empty() || is_named(folder, {"main", "imagesets"}))) {
       std::string name = inner.stem();
       if (name.ends_with("_list")) name.resize(name.size() - 5);
-      if (is_named(folder, {"main"}) || !lists_.contains(name)) lists_[name] = file;
+      if (is_named(folder, {"main"})) {
+        main_lists[name].push_back(file);
+      } else if (!folder.empty() || !lists_.contains(name)) {
+        lists_[name].push_back(file);
+      }
     }
     if (is_xml(inner) && !annotations_.emplace(key_of(inner), file).second) {
       throw InputError(concat(display_path(annotations_[key_of(inner)]), " and ", display_path(file),
                               " are for one image; remove one of them"));
     }
   });
+  for (auto& [name, files] : main_lists) lists_[name] = std::move(files);
   // Beside a folder of images, those elsewhere are masks and drawings, such as SegmentationClass.
   const auto is_in_image_folder = [](const fs::path& image) {
     return is_in_named_folder(image, is_image_folder);
@@ -130,36 +147,48 @@ bool VocLayout::take_split(const std::string& name, const TextOptions& options) 
     });
     if (taken.empty()) return false;
   } else {
-    try {
-      const std::string text = options.decode(read_text(list->second));
-      for (Lines lines(text); lines.next();) {
-        if (!trimmed(lines.text()).empty()) taken.insert(listed_key(trimmed(lines.text())));
-      }
-    } catch (...) {
-      rethrow_with_context(display_path(list->second));
-    }
+    for (const fs::path& file : list->second) take_list(file, options, taken);
   }
   keys_ = std::move(taken);
   return true;
 }
 
+void VocLayout::take_list(const fs::path& list, const TextOptions& options, std::set<Key>& taken) const try {
+  fs::path subset = list.lexically_relative(root_).parent_path();
+  while (is_named(subset, {"main", "imagesets"})) subset = subset.parent_path();
+  const std::string text = options.decode(read_text(list));
+  for (Lines lines(text); lines.next();) {
+    if (!trimmed(lines.text()).empty()) taken.insert(listed_key(trimmed(lines.text()), subset));
+  }
+} catch (...) {
+  rethrow_with_context(display_path(list));
+}
+
 /// A name or a path, with or without its extension. A flag or the annotation's path may follow it.
-VocLayout::Key VocLayout::listed_key(std::string_view line) const {
+VocLayout::Key VocLayout::listed_key(std::string_view line, const fs::path& subset) const {
   for (size_t end = line.size(); end != std::string_view::npos && end > 0;
        end = line.find_last_of(" \t,", end - 1)) {
-    Key key = key_of(portable_path(trimmed(line.substr(0, end))));
-    if (keys_.contains(key)) return key;
-    std::vector<Key> endings;
+    const fs::path written = portable_path(trimmed(line.substr(0, end)));
+    if (Key own = key_of(subset / written); keys_.contains(own)) return own;
+    const Key key = key_of(written);
+    for (size_t start = 0; start < key.size(); start = std::min(key.find('/', start), key.size()) + 1) {
+      if (keys_.contains(key.substr(start))) return key.substr(start);
+    }
     std::vector<Key> namesakes;
     for (auto [entry, last] = keys_by_stem_.equal_range(fs::path(key).filename()); entry != last; ++entry)
-      (key.ends_with('/' + entry->second) ? endings : namesakes).push_back(entry->second);
-    if (!endings.empty()) return std::ranges::max(endings, {}, &Key::size);
+      namesakes.push_back(entry->second);
     if (namesakes.size() > 1)
       throw InputError(concat("'", line, "' could be ", join(namesakes, 3), "; give its folder too"));
     if (namesakes.size() == 1 && namesakes.front().ends_with('/' + key)) return namesakes.front();
   }
   throw InputError(
       concat("there is neither an XML file nor an image for '", line, "'; correct or remove the line"));
+}
+
+std::vector<fs::path> VocLayout::image_folders() const {
+  std::set<fs::path> folders;
+  for (const auto& [key, image] : images_) folders.insert(image.parent_path());
+  return outermost_paths(folders);
 }
 
 std::optional<fs::path> VocLayout::annotation(const Key& key) const {
@@ -179,9 +208,8 @@ fs::path VocLayout::image(const Key& key, const std::string& stated_name) const 
   if (found.empty() && !stated.empty()) take(key_of(fs::path(key).parent_path() / stated));
   for (const fs::path& name : {fs::path(key).filename(), fs::path(key_of(stated))}) {
     if (!found.empty()) break;
-    for (auto [entry, last] = keys_by_stem_.equal_range(name); entry != last; ++entry) {
-      if (!annotations_.contains(entry->second)) take(entry->second);
-    }
+    for (auto [entry, last] = spare_images_by_stem_.equal_range(name); entry != last; ++entry)
+      take(entry->second);
   }
   const auto is_other = [&](const fs::path& path) { return path.extension() != stated.extension(); };
   if (!std::ranges::all_of(found, is_other)) std::erase_if(found, is_other);

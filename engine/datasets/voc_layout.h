@@ -22,6 +22,8 @@ class VocLayout {
 
   /// Those of the split's annotations and images, in order.
   const std::set<Key>& keys() const { return keys_; }
+  /// The folders that have its images.
+  std::vector<fs::path> image_folders() const;
   std::optional<fs::path> annotation(const Key& key) const;
   /// By its path, or else by the name that the annotation states. Throws InputError if two fit.
   fs::path image(const Key& key, const std::string& stated_name = {}) const;
@@ -30,14 +32,18 @@ class VocLayout {
   void find_files(const fs::path& root);
   /// False if there is no such split.
   bool take_split(const std::string& name, const TextOptions& options);
-  Key listed_key(std::string_view line) const;
+  void take_list(const fs::path& list, const TextOptions& options, std::set<Key>& taken) const;
+  /// `subset` is the folder whose ImageSets has the list, such as VOC2007.
+  Key listed_key(std::string_view line, const fs::path& subset) const;
 
   fs::path root_;
   fs::path image_folder_;
   std::map<Key, fs::path> annotations_;
   std::multimap<Key, fs::path> images_;
   std::multimap<std::string, Key> keys_by_stem_;
-  std::map<std::string, fs::path> lists_;
+  /// Images that no XML file has the path of. Empty if names repeat, and so do not tell an image.
+  std::multimap<std::string, Key> spare_images_by_stem_;
+  std::map<std::string, std::vector<fs::path>> lists_;  ///< Each subset may have one of a name.
   std::set<Key> keys_;
 };
 

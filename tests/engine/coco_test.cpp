@@ -112,6 +112,14 @@ TEST_F(Coco, AnObjectWithoutAnOutlineGetsNoMask) {
   }
 }
 
+TEST_F(Coco, PolygonsInSharesOfTheImageAreScaled) {
+  const std::string shares =
+      set("/annotations/0/segmentation", "[[0.1, 0.25, 0.5, 0.25, 0.5, 0.5, 0.1, 0.5]]");
+  EXPECT_EQ(coco(shares)->annotations(0).objects.at(0).mask.bounds(), (Box{3, 5, 15, 10}));
+  EXPECT_EQ(coco(shares + ',' + drop("/annotations/0/bbox"))->annotations(0).objects.at(0).box,
+            (Box{3, 5, 15, 10}));
+}
+
 TEST_F(Coco, ARotatedBoxGivesItsBounds) {
   const auto turned = [&](const char* degrees) {
     return coco(drop("/annotations/0/segmentation") + "," +

@@ -148,5 +148,24 @@ TEST_F(Voc, AnImageWithoutAnXmlFileNeedsADecision) {
   EXPECT_THAT(pairs(", unannotated: skip"), ElementsAre("JPEGImages/a.jpg=a"));
 }
 
+TEST_F(Voc, EachSubsetGivesTheImagesOfItsOwnList) {
+  lay_out({"2007/Annotations/a.xml", "2007/JPEGImages/a.jpg", "2007/ImageSets/Main/val.txt",
+           "2012/Annotations/a.xml", "2012/JPEGImages/a.jpg", "2012/ImageSets/Main/val.txt"},
+          "a");
+  EXPECT_THAT(pairs(), ElementsAre("2007/JPEGImages/a.jpg=a", "2012/JPEGImages/a.jpg=a"));
+}
+
+TEST_F(Voc, AMissingImageIsNotTakenFromAnotherFolderWhereNamesRepeat) {
+  lay_out({"may/a.xml", "may/a.jpg", "june/a.xml", "july/a.jpg"});
+  EXPECT_THAT(pairs(", unannotated: skip"), ElementsAre("june/a.jpg=a", "may/a.jpg=a"));
+}
+
+TEST_F(Voc, NoObjectOfAFileIsDropped) {
+  EXPECT_THAT(voc("<objects>" + object("cat") + "</objects>" + object("dog"))->info().class_names,
+              ElementsAre("cat", "dog"));
+  EXPECT_THAT(refusal([&] { one_file(xml(object("cat")) + xml(object("dog"))); }),
+              HasSubstr("a second <annotation>"));
+}
+
 }  // namespace
 }  // namespace dtengine::test
