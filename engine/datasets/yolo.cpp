@@ -4,6 +4,8 @@
 #include "engine/datasets/annotated_images.h"
 #include "engine/datasets/box_repairs.h"
 #include "engine/datasets/builtins.h"
+#include "engine/datasets/outermost_paths.h"
+#include "engine/datasets/yolo_label_files.h"
 #include "engine/datasets/yolo_labels.h"
 #include "engine/datasets/yolo_layout.h"
 
@@ -14,37 +16,53 @@ class Yolo : public AnnotatedImages {
  public:
   struct Options : AnnotatedImagesOptions {
     fs::path file;
+    std::optional<std::string> extra_numbers;
 
     void declare(Schema& schema) {
-      schema.add("file", file, "its data.yaml").required();
+      schema.add("file", file, "the path of data.yaml").required();
+      schema
+          .add("extra_numbers", extra_numbers,
+               "whether a line of more than four numbers is a polygon, or a box whose keypoints, confidence "
+               "or "
+               "track id are ignored; by default a polygon, unless the lines look like such boxes")
+          .one_of({"polygon", "ignore"});
       AnnotatedImagesOptions::declare(
-          schema, "what an image without a label file is; by default background, unless most are such",
-          "a key of that file, trainval or all; by default, that of its role");
+          schema,
+          "what an image without a label file is; by default background, unless over a quarter are such",
+          "a key of data.yaml, trainval or all; by default, train under data.train and val under data.val");
     }
   };
 
   Yolo(const Options& options, const Context& context) {
-    const YoloLayout layout(options.file, options);
+    YoloLayout layout(options.file, options);
     common_size = kCommonSize;
     described.channels = layout.channels();
     take_classes(layout, options);
     const auto [split, is_validation] = options.own_split(context);
+    const std::vector<YoloLayout::Listed> listed = layout.images(split, is_validation);
+    for (const std::string& stand_in : layout.stand_ins())
+      note_repair(described.repairs, "paths in data.yaml do not exist, and others were taken for them",
+                  stand_in);
+    const YoloLabelFiles labels = find_labels(listed);
     std::vector<Entry> unlabelled;
-    for (const auto& [image, key] : layout.images(split, is_validation)) {
-      Entry entry{.key = fs::path(key).replace_extension(), .image = image};
-      const fs::path labels = YoloLayout::label_file(image);
-      if (!file_exists(labels)) {
+    for (size_t i = 0; i < listed.size(); ++i) {
+      Entry entry{.key = fs::path(listed[i].key).replace_extension(), .image = listed[i].image};
+      if (!labels.by_image[i].empty()) {
+        add_objects(entries.emplace_back(std::move(entry)), labels.by_image[i], layout, options);
+      } else if (listed[i].is_aside) {
+        note_repair(described.repairs,
+                    "images without a label file are left out, being beside the folder 'images'",
+                    display_path(entry.image));
+      } else {
         unlabelled.push_back(std::move(entry));
-        continue;
       }
-      if (const auto [other, is_new] = image_of_.emplace(labels, image); !is_new) {
-        throw InputError(concat(display_path(labels), " fits both ", display_path(other->second), " and ",
-                                display_path(image), "; remove or rename one"));
-      }
-      add_objects(entries.emplace_back(std::move(entry)), labels, layout, options);
     }
+    if (entries.empty()) refuse_unlabelled(listed.front().image);
+    if (!options.extra_numbers) refuse_boxes_with_extras();
+    refuse_corners();
     add_unlabelled(std::move(unlabelled), options);
     note_missing_outlines();
+    take_inputs(layout);
     finish(options);
   }
 
@@ -65,19 +83,35 @@ class Yolo : public AnnotatedImages {
     described.classes_are_given = true;
   }
 
+  YoloLabelFiles find_labels(const std::vector<YoloLayout::Listed>& listed) {
+    std::vector<fs::path> images(listed.size());
+    std::ranges::transform(listed, images.begin(), &YoloLayout::Listed::image);
+    YoloLabelFiles labels = find_yolo_labels(images);
+    // A list picks some images from a folder, whose other labels are another split's.
+    if (std::ranges::any_of(listed, &YoloLayout::Listed::is_from_list)) return labels;
+    for (const fs::path& file : labels.unused)
+      note_repair(described.repairs, "label files are left out, having no image", display_path(file));
+    return labels;
+  }
+
   void add_objects(Entry& entry, const fs::path& file, const YoloLayout& layout, const Options& options) {
     std::string bytes = read_text(file);
     std::vector<YoloObject> objects;
     const size_t keypoint_numbers = layout.keypoint_numbers();
+    const ExtraNumbers extra = !options.extra_numbers              ? ExtraNumbers::kUnstated
+                               : options.extra_numbers == "ignore" ? ExtraNumbers::kIgnored
+                                                                   : ExtraNumbers::kPolygon;
     try {
       objects = parse_yolo_labels(options.decode(std::move(bytes)), std::ssize(labels_), keypoint_numbers,
-                                  kCommonSize.width);
+                                  kCommonSize.width, extra);
     } catch (...) {
       rethrow_with_context(display_path(file));
     }
     std::set<std::tuple<int64_t, std::array<double, 4>, std::vector<double>>> seen;
-    for (auto& [label, box, polygon, line] : objects) {
+    for (auto& [label, box, polygon, likeness, line] : objects) {
       const auto place = [&, number = line] { return concat(display_path(file), ", line ", number); };
+      if (!polygon.empty() && long_lines_[likeness]++ == 0 && likeness == LongLine::kBox)
+        first_like_box_ = place();
       if (!seen.emplace(label, std::array{box.left, box.top, box.right, box.bottom}, polygon).second) {
         note_repair(described.repairs, "lines repeat an earlier one, and are left out, also of scores",
                     place());
@@ -90,19 +124,78 @@ class Yolo : public AnnotatedImages {
     }
   }
 
-  /// The format takes them for background. But if most are such, the labels are probably somewhere else.
-  void add_unlabelled(std::vector<Entry> images, const Options& options) {
-    if (entries.empty()) {
-      throw InputError(concat("no image has a label file; that of ", display_path(images.front().image),
-                              " would be ", display_path(YoloLayout::label_file(images.front().image))));
+  /// Any one polygon may happen to read as a box with keypoints, but not nearly all of them.
+  void refuse_boxes_with_extras() {
+    const int64_t like_boxes = long_lines_[LongLine::kBox];
+    const int64_t count = like_boxes + long_lines_[LongLine::kEither] + long_lines_[LongLine::kPolygon];
+    if (like_boxes == 0 || 3 * like_boxes < count || 5 * long_lines_[LongLine::kPolygon] > count) return;
+    throw InputError(
+        concat(first_like_box_,
+               ": the lines of more than four numbers could be polygons, or boxes with keypoints, a "
+               "confidence or a track id; add 'extra_numbers: polygon', or 'extra_numbers: ignore' to read "
+               "the boxes. For keypoints, 'kpt_shape' in data.yaml does that too"));
+  }
+
+  /// Read as a centre and a size, two corners give boxes that are too large.
+  void refuse_corners() const {
+    constexpr int64_t kEnoughBoxes = 8;
+    const double slack = kCommonSize.width / 20.0;
+    int64_t boxes = 0;
+    int64_t overhanging = 0;
+    for (const Entry& entry : entries) {
+      for (const Object& object : entry.objects) {
+        const Box& box = object.box;
+        if (2 * box.width() <= box.left + box.right || 2 * box.height() <= box.top + box.bottom) return;
+        ++boxes;
+        if (std::min(box.left, box.top) < -slack ||
+            std::max(box.right, box.bottom) > kCommonSize.width + slack)
+          ++overhanging;
+      }
     }
-    if (options.unannotated || images.size() > entries.size())
+    if (described.has_masks || boxes < kEnoughBoxes || 2 * overhanging < boxes) return;
+    throw InputError(
+        concat(overhanging, " of its ", boxes,
+               " boxes reach far past their image, and all would fit as two corners; write each as "
+               "its centre, width and height, as YOLO does"));
+  }
+
+  [[noreturn]] static void refuse_unlabelled(const fs::path& image) {
+    throw InputError(concat("no image has a label file; that of ", display_path(image), " would be ",
+                            display_path(yolo_label_folders(image.parent_path()).front() / image.stem()),
+                            ".txt"));
+  }
+
+  /// Whether a folder with over a tenth of all images has no label file at all.
+  bool has_unlabelled_folder(const std::vector<Entry>& unlabelled) const {
+    std::map<fs::path, size_t> counts;
+    for (const Entry& entry : unlabelled) ++counts[entry.image.parent_path()];
+    for (const Entry& entry : entries) counts.erase(entry.image.parent_path());
+    return std::ranges::any_of(counts, [&](const auto& folder) {
+      return folder.second > 1 && 10 * folder.second > entries.size() + unlabelled.size();
+    });
+  }
+
+  /// The format takes them for background. But if many are such, their labels are probably somewhere else.
+  void add_unlabelled(std::vector<Entry> images, const Options& options) {
+    if (options.unannotated || is_large_share(std::ssize(images), std::ssize(images) + std::ssize(entries)) ||
+        has_unlabelled_folder(images))
       return add_unannotated(std::move(images), options, "label file");
     for (Entry& image : images) {
       note_repair(described.repairs, "images have no label file, and count as background",
                   display_path(image.image));
       entries.push_back(std::move(image));
     }
+  }
+
+  void take_inputs(const YoloLayout& layout) {
+    std::set<fs::path> inputs;
+    std::set<fs::path> image_folders;
+    for (const fs::path& path : layout.named_paths()) (is_folder(path) ? image_folders : inputs).insert(path);
+    described.searched_folders = outermost_paths(image_folders);
+    for (const Entry& entry : entries) image_folders.insert(entry.image.parent_path());
+    for (const fs::path& images : image_folders)
+      std::ranges::copy_if(yolo_label_folders(images), std::inserter(inputs, inputs.end()), is_folder);
+    described.inputs = outermost_paths(inputs);
   }
 
   void note_missing_outlines() {
@@ -116,7 +209,8 @@ class Yolo : public AnnotatedImages {
   }
 
   std::vector<int64_t> labels_;  ///< By the files' numbers.
-  std::map<fs::path, fs::path> image_of_;
+  std::map<LongLine, int64_t> long_lines_;
+  std::string first_like_box_;
 };
 
 }  // namespace

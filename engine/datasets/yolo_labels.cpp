@@ -31,29 +31,51 @@ std::vector<double> numbers_of_line(std::string_view line) {
   return numbers;
 }
 
-YoloObject object_of(std::vector<double> numbers, int64_t classes, size_t keypoint_numbers, double scale) {
+bool is_pixels(double number) {
+  return std::abs(number) > 1.5;
+}
+
+/// Leaves the numbers of a box or of a polygon.
+void drop_extra_numbers(std::vector<double>& numbers, size_t keypoint_numbers, ExtraNumbers extra) {
+  if (numbers.size() == kBoxNumbers) return;
+  const auto refuse = [&](const std::string& rest) {
+    throw InputError(concat("it has ", numbers.size(), " numbers after the class, ", rest));
+  };
+  if (numbers.size() < kBoxNumbers) refuse("where a box has 4; complete the line");
+  if (numbers.size() == kBoxNumbers + keypoint_numbers || extra == ExtraNumbers::kIgnored)
+    return numbers.resize(kBoxNumbers);
+  if (keypoint_numbers > 0 && extra == ExtraNumbers::kUnstated) {
+    refuse(concat("where a box and the keypoints of 'kpt_shape' have ", kBoxNumbers + keypoint_numbers,
+                  "; correct 'kpt_shape', or add 'extra_numbers: ignore' to read only the boxes"));
+  }
+  const auto first_in_pixels = std::ranges::find_if(numbers, is_pixels);
+  if (numbers.size() % 2 != 0 ||
+      (first_in_pixels != numbers.end() && first_in_pixels >= numbers.begin() + kBoxNumbers)) {
+    refuse(
+        "which are neither a box nor a polygon's shares of the image; remove any confidence or track id. If "
+        "the first four are a box, add 'extra_numbers: ignore', or for keypoints give 'kpt_shape' in "
+        "data.yaml");
+  }
+}
+
+YoloObject object_of(std::vector<double> numbers, int64_t classes, size_t keypoint_numbers, double scale,
+                     ExtraNumbers extra) {
   const double label = numbers.front();
   if (label < 0 || label >= static_cast<double>(classes) || label != std::floor(label)) {
     throw InputError(concat("the class is ", number_text(label), ", but the ", classes,
                             " names are numbered from 0 to ", classes - 1, "; correct it, or add its name"));
   }
   numbers.erase(numbers.begin());
-  if (numbers.size() == kBoxNumbers + keypoint_numbers) numbers.resize(kBoxNumbers);
-  if (numbers.size() < kBoxNumbers || numbers.size() % 2 != 0) {
-    throw InputError(concat("it has ", numbers.size(),
-                            " numbers after the class, where a box has 4 and a polygon 2 for each point; ",
-                            numbers.size() < kBoxNumbers
-                                ? "complete the line"
-                                : "remove any confidence or track id, and for keypoints give 'kpt_shape'"));
-  }
+  drop_extra_numbers(numbers, keypoint_numbers, extra);
+  YoloObject object{.label = static_cast<int64_t>(label)};
+  if (numbers.size() > kBoxNumbers) object.likeness = judge_long_line(numbers);
   for (double& number : numbers) {
-    if (std::abs(number) > 1.5)
+    if (is_pixels(number))
       throw InputError(
           concat(number_text(number),
                  " is not a share of the image's side; divide pixels by the width and the height"));
     number *= scale;
   }
-  YoloObject object{.label = static_cast<int64_t>(label)};
   if (numbers.size() > kBoxNumbers) {
     object.box = bounds_of_points(numbers);
     object.polygon = std::move(numbers);
@@ -67,14 +89,15 @@ YoloObject object_of(std::vector<double> numbers, int64_t classes, size_t keypoi
 }  // namespace
 
 std::vector<YoloObject> parse_yolo_labels(std::string_view text, int64_t classes, size_t keypoint_numbers,
-                                          double scale) {
+                                          double scale, ExtraNumbers extra) {
   std::vector<YoloObject> objects;
   for (Lines lines(text); lines.next();) {
     try {
       const std::vector<double> numbers =
           numbers_of_line(trimmed(lines.text().substr(0, lines.text().find('#'))));
       if (!numbers.empty())
-        objects.emplace_back(object_of(numbers, classes, keypoint_numbers, scale)).line = lines.number();
+        objects.emplace_back(object_of(numbers, classes, keypoint_numbers, scale, extra)).line =
+            lines.number();
     } catch (...) {
       rethrow_with_context(concat("line ", lines.number()));
     }

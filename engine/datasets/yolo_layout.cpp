@@ -13,10 +13,37 @@
 #include "engine/util/class_matcher.h"
 
 namespace dtengine {
+namespace {
+
+/// One path may stand without a list's brackets.
+std::span<const Value> paths_in_entry(const Value& entry) {
+  return entry.is_list() ? std::span<const Value>(entry.children) : std::span(&entry, 1);
+}
+
+bool are_nested(const fs::path& first, const fs::path& second) {
+  return lies_within(first, second) || lies_within(second, first);
+}
+
+/// With its subfolders, as Ultralytics does.
+void add_folder(const fs::path& folder, std::vector<YoloLayout::Listed>& images) {
+  const fs::path inner = is_folder(folder / "images") ? folder / "images" : folder;
+  for_each_file(folder, [&](const fs::path& file) {
+    if (file.extension() == ".txt" || !is_image_file(file)) return;
+    const bool is_inner = lies_within(file, inner);
+    const fs::path key = file.lexically_relative(is_inner ? inner : folder);
+    images.push_back(
+        {.image = file,
+         .key = key,
+         .is_aside = !is_inner && lower_case('/' + key.native()).find("/images/") == std::string::npos});
+  });
+}
+
+}  // namespace
 
 YoloLayout::YoloLayout(fs::path file, const TextOptions& options) : options_(options) {
   if (is_folder(file)) file /= "data.yaml";
-  folder_ = fs::absolute(file).parent_path();
+  file_ = fs::absolute(file);
+  folder_ = file_.parent_path();
   constexpr uint64_t kLargestFile = 16U << 20U;
   std::string text = read_text(file, kLargestFile);
   try {
@@ -60,7 +87,7 @@ void YoloLayout::read_classes() {
     class_names_ = numbered_classes(classes);
     return;
   }
-  if (names->is_scalar()) class_names_ = read_class_list(locate(*names), options_);
+  if (names->is_scalar()) class_names_ = read_class_list(use(*names).path, options_);
   for (size_t number = 0; number < names->children.size(); ++number) {
     const Value* name = names->find(std::to_string(number));
     if (name == nullptr || !name->is_scalar() || trimmed(name->text).empty())
@@ -108,7 +135,7 @@ std::vector<const Value*> YoloLayout::split_entries(const std::optional<std::str
 
 /// Ultralytics looks under `path`, which it takes from its own folder of data sets. Roboflow writes "../"
 /// before what lies beside the file. And a path may be another machine's.
-fs::path YoloLayout::locate(const Value& written) const {
+YoloLayout::Located YoloLayout::locate(const Value& written) const {
   if (!written.is_scalar()) refuse(written, "expected a path, got " + written.summary());
   const fs::path path = portable_path(trimmed(written.text));
   const fs::path root = entry("path") != nullptr ? portable_path(trimmed(entry("path")->text)) : "";
@@ -116,6 +143,11 @@ fs::path YoloLayout::locate(const Value& written) const {
   if (root.is_relative() && !root.empty() && folder_.filename() != root.filename())
     places.insert(places.end(),
                   {folder_ / "datasets" / root / path, folder_ / ".." / "datasets" / root / path});
+  std::vector<fs::path> as_written = places;
+  const fs::path beside = folder_ / path.lexically_relative("..");
+  if (root.empty() && path.native().starts_with("../")) as_written.push_back(beside);
+  if (root.is_relative() && (root / "").parent_path().filename() == folder_.filename())
+    as_written.push_back(folder_ / path);
   for (auto first = path.begin(); first != path.end(); ++first) {
     fs::path ending;
     for (auto part = first; part != path.end(); ++part) ending /= *part;
@@ -129,14 +161,60 @@ fs::path YoloLayout::locate(const Value& written) const {
   if (places.empty())
     refuse(written, concat("there is no ", display_path((folder_ / root / path).lexically_normal()),
                            "; give a path from this file's folder"));
-  const fs::path beside = folder_ / path.lexically_relative("..");
   if (path.native().starts_with("../") && root.empty() && file_exists(beside) &&
       !fs::equivalent(beside, places.front())) {
     refuse(written, concat("'", written.text, "' could be ", display_path(places.front()),
                            " or, as Roboflow means it, ", display_path(beside),
                            "; remove the '../', or give the whole path"));
   }
-  return places.front().has_filename() ? places.front() : places.front().parent_path();
+  const fs::path& found = places.front();
+  return {.path = found.has_filename() ? found : found.parent_path(),
+          .is_stand_in = std::ranges::none_of(as_written, [&](const fs::path& place) {
+            return File::identity(existing_spelling(place.lexically_normal())) == File::identity(found);
+          })};
+}
+
+YoloLayout::Located YoloLayout::use(const Value& written) {
+  Located found = locate(written);
+  const Value* root = entry("path");
+  if (found.is_stand_in)
+    stand_ins_.push_back(concat(written.place.text(), ": ", display_path(found.path), " for '", written.text,
+                                "'", root != nullptr ? " under '" + root->text + "'" : ""));
+  return found;
+}
+
+/// Otherwise a missing "extra/train/images" would be taken for "train/images", and its images would be lost.
+void YoloLayout::refuse_merged_paths(const Value& paths) const {
+  std::vector<std::pair<const Value*, Located>> places;
+  for (const Value& written : paths_in_entry(paths)) places.emplace_back(&written, locate(written));
+  const auto spelling = [](const Value* written) {
+    return (fs::path(portable_path(trimmed(written->text))) / "").parent_path();
+  };
+  for (const auto& [written, place] : places) {
+    if (!place.is_stand_in) continue;
+    for (const auto& [other, other_place] : places) {
+      if (!are_nested(place.path, other_place.path) || are_nested(spelling(written), spelling(other)))
+        continue;
+      refuse(*written, concat("there is no '", written->text, "', and ", display_path(place.path),
+                              " cannot stand in for it, since '", other->text,
+                              "' leads there too; correct the path, or remove it"));
+    }
+  }
+}
+
+std::vector<fs::path> YoloLayout::named_paths() const {
+  std::vector<fs::path> paths = {file_};
+  for (const Value& child : tree_.children) {
+    if (!usual_split(child.key) && (child.key != "names" || !child.is_scalar())) continue;
+    for (const Value& written : paths_in_entry(child)) {
+      try {
+        if (!written.text.empty()) paths.push_back(locate(written).path);
+      } catch (const InputError&) {
+        continue;  // A split that is not used may be missing.
+      }
+    }
+  }
+  return paths;
 }
 
 void YoloLayout::add_listed(const fs::path& list, std::vector<Listed>& images) const {
@@ -156,7 +234,9 @@ void YoloLayout::add_listed(const fs::path& list, std::vector<Listed>& images) c
       const fs::path image =
           existing_spelling((root / (finder.is_needed() ? finder.find(written).value_or(written) : written))
                                 .lexically_normal());
-      images.push_back({image, lies_within(image, root) ? image.lexically_relative(root) : image.filename()});
+      images.push_back({.image = image,
+                        .key = lies_within(image, root) ? image.lexically_relative(root) : image.filename(),
+                        .is_from_list = true});
     }
   } catch (...) {
     rethrow_with_context(display_path(list));
@@ -164,18 +244,15 @@ void YoloLayout::add_listed(const fs::path& list, std::vector<Listed>& images) c
 }
 
 std::vector<YoloLayout::Listed> YoloLayout::images(const std::optional<std::string>& split,
-                                                   bool is_validation) const {
+                                                   bool is_validation) {
   std::vector<Listed> images;
   for (const Value* given : split_entries(split, is_validation)) {
-    for (const Value& written : given->is_list() ? given->children : std::vector{*given}) {
-      fs::path place = locate(written);
+    refuse_merged_paths(*given);
+    for (const Value& written : paths_in_entry(*given)) {
+      const fs::path place = use(written).path;
       const size_t before = images.size();
-      if (is_folder(place / "images")) place /= "images";
       if (is_folder(place)) {
-        for_each_file(place, [&](const fs::path& file) {
-          if (file.extension() != ".txt" && is_image_file(file))
-            images.push_back({file, file.lexically_relative(place)});
-        });
+        add_folder(place, images);
       } else {
         add_listed(place, images);
       }
@@ -187,25 +264,6 @@ std::vector<YoloLayout::Listed> YoloLayout::images(const std::optional<std::stri
   std::erase_if(images, [&](const Listed& each) { return !seen.insert(each.image).second; });
   std::ranges::stable_sort(images, {}, &Listed::key);
   return images;
-}
-
-/// Under "labels" in the place of the last "images", or else beside the image, as Darknet has them.
-fs::path YoloLayout::label_file(const fs::path& image) {
-  const std::string beside = fs::path(image).replace_extension();
-  std::vector<std::string> stems;
-  for (const std::string_view folder : {"/images/", "/jpegimages/"}) {
-    const size_t start = lower_case(beside).rfind(folder);
-    if (start == std::string::npos) continue;
-    for (const char* labels : {"/labels/", "/Labels/", "/LABELS/"})
-      stems.push_back(std::string(beside).replace(start, folder.size(), labels));
-  }
-  stems.push_back(beside);
-  for (const std::string& stem : stems) {
-    for (const char* ending : {".txt", ".TXT"}) {
-      if (fs::path file = existing_spelling(stem + ending); file_exists(file)) return file;
-    }
-  }
-  return stems.front() + ".txt";
 }
 
 }  // namespace dtengine

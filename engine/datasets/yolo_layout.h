@@ -18,13 +18,17 @@ class YoloLayout {
 
   struct Listed {
     fs::path image;
-    std::string key;  ///< Its path within the folder or the list that has it.
+    std::string key;            ///< Its path within the folder or the list that has it.
+    bool is_from_list = false;  ///< And not from a folder.
+    bool is_aside = false;      ///< It lies beside a folder called "images", and not in one.
   };
   /// Of `split`, or without one, of the role's. They are in order of name.
-  std::vector<Listed> images(const std::optional<std::string>& split, bool is_validation) const;
+  std::vector<Listed> images(const std::optional<std::string>& split, bool is_validation);
 
-  /// Where its labels are, or would be.
-  static fs::path label_file(const fs::path& image);
+  /// The files and folders that it names, for any split, as far as they exist.
+  std::vector<fs::path> named_paths() const;
+  /// Each path that was needed and is not there as it is written, with what was taken for it.
+  const std::vector<std::string>& stand_ins() const { return stand_ins_; }
 
  private:
   /// Null if it is missing or empty.
@@ -33,13 +37,22 @@ class YoloLayout {
   static int64_t count_in(const Value& value);
   void read_classes();
   std::vector<const Value*> split_entries(const std::optional<std::string>& split, bool is_validation) const;
-  fs::path locate(const Value& written) const;
+  struct Located {
+    fs::path path;
+    bool is_stand_in = false;
+  };
+  Located locate(const Value& written) const;
+  /// The same, and it notes a stand-in.
+  Located use(const Value& written);
+  void refuse_merged_paths(const Value& paths) const;
   void add_listed(const fs::path& list, std::vector<Listed>& images) const;
 
+  fs::path file_;
   fs::path folder_;
   const TextOptions& options_;
   Value tree_;
   std::vector<std::string> class_names_;
+  std::vector<std::string> stand_ins_;
 };
 
 }  // namespace dtengine
