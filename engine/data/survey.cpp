@@ -12,6 +12,17 @@ uint64_t hash_of(const Image& image) {
   return Rng(std::hash<std::string_view>()(as_text(image.bytes()))).fork(image.size().width).bits() | 1U;
 }
 
+int64_t ignored_pixels_of(Annotations annotations, std::span<const FieldSpec> declared) {
+  int64_t count = 0;
+  for (const FieldSpec& spec : declared) {
+    if (!is_class_map(spec)) continue;
+    annotations.for_each(spec, [&](const Field& map) {
+      count += std::ranges::count_if(map.values(), [](float label) { return label < 0; });
+    });
+  }
+  return count;
+}
+
 std::unordered_map<uint64_t, int64_t> first_with_each_hash(const Survey& survey) {
   std::unordered_map<uint64_t, int64_t> firsts;
   for (int64_t index = 0; index < std::ssize(survey.pixel_hashes); ++index) {
@@ -37,7 +48,9 @@ Survey survey_data(const SampleSource& source, size_t classes, int threads,
         const InspectedSample sample = source.inspect(index);
         survey.pixel_hashes[index] = hash_of(sample.image);
         survey.sizes[index] = sample.transformed_size;
+        const int64_t ignored = ignored_pixels_of(sample.annotations, source.info().fields);
         const std::scoped_lock lock(mutex);
+        survey.ignored_pixels += ignored;
         count_classes(sample.annotations, source.info().fields, survey.classes);
         survey.crowds += std::ranges::count_if(sample.annotations.objects, [](const Object& object) {
           return !object.box.is_empty() && object.role != Object::Role::kOrdinary;

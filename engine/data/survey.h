@@ -13,9 +13,14 @@ struct Survey {
   std::vector<std::string> unreadable;  ///< A message for each.
   std::vector<uint64_t> pixel_hashes;   ///< By sample; 0 for one that is unreadable.
   ClassCounts classes;
-  int64_t crowds = 0;       ///< And other objects that are not trained on, which those leave out.
-  std::vector<Size> sizes;  ///< By sample, after the transforms.
+  int64_t crowds = 0;          ///< And other objects that are not trained on, which those leave out.
+  int64_t ignored_pixels = 0;  ///< Those of class maps that have no class.
+  std::vector<Size> sizes;     ///< By sample, after the transforms.
 };
+
+inline bool is_class_map(const FieldSpec& spec) {
+  return spec.type == FieldSpec::Type::kClassIndex && spec.geometry == FieldSpec::Geometry::kMap;
+}
 
 /// Decodes and transforms every sample, on `threads`. `progress` is given the number done, on the caller's
 /// thread.

@@ -63,8 +63,7 @@ std::vector<double> circle_outline(const std::vector<double>& points) {
 Mask painted_mask(const JsonValue& shape, const std::vector<double>& points, std::optional<Size> size) {
   if (!size || points.empty())
     throw InputError("a mask needs its corner, and the file's 'imageHeight' and 'imageWidth'");
-  const MaskPixels part =
-      decode_mask(image_from_base64(text_of_json(shape["mask"])), /*wants_colours=*/false);
+  const MaskPixels part = decode_mask(image_from_base64(text_of_json(shape["mask"])));
   std::vector<Mask::Span> spans;
   for_each_run(part, [&](MaskValue value, Mask::Span run) {
     const auto [left, top] = std::pair(static_cast<int>(points[0]), static_cast<int>(points[1]));
@@ -91,8 +90,10 @@ LabelmeShape shape_of_json(const JsonValue& given, std::optional<Size> size) {
     shape.mask = painted_mask(given, points, size);
   } else if (type.empty() || type == "polygon" || type == "oriented_rectangle" || type == "rotation" ||
              type == "quadrilateral") {
-    if (points.size() >= 6) shape.polygon = std::move(points);
-  } else if (type != "line" && type != "linestrip" && type != "point" && type != "points") {
+    if (points.size() >= 4) (points.size() == 4 ? shape.line : shape.polygon) = std::move(points);
+  } else if (type == "line" || type == "linestrip") {
+    shape.line = std::move(points);
+  } else if (type != "point" && type != "points") {
     throw InputError(
         concat("its type is '", type.substr(0, 60), "'; draw it as a rectangle, polygon, circle or mask"));
   }

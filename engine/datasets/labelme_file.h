@@ -11,12 +11,15 @@ namespace dtengine {
 
 struct LabelmeShape {
   std::string label;
-  std::optional<std::string> group;  ///< Shapes of one label and group are one object.
+  std::optional<std::string> group;
   bool is_difficult = false;
   bool is_rectangle = false;
   /// A line or a point has neither.
   std::vector<double> polygon;
   Mask mask;
+  std::vector<double> line;  ///< The points of a line, or of a polygon that has only two.
+
+  bool has_area() const { return !polygon.empty() || mask.is_defined(); }
 };
 
 struct LabelmeFile {

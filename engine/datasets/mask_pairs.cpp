@@ -69,6 +69,38 @@ fs::path only_mask(const std::multimap<std::string, fs::path>& masks, const std:
   return found;
 }
 
+/// Whether the name ends as that of a second mask for one image does, as in a_mask_1.
+bool is_numbered_mask(const std::string& name, const std::string& suffix) {
+  const std::string_view start =
+      std::string_view(name).substr(0, name.find_last_not_of("0123456789_-. ") + 1);
+  return !suffix.empty() && !name.ends_with(suffix) && start.ends_with(suffix);
+}
+
+/// The images' names without the `image_suffix`.
+std::vector<std::string> stems_of(const std::multimap<std::string, fs::path>& images,
+                                  const MaskPairOptions& options, DatasetInfo& info) {
+  const std::string ending = case_folded(options.image_suffix.value_or(""));
+  if (std::ranges::none_of(images, [&](const auto& image) { return image.first.ends_with(ending); })) {
+    info.unused_options["image_suffix"] =
+        "it has no effect, since no image's name ends in it before its extension; correct or remove it";
+  }
+  std::vector<std::string> stems;
+  stems.reserve(images.size());
+  for (const auto& [stem, file] : images)
+    stems.push_back(stem.substr(0, stem.size() - (stem.ends_with(ending) ? ending.size() : 0)));
+  return stems;
+}
+
+void refuse_second_masks(const std::multimap<std::string, fs::path>& masks, const std::string& suffix) {
+  for (const auto& [name, mask] : masks) {
+    if (!is_numbered_mask(name, suffix)) continue;
+    throw InputError(concat(display_path(mask),
+                            " is named as a further mask of one image, and would be lost; join each image's "
+                            "masks into one, or add 'mask_suffix: ",
+                            suffix, "' to read only the first"));
+  }
+}
+
 }  // namespace
 
 void MaskPairOptions::declare(Schema& schema) {
@@ -76,26 +108,24 @@ void MaskPairOptions::declare(Schema& schema) {
   schema.add("masks", masks, "a folder with a mask for each, under the same path and name").required();
   schema.add("image_suffix", image_suffix,
              "the end of an image's name that its mask's lacks, such as _leftImg8bit");
-  schema.add("mask_suffix", mask_suffix, "the reverse, such as _mask; by default, the files show it");
+  schema.add("mask_suffix", mask_suffix,
+             "the end of a mask's name that its image's lacks, such as _mask; by default, the files show it");
   schema
       .add("unannotated", unannotated,
            "whether an image without a mask is left out, or is all of the first class")
       .one_of({"skip", "background"});
 }
 
-std::vector<MaskPair> pair_masks(const MaskPairOptions& options, std::vector<Repair>& repairs) {
+std::vector<MaskPair> pair_masks(const MaskPairOptions& options, DatasetInfo& info) {
   const fs::path root = existing_spelling(options.images);
   const fs::path masks_root = existing_spelling(options.masks);
   const std::multimap<std::string, fs::path> images = images_in(root);
   const std::multimap<std::string, fs::path> masks = images_in(masks_root);
-  const std::string ending = case_folded(options.image_suffix.value_or(""));
-  std::vector<std::string> stems;
-  stems.reserve(images.size());
-  for (const auto& [stem, file] : images)
-    stems.push_back(stem.substr(0, stem.size() - (stem.ends_with(ending) ? ending.size() : 0)));
+  const std::vector<std::string> stems = stems_of(images, options, info);
   const bool share_a_folder = fs::equivalent(root, masks_root);
   const std::string suffix =
       options.mask_suffix ? case_folded(*options.mask_suffix) : evident_suffix(stems, masks, share_a_folder);
+  if (!options.mask_suffix) refuse_second_masks(masks, suffix);
 
   std::vector<std::string> unannotated;
   std::vector<MaskPair> pairs;
@@ -122,9 +152,10 @@ std::vector<MaskPair> pair_masks(const MaskPairOptions& options, std::vector<Rep
     throw InputError(concat(unannotated.size(), " images have no mask, such as ", join(unannotated, 3),
                             "; add the masks, or set 'unannotated' to skip or background"));
   for (const auto& [name, mask] : masks) {
-    if (!share_a_folder && name.ends_with(suffix) && !paired.contains(mask) &&
-        !lies_in_nested(mask, root, masks_root))
-      note_repair(repairs, "masks are left out, having no image", display_path(mask));
+    const bool is_mask = share_a_folder ? is_named_as_mask(name, mask, suffix)
+                                        : name.ends_with(suffix) && !lies_in_nested(mask, root, masks_root);
+    if (is_mask && !paired.contains(mask))
+      note_repair(info.repairs, "masks are left out, having no image", display_path(mask));
   }
   return pairs;
 }

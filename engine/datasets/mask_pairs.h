@@ -21,7 +21,7 @@ struct MaskPair {
   fs::path mask;      ///< Empty for an image that is all background.
 };
 
-/// Throws InputError.
-std::vector<MaskPair> pair_masks(const MaskPairOptions& options, std::vector<Repair>& repairs);
+/// Notes repairs and unused options in `info`. Throws InputError.
+std::vector<MaskPair> pair_masks(const MaskPairOptions& options, DatasetInfo& info);
 
 }  // namespace dtengine

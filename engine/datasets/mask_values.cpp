@@ -78,16 +78,37 @@ Value OptionType<MaskClasses>::write(const MaskClasses& field) {
   return map;
 }
 
-MaskPixels decode_mask(const EncodedImage& file, bool wants_colours) {
+MaskPixels decode_mask(const EncodedImage& file) {
   const std::string_view format = image_format(file);
   if (format == "JPEG")
     throw InputError("it is a JPEG file, whose compression changes its values; save masks as PNG");
-  std::optional<Image> indices = format == "PNG" && !wants_colours ? decode_png_indices(file) : std::nullopt;
-  const StoredImage stored = indices ? StoredImage{std::move(*indices)} : decode_whole(file);
-  if (const auto* deep = std::get_if<DeepImage>(&stored.pixels))
-    return values_in<float>(deep->size, deep->values, deep->channels);
-  const auto& image = std::get<Image>(stored.pixels);
-  return values_in(image.size(), image.bytes(), image.channels());
+  if (const auto indexed = format == "PNG" ? decode_png_indices(file) : std::nullopt) {
+    MaskPixels mask = values_in(indexed->indices.size(), indexed->indices.bytes(), 1);
+    for (const Color& colour : indexed->palette)
+      mask.palette.push_back(values_in<uint8_t>({1, 1}, colour, colour.size()).values.front());
+    mask.orientation = indexed->orientation;
+    return mask;
+  }
+  const StoredImage stored = decode_whole(file);
+  const auto* deep = std::get_if<DeepImage>(&stored.pixels);
+  const auto* image = std::get_if<Image>(&stored.pixels);
+  MaskPixels mask = deep != nullptr ? values_in<float>(deep->size, deep->values, deep->channels)
+                                    : values_in(image->size(), image->bytes(), image->channels());
+  mask.is_deep = deep != nullptr;
+  mask.orientation = stored.orientation;
+  return mask;
+}
+
+MaskSummary::MaskSummary(fs::path path, const MaskPixels& mask)
+    : file(std::move(path)), palette(mask.palette), is_deep(mask.is_deep) {
+  for (size_t start = 0, end = 0; start < mask.values.size(); start = end) {
+    while (end < mask.values.size() && mask.values[end] == mask.values[start]) ++end;
+    pixels[mask.values[start]] += static_cast<int64_t>(end - start);
+  }
+}
+
+bool MaskSummary::has_grey_palette() const {
+  return !palette.empty() && std::ranges::none_of(palette, &MaskValue::is_colour);
 }
 
 void for_each_run(const MaskPixels& mask, const std::function<void(MaskValue, Mask::Span)>& visit) {
@@ -107,8 +128,7 @@ std::vector<Object> instances_in(const MaskPixels& mask, const std::vector<MaskV
   });
   std::vector<Object> objects;
   for (auto& [value, own] : spans) {
-    const bool is_counted_to =
-        !value.is_colour && value.number == std::ssize(objects) + 1 && !objects.empty();
+    const bool is_counted_to = value == kUsualIgnoredValue && value.number == std::ssize(objects) + 1;
     if (!is_counted_to && std::ranges::count(ignored, value.as_colour(), &MaskValue::as_colour) > 0) continue;
     const Mask pixels = Mask::from_spans(mask.size, std::move(own));
     objects.push_back({.box = pixels.bounds(), .mask = pixels, .area = pixels.area()});

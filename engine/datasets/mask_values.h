@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -42,19 +43,37 @@ struct OptionType<MaskClasses> {
   static Value write(const MaskClasses& field);
 };
 
+/// What `ignore` is by default.
+inline constexpr MaskValue kUsualIgnoredValue{UINT8_MAX};
+
 struct MaskPixels {
   Size size;
-  std::vector<MaskValue> values;  ///< Row by row. A grey is a level, and no colour.
+  std::vector<MaskValue> values;   ///< Row by row. A grey is a level, and no colour.
+  std::vector<MaskValue> palette;  ///< If the values are indices, the colour of each.
+  bool is_deep = false;            ///< Whether it has more than 8 bits.
+  int orientation = 1;             ///< As in EXIF. It is not applied to the values.
 };
 
-/// A palette of colours gives its indices, unless `wants_colours`. Throws InputError.
-MaskPixels decode_mask(const EncodedImage& file, bool wants_colours);
+/// A PNG file with a palette gives its indices. Throws InputError.
+MaskPixels decode_mask(const EncodedImage& file);
+
+/// What a mask holds, without the places of its pixels.
+struct MaskSummary {
+  MaskSummary(fs::path path, const MaskPixels& mask);
+
+  bool has_grey_palette() const;
+
+  fs::path file;
+  std::map<MaskValue, int64_t> pixels;  ///< How many have each value.
+  std::vector<MaskValue> palette;
+  bool is_deep;
+};
 
 /// Visits each run of one value down a column, from left to right.
 void for_each_run(const MaskPixels& mask, const std::function<void(MaskValue, Mask::Span)>& visit);
 
-/// An object for each value but 0 and those that are `ignored`. A number that the mask counts up to is not
-/// ignored.
+/// An object for each value but 0 and those that are `ignored`. In a mask that counts up to 255, that value
+/// is an object all the same.
 std::vector<Object> instances_in(const MaskPixels& mask, const std::vector<MaskValue>& ignored);
 
 }  // namespace dtengine

@@ -1,6 +1,7 @@
 // The decoders. Each gives the values that the file holds, and throws InputError with the reason.
 #pragma once
 
+#include <array>
 #include <string>
 #include <variant>
 
@@ -14,12 +15,18 @@ struct StoredImage {
   int orientation = 1;                    ///< As in EXIF.
 };
 
+struct IndexedImage {
+  Image indices;                   ///< Each pixel's place in the palette.
+  std::array<Color, 256> palette;  ///< Entries that the file lacks are black.
+  int orientation = 1;
+};
+
 /// Of any format but JPEG, which it tells by the content.
 StoredImage decode_whole(Bytes file);
 
 StoredImage decode_png(Bytes file);
-/// Each pixel's place in the palette, if the file has one that is not all grey.
-std::optional<Image> decode_png_indices(Bytes file);
+/// Nothing if the file has no palette. A file of one bit has the palette black, white.
+std::optional<IndexedImage> decode_png_indices(Bytes file);
 /// Of an animation, the first frame.
 StoredImage decode_webp(Bytes file);
 StoredImage decode_bmp(Bytes file);

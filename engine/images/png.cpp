@@ -37,18 +37,20 @@ class PngReader {
     return image;
   }
 
-  std::optional<Image> read_indices() {
+  std::optional<IndexedImage> read_indices() {
     const Size size = read_header();
-    png_colorp palette = nullptr;
+    std::array<Color, 256> palette{};
+    png_colorp entries = nullptr;
     int count = 0;
-    if (png_get_color_type(png_, info_) != PNG_COLOR_TYPE_PALETTE ||
-        png_get_PLTE(png_, info_, &palette, &count) == 0 ||
-        std::ranges::all_of(std::span(palette, count), [](png_color color) {
-          return color.red == color.green && color.red == color.blue;
-        }))
+    const int type = png_get_color_type(png_, info_);
+    if (type == PNG_COLOR_TYPE_GRAY && png_get_bit_depth(png_, info_) == 1) {
+      palette[1] = {UINT8_MAX, UINT8_MAX, UINT8_MAX};
+    } else if (type != PNG_COLOR_TYPE_PALETTE || png_get_PLTE(png_, info_, &entries, &count) == 0) {
       return std::nullopt;
+    }
+    for (int i = 0; i < count; ++i) palette.at(i) = {entries[i].red, entries[i].green, entries[i].blue};
     guarded([&] { png_set_packing(png_); });
-    return read_rows(size);
+    return IndexedImage{.indices = read_rows(size), .palette = palette};
   }
 
  private:
@@ -147,8 +149,10 @@ StoredImage decode_png(Bytes file) {
   return {.pixels = PngReader(file).read(), .orientation = png_orientation(file)};
 }
 
-std::optional<Image> decode_png_indices(Bytes file) {
-  return PngReader(file).read_indices();
+std::optional<IndexedImage> decode_png_indices(Bytes file) {
+  std::optional<IndexedImage> image = PngReader(file).read_indices();
+  if (image) image->orientation = png_orientation(file);
+  return image;
 }
 
 namespace {

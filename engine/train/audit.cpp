@@ -99,6 +99,8 @@ class Auditor {
                       const ModelCard& card) {
     audit_.splits.push_back({key, info.size, survey.classes.counts,
                              info.has_objects ? std::optional(survey.crowds) : std::nullopt});
+    if (std::ranges::any_of(info.fields, is_class_map))
+      audit_.splits.back().ignored_pixels = survey.ignored_pixels;
     if (!info.has_labels && !info.has_objects && std::ranges::none_of(info.fields, [](const FieldSpec& spec) {
           return spec.type == FieldSpec::Type::kClassIndex || spec.type == FieldSpec::Type::kByClass;
         }))

@@ -15,7 +15,8 @@ struct SplitCounts {
   std::string key;
   int64_t images = 0;
   std::vector<double> by_class;
-  std::optional<int64_t> crowds;  ///< If it has objects.
+  std::optional<int64_t> crowds;          ///< If it has objects.
+  std::optional<int64_t> ignored_pixels;  ///< If it has class maps.
 };
 
 struct Audit {

@@ -19,7 +19,7 @@ void print_some(size_t count, size_t most, const std::function<void(size_t)>& pr
 }
 
 void print_counts(const Audit& audit, size_t most) {
-  size_t width = 8;
+  size_t width = 9;
   for (const std::string& name : audit.class_names) width = std::max(width, name.size());
   const auto line = [&](const std::string& title, const auto& cell_of) {
     print(fmt::format("{:<{}}", printable(title), width));
@@ -31,6 +31,8 @@ void print_counts(const Audit& audit, size_t most) {
     line(audit.class_names[label],
          [&](const SplitCounts& split) { return number_text(split.by_class[label]); });
   });
+  if (audit.splits.front().ignored_pixels)
+    line("(ignored)", [](const SplitCounts& split) { return split.ignored_pixels.value_or(0); });
   line("(images)", &SplitCounts::images);
   if (audit.splits.front().crowds)
     line("(crowds)", [](const SplitCounts& split) { return split.crowds.value_or(0); });
