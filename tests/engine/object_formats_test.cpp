@@ -1,6 +1,9 @@
 // YOLO, labelme and instance masks.
 #include <absl/strings/escaping.h>
 
+#include <numbers>
+
+#include "engine/images/formats.h"
 #include "engine/util/json.h"
 #include "tests/support/helpers.h"
 #include "tests/support/image_files.h"
@@ -9,6 +12,7 @@
 namespace dtengine::test {
 namespace {
 
+using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
@@ -123,7 +127,7 @@ TEST_F(YoloFormat, WhatIsAmbiguousIsRefusedWithItsLine) {
   EXPECT_THAT(problem(kYolo), HasSubstr("as Roboflow means it"));
 }
 
-TEST_F(YoloFormat, EmptyAndMissingLabelFilesAreBackgroundUnlessMostAreMissing) {
+TEST_F(YoloFormat, EmptyAndMissingLabelFilesAreBackgroundUnlessManyAreMissing) {
   with_lines(kDog);
   scratch.write("set/labels/b.txt", "");
   for (const char* name : {"b", "c"}) scratch.write(concat("set/images/", name, ".jpg"), jpeg);
@@ -135,6 +139,107 @@ TEST_F(YoloFormat, EmptyAndMissingLabelFilesAreBackgroundUnlessMostAreMissing) {
   EXPECT_THAT(described(concat(kYolo, ", unannotated: background")), testing::SizeIs(3));
   fs::remove_all(scratch / "set/labels");
   EXPECT_THAT(problem(kYolo), HasSubstr("would be"));
+}
+
+TEST_F(YoloFormat, ManyMissingLabelFilesAreRefusedAndOrdinaryBackgroundsPass) {
+  const auto with_missing = [&](int missing, const char* folder = "") {
+    with_lines(kDog);
+    for (int i = 1; i < 20; ++i) {
+      scratch.write(concat("set/images/", i <= missing ? folder : "", i, ".jpg"), jpeg);
+      if (i > missing) scratch.write(concat("set/labels/", i, ".txt"), kDog);
+    }
+    return problem(kYolo);
+  };
+  EXPECT_EQ(with_missing(5), "no error");
+  EXPECT_EQ(with_missing(2, "backgrounds/"), "no error");
+  EXPECT_THAT(with_missing(10), AllOf(HasSubstr("10 images have no label"), HasSubstr("unannotated: skip")));
+  EXPECT_THAT(with_missing(6), HasSubstr("6 images have no label"));
+  EXPECT_THAT(with_missing(4, "batch2/"), HasSubstr("4 images have no label"));
+}
+
+TEST_F(YoloFormat, ALabelFileInAnotherSpellingIsFoundAndOneWithoutAnImageIsNamed) {
+  with_lines(kDog);
+  for (const char* name : {"b", "C"}) scratch.write(concat("set/images/", name, ".jpg"), jpeg);
+  for (const char* name : {"b.jpg", "c", "d", "classes"})
+    scratch.write(concat("set/labels/", name, ".txt"), kDog);
+  EXPECT_THAT(described(kYolo), ElementsAre("C: dog 5 5 15 15", "a: dog 5 5 15 15", "b: dog 5 5 15 15"));
+  EXPECT_THAT(open(kYolo)->repairs().at(0).cases, ElementsAre(HasSubstr("d.txt")));
+}
+
+TEST_F(YoloFormat, ABoxWithKeypointsOrATrackIdIsNotTakenForAPolygon) {
+  for (const char* extras : {"0.93 1", "0.93 17", "0.2 0.4 0.3 0.6", "0.2 0.4 1 0 0 0", "0.2 0.4 2 0.3 0.6 2",
+                             "0.2 0.4 0.9 0.3 0.6 0.8", "0.2 0.3 0.3 0.3 0.25 0.5 0.2 0.7 0.3 0.7"}) {
+    with_lines(concat("1 0.25 0.5 0.25 0.5 ", extras));
+    EXPECT_THAT(problem(kYolo), AllOf(HasSubstr("a.txt"), HasSubstr("line 1"),
+                                      HasSubstr("'extra_numbers: ignore'"), HasSubstr("'kpt_shape'")))
+        << extras;
+    EXPECT_THAT(described(concat(kYolo, ", extra_numbers: ignore")), ElementsAre("a: dog 5 5 15 15"));
+  }
+  with_lines("1 0.25 0.5 0.25 0.5 0.2 0.4 0.3 0.6", "kpt_shape: [3, 2]");
+  EXPECT_THAT(problem(kYolo), HasSubstr("correct 'kpt_shape'"));
+}
+
+TEST_F(YoloFormat, RandomPolygonsPassAndRandomKeypointsAreRefused) {
+  Rng rng(1);
+  for (const int points : {1, 2, 4, 17}) {
+    for (const double spread : {0.02, 0.4}) {
+      std::string polygons;
+      std::string keypoints;
+      for (int line = 0; line < 20; ++line) {
+        const double x = rng.uniform(0.5 - spread, 0.5 + spread);
+        const double y = rng.uniform(0.5 - spread, 0.5 + spread);
+        const double radius = rng.uniform(0.02, 0.1);
+        const double start = rng.uniform(0, 7);
+        polygons += "\n1";
+        for (int i = 0; i < points + 2; ++i) {
+          const double angle = start + (2 * std::numbers::pi * i / (points + 2));
+          polygons += concat(' ', x + (radius * std::cos(angle)), ' ', y + (radius * std::sin(angle)));
+        }
+        keypoints += concat("\n1 ", x, ' ', y, ' ', 2 * radius, ' ', 2 * radius);
+        for (int i = 0; i < 2 * points; ++i)
+          keypoints += concat(' ', (i % 2 == 0 ? x : y) + rng.uniform(-radius, radius));
+      }
+      with_lines(polygons);
+      EXPECT_EQ(problem(kYolo), "no error") << polygons;
+      with_lines(keypoints);
+      EXPECT_THAT(problem(kYolo), HasSubstr("'extra_numbers: polygon'")) << keypoints;
+    }
+  }
+}
+
+TEST_F(YoloFormat, CornersAreNotTakenForACentreAndASize) {
+  std::string lines;
+  for (int i = 0; i < 8; ++i) lines += concat("1 0.", i, " 0.1 0.", i + 2, " 0.6\n");
+  with_lines(lines);
+  EXPECT_THAT(problem(kYolo), HasSubstr("all would fit as two corners"));
+}
+
+TEST_F(YoloFormat, APathThatIsNotThereIsNamedOrRefused) {
+  lay_out("train: missing\nval: /mnt/other/valid/images\nnames: [cat, dog]", "valid/images", "valid/labels");
+  EXPECT_THAT(open(kYolo)->repairs().at(0).cases,
+              ElementsAre(AllOf(HasSubstr("data.yaml:2"),
+                                HasSubstr("set/valid/images for '/mnt/other/valid/images'"))));
+  for (const char* paths : {"val: ../valid/images", "path: ../datasets/set\nval: valid/images"}) {
+    lay_out(concat(paths, "\nnames: [cat, dog]"), "valid/images", "valid/labels");
+    EXPECT_THAT(open(kYolo)->repairs(), testing::IsEmpty()) << paths;
+  }
+  for (const char* second : {"extra/valid/images", "/mnt/extra/valid", "valid2/images"}) {
+    lay_out(concat("val: [valid/images, ", second, "]\nnames: [cat, dog]"), "valid/images", "valid/labels");
+    EXPECT_THAT(problem(kYolo), AllOf(HasSubstr("there is no"), HasSubstr(second)));
+  }
+}
+
+TEST_F(YoloFormat, AFolderIsSearchedWithAllItsSubfolders) {
+  lay_out("val: valid\ntrain: train/images\nnames: [cat, dog]", "valid/images", "valid/labels");
+  for (const char* image : {"valid/batch2/images/b.jpg", "valid/drawings/a.jpg", "train/images/c.jpg"})
+    scratch.write(concat("set/", image), jpeg);
+  for (const char* file : {"valid/batch2/labels/b.txt", "train/labels/c.txt"})
+    scratch.write(concat("set/", file), kDog);
+  EXPECT_THAT(described(kYolo), ElementsAre("a: dog 5 5 15 15", "b: dog 5 5 15 15"));
+  const auto source = open(kYolo);
+  EXPECT_THAT(source->repairs().at(0).cases, ElementsAre(HasSubstr("drawings/a.jpg")));
+  EXPECT_THAT(source->info().inputs, ElementsAre(scratch / "set/data.yaml", scratch / "set/train/images",
+                                                 scratch / "set/train/labels", scratch / "set/valid"));
 }
 
 class LabelmeFormat : public ObjectFormats {
@@ -196,6 +301,99 @@ TEST_F(LabelmeFormat, FindsItsImageWhereverThatIs) {
   EXPECT_THAT(problem(kLabelme), HasSubstr("b.json: shape 1: a coordinate is 'x'"));
   scratch.write("set/b.json", "{\n\"shapes\": [],\n}\n");
   EXPECT_THAT(problem(kLabelme), HasSubstr("b.json: it is not JSON at line 3"));
+}
+
+TEST_F(LabelmeFormat, RectanglesOfOneGroupStayApart) {
+  scratch.write("set/a.jpg", jpeg);
+  write("a.json", R"({"label": "dog", "points": [[0, 0], [4, 4]], "shape_type": "rectangle", "group_id": 1},
+      {"label": "dog", "points": [[30, 10], [32, 12]], "shape_type": "rectangle", "group_id": 1})");
+  EXPECT_THAT(described(kLabelme), ElementsAre("a: dog 0 0 4 4 dog 30 10 32 12"));
+  EXPECT_THAT(described(concat(kLabelme, ", join_rectangles: true")), ElementsAre("a: dog 0 0 32 12"));
+}
+
+TEST_F(LabelmeFormat, AClassThatIsMostlyLinesOrPointsIsRefused) {
+  const std::string line =
+      R"(, {"label": "dog", "points": [[1, 2], [3, 9], [8, 4]], "shape_type": "linestrip"})";
+  scratch.write("set/a.jpg", jpeg);
+  write("a.json", concat(kRectangle, ',', kRectangle, line));
+  EXPECT_THAT(described(kLabelme), ElementsAre("a: dog 5 5 15 15 dog 5 5 15 15"));
+  write("a.json", concat(kRectangle, line, line));
+  EXPECT_THAT(problem(kLabelme), AllOf(HasSubstr("2 of the 3 shapes labelled 'dog'"), HasSubstr("shape 2 of"),
+                                       HasSubstr("'lines: boxes'"), HasSubstr("'lines: skip'")));
+  EXPECT_THAT(described(concat(kLabelme, ", lines: skip")), ElementsAre("a: dog 5 5 15 15"));
+  EXPECT_THAT(described(concat(kLabelme, ", lines: boxes")),
+              ElementsAre("a: dog 5 5 15 15 dog 1 2 8 9 dog 1 2 8 9"));
+
+  const std::string point = R"({"label": "dog", "points": [[9, 9]], "shape_type": "point"})";
+  write("a.json", concat(kRectangle, ',', point, ',', point));
+  EXPECT_EQ(problem(kLabelme), "no error");
+  scratch.write("set/b.jpg", jpeg);
+  write("b.json", concat(point, ',', point));
+  EXPECT_THAT(problem(kLabelme), HasSubstr("2 of the 3 shapes labelled 'dog'"));
+}
+
+TEST_F(LabelmeFormat, TheEmbeddedImageIsUsedUnlessAFileHasItsPixels) {
+  const auto with_square = [](int left) {
+    Image image = plain_image(kSize, 9);
+    image.fill({5, left, {10, 10}}, {0, 200, 0});
+    return image;
+  };
+  const std::string drawn_on = png_file(with_square(5));
+  const std::string other = png_file(with_square(25));
+  const auto image_of_first = [&](const std::string& more = "") {
+    return std::string(as_text(std::get<EncodedImage>(open(kLabelme + more)->stored(0).image)));
+  };
+  write("1.json", kRectangle, {{"imagePath", "may\\1.png"}, {"imageData", absl::Base64Escape(drawn_on)}});
+  for (const char* folder : {"june", "july"}) {
+    scratch.write(concat("set/", folder, "/1.png"), other);
+    EXPECT_THAT(problem(kLabelme), AllOf(HasSubstr("no JSON file"), HasSubstr("june/1.png")));
+    EXPECT_EQ(image_of_first(", unannotated: skip"), drawn_on);
+  }
+  scratch.write("set/june/1.png", drawn_on);
+  EXPECT_THAT(open(concat(kLabelme, ", unannotated: skip"))->name_of(0), HasSubstr("june/1.png"));
+
+  fs::remove_all(scratch / "set");
+  write("1.json", kRectangle, {{"imagePath", "may\\1.png"}});
+  scratch.write("set/june/1.png", other);
+  EXPECT_THAT(problem(kLabelme), HasSubstr("june/1.png may be another of the same name"));
+  EXPECT_EQ(image_of_first(", image_source: files"), other);
+
+  // labelme compresses a photo again when it embeds it.
+  fs::remove_all(scratch / "set");
+  const std::string embedded = encode_jpeg(with_square(5), 75);
+  write("a.json", kRectangle, {{"imageData", absl::Base64Escape(embedded)}});
+  scratch.write("set/a.jpg", jpeg_file(with_square(5)));
+  EXPECT_EQ(image_of_first(), jpeg_file(with_square(5)));
+  scratch.write("set/a.jpg", jpeg_file(with_square(7)));
+  EXPECT_EQ(image_of_first(), embedded);
+}
+
+TEST_F(ObjectFormats, OneNameInManyFoldersFindsEachImage) {
+  constexpr int kFolders = 12;
+  Json coco = {{"categories", Json::parse(R"([{"id": 1, "name": "dog"}])")}};
+  std::string list;
+  for (int i = 0; i < kFolders; ++i) {
+    const std::string name = concat(100 + i, "/a");
+    scratch.write("set/" + name + ".jpg", jpeg);
+    scratch.write("set/" + name + ".txt", kDog);
+    scratch.write("set/" + name + ".xml", "<annotation/>");
+    scratch.write("set/" + name + ".json", R"({"shapes": [], "imagePath": "gone.jpg"})");
+    coco["images"].push_back({{"id", i}, {"file_name", "/mnt/other/" + name + ".jpg"}});
+    list += "/mnt/other/" + name + ".jpg\n";
+  }
+  scratch.write("coco.json", coco.dump());
+  scratch.write("set/val.txt", list);
+  scratch.write("set/data.yaml", "val: val.txt\nnames: [cat, dog]");
+  for (const char* format : {"name: yolo, file: '@/set/data.yaml'", "name: voc, root: '@/set'",
+                             "name: labelme, root: '@/set'", "name: coco, annotations: '@/coco.json'"}) {
+    const auto source = open(format);
+    ASSERT_EQ(source->info().size, kFolders) << format;
+    for (int i = 0; i < kFolders; ++i) {
+      const fs::path image = scratch / concat("set/", 100 + i, "/a.jpg");
+      EXPECT_EQ(source->origin(i).file, image) << format;
+      EXPECT_TRUE(std::ranges::any_of(source->info().inputs, std::bind_front(lies_within, image))) << format;
+    }
+  }
 }
 
 TEST_F(ObjectFormats, EachValueOfAnInstanceMaskIsAnObject) {
