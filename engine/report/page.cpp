@@ -53,15 +53,21 @@ Html page_of(const Runs& runs) {
 
 }  // namespace
 
-void write_page(const std::vector<RunFolder>& folders, const fs::path& out, Pictures pictures) try {
-  Runs runs = read_runs(folders);
+std::string page_text(Runs runs, Pictures pictures) try {
   for (RunRecord& run : runs) {
     if (pictures == Pictures::kShown || !run.mistakes.contains("worst")) continue;
     for (Json& sample : run.mistakes["worst"]) sample.erase("picture");
   }
-  const Html page = page_of(runs);
+  return page_of(runs).markup();
+} catch (const Json::exception& error) {
+  throw_changed_json(error);
+}
+
+void write_page(const std::vector<RunFolder>& folders, const fs::path& out, Pictures pictures,
+                const FreeKeys& free_keys) try {
+  const std::string page = page_text(read_runs(folders, free_keys), pictures);
   make_folder(fs::absolute(out).parent_path());
-  write_atomically(out, page.markup());
+  write_atomically(out, page);
 } catch (const Json::exception& error) {
   throw_changed_json(error);
 }

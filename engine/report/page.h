@@ -1,16 +1,16 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
-#include "engine/runlog/run_folder.h"
+#include "engine/report/run_record.h"
 
 namespace dtengine {
 
 enum class Pictures : uint8_t { kShown, kLeftOut };
 
-/// Writes one HTML file about one run, or comparing several. It has no script, and refers to no other file.
+/// One HTML page about one run, or comparing several. It has no script, and refers to no other file.
+std::string page_text(Runs runs, Pictures pictures);
 void write_page(const std::vector<RunFolder>& folders, const fs::path& out,
-                Pictures pictures = Pictures::kShown);
+                Pictures pictures = Pictures::kShown, const FreeKeys& free_keys = {});
 
 }  // namespace dtengine

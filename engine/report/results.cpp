@@ -54,8 +54,11 @@ std::map<std::string, std::vector<std::string>> differing_settings(const Runs& r
 std::vector<RunGroup> groups_of(const Runs& runs) {
   std::vector<RunGroup> groups;
   for (const RunRecord& run : runs) {
-    const auto group =
-        std::ranges::find(groups, run.recipe, [](const RunGroup& each) { return each.front()->recipe; });
+    // A second run of one fold and seed, such as a copy, is no further fold.
+    const auto group = std::ranges::find_if(groups, [&](const RunGroup& each) {
+      return each.front()->recipe == run.recipe &&
+             std::ranges::count(each, run.trial, &RunRecord::trial) == 0;
+    });
     (group != groups.end() ? *group : groups.emplace_back()).push_back(&run);
   }
   return groups;

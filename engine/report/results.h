@@ -12,7 +12,7 @@ inline constexpr const char* kNoSetting = "-";
 /// For each key of the configs, the versions and the hardware in which runs differ, each one's value.
 std::map<std::string, std::vector<std::string>> differing_settings(const Runs& runs);
 
-/// Runs that differ only in their fold or their seeds.
+/// Runs that differ in their fold or their seeds, and otherwise only in free keys.
 using RunGroup = std::vector<const RunRecord*>;
 std::vector<RunGroup> groups_of(const Runs& runs);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <regex>
 
 #include "dtengine/error.h"
 #include "dtengine/text.h"
@@ -56,19 +57,24 @@ std::vector<std::pair<std::string, std::string>> settings_in(const Value& config
   return settings;
 }
 
-std::string recipe_of(const Value& config) {
-  std::string recipe;
-  for (const auto& [key, value] : settings_in(config)) {
+void describe_recipe(RunRecord& run, const Value& config, const FreeKeys& free_keys) {
+  // `--restart` moves a run aside to NAME.oldN. It is no fold of the runs that have taken its place.
+  static const std::regex kMovedAside(R"(\.old\d+)");
+  if (const std::string ending = fs::path(run.name).extension(); std::regex_match(ending, kMovedAside))
+    run.recipe = ending + '\n';
+  for (const auto& setting : settings_in(config)) {
+    const std::string& key = setting.first;
+    if (std::ranges::any_of(free_keys, [&](const std::string& free) { return is_within(key, free); }))
+      continue;
     const std::string name = key.substr(key.rfind('.') + 1);
-    if (name != "seed" && name != "split_seed" && name != "fold" && !is_within(key, "mlflow"))
-      recipe += concat(key, '=', value, '\n');
+    const bool is_of_trial = name == "seed" || name == "split_seed" || name == "fold";
+    (is_of_trial ? run.trial : run.recipe) += concat(key, '=', setting.second, '\n');
   }
-  return recipe;
 }
 
 }  // namespace
 
-RunRecord RunRecord::read(const RunFolder& folder) {
+RunRecord RunRecord::read(const RunFolder& folder, const FreeKeys& free_keys) {
   const std::string path = display_path(folder.path());
   if (!fs::is_regular_file(folder.config())) {
     throw InputError(path + " is not a run's folder, as it has no config.yaml; give a run's output_dir, " +
@@ -87,7 +93,8 @@ RunRecord RunRecord::read(const RunFolder& folder) {
   Problems ignored;
   Value config = parse_stored(read_config_text(folder.config()),
                               {.source = display_path(folder.config()), .line = 1}, ignored);
-  run.recipe = recipe_of(config);
+  describe_recipe(run, config, free_keys);
+  for (const Value& section : config.children) run.sections.insert(section.key);
   const Spellings spellings = relative_spellings(config);
   respell(config, spellings);
   run.settings = settings_in(config);
@@ -96,9 +103,9 @@ RunRecord RunRecord::read(const RunFolder& folder) {
   return run;
 }
 
-Runs read_runs(const std::vector<RunFolder>& folders) {
+Runs read_runs(const std::vector<RunFolder>& folders, const FreeKeys& free_keys) {
   Runs runs;
-  for (const RunFolder& folder : folders) runs.push_back(RunRecord::read(folder));
+  for (const RunFolder& folder : folders) runs.push_back(RunRecord::read(folder, free_keys));
   const auto is_shared = [&](const RunRecord& run) {
     return std::ranges::count(runs, run.name, &RunRecord::name) > 1;
   };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -8,13 +9,18 @@
 
 namespace dtengine {
 
+/// The dotted keys that cannot change what a run learns, such as `threads`.
+using FreeKeys = std::set<std::string>;
+
 /// What a run's folder says. The run may be going on, so all but the config may be missing.
 struct RunRecord {
   std::string name;
   std::string config;  ///< With paths that are relative to the folder, since reports are passed on.
   /// Its dotted keys that have a value, but for `output_dir`.
   std::vector<std::pair<std::string, std::string>> settings;
-  std::string recipe;       ///< Equal for runs that differ only in their fold or their seeds.
+  std::set<std::string> sections;  ///< The config's top-level keys.
+  std::string recipe;       ///< Equal for runs that differ only in their fold, their seeds or free keys.
+  std::string trial;        ///< The run's fold and seeds.
   std::vector<Json> lines;  ///< Of metrics.jsonl.
   Json attempts = Json::array();
   Json result = Json::object();
@@ -22,7 +28,7 @@ struct RunRecord {
   Json mistakes = Json::object();
 
   /// Throws InputError if the folder is not a run's.
-  static RunRecord read(const RunFolder& folder);
+  static RunRecord read(const RunFolder& folder, const FreeKeys& free_keys = {});
 
   /// Whether running it again would add nothing.
   bool has_finished() const;
@@ -39,7 +45,7 @@ struct RunRecord {
 using Runs = std::vector<RunRecord>;
 
 /// They go by their folders' names, unless two share one.
-Runs read_runs(const std::vector<RunFolder>& folders);
+Runs read_runs(const std::vector<RunFolder>& folders, const FreeKeys& free_keys = {});
 
 /// For a value that is not of the type that a run writes.
 [[noreturn]] void throw_changed_json(const Json::exception& error);

@@ -1,5 +1,7 @@
 #include "dtengine/error.h"
 #include "dtengine/text.h"
+#include "engine/config/yaml.h"
+#include "engine/experiment/config.h"
 #include "engine/experiment/output_guard.h"
 #include "engine/report/page.h"
 #include "engine/report/results.h"
@@ -7,10 +9,34 @@
 #include "tools/cli/commands.h"
 
 namespace dtengine::cli {
+namespace {
+
+void collect_free_keys(const Value& resolved, const std::string& key, FreeKeys& found) {
+  if (resolved.operational) found.insert(key);
+  for (size_t i = 0; i < resolved.children.size(); ++i) {
+    const Value& child = resolved.children[i];
+    collect_free_keys(child, child_key(key, resolved.is_map() ? child.key : std::to_string(i)), found);
+  }
+}
+
+/// A stored config does not say which of its keys are free, but their declarations do.
+FreeKeys free_keys_of(const std::vector<RunFolder>& runs) {
+  FreeKeys found;
+  if (runs.size() < 2) return found;
+  const Registry registry = load_registry({});
+  for (const RunFolder& run : runs) {
+    if (fs::is_regular_file(run.config()))
+      collect_free_keys(resolve_again(read_config_text(run.config()), run.path(), registry), "", found);
+  }
+  return found;
+}
+
+}  // namespace
 
 int report(const ReportArguments& arguments) {
   const std::vector<RunFolder> runs(arguments.runs.begin(), arguments.runs.end());
-  if (arguments.json) print(json_text(results_json(read_runs(runs))) + '\n');
+  const FreeKeys free_keys = free_keys_of(runs);
+  if (arguments.json) print(json_text(results_json(read_runs(runs, free_keys))) + '\n');
   if (arguments.json && arguments.out.empty()) return 0;
   fs::path out = arguments.out;
   if (out.empty()) out = runs.size() == 1 ? runs.front().report() : "comparison.html";
@@ -20,7 +46,7 @@ int report(const ReportArguments& arguments) {
       runs.size() == 1 && out.filename() == runs.front().report().filename() &&
       File::identity(fs::absolute(out).parent_path()) == File::identity(runs.front().path());
   if (!is_runs_own_report) OutputGuard().require_free(out, OutputGuard::Kind::kPage);
-  write_page(runs, out, arguments.no_images ? Pictures::kLeftOut : Pictures::kShown);
+  write_page(runs, out, arguments.no_images ? Pictures::kLeftOut : Pictures::kShown, free_keys);
   if (!arguments.json) print(concat("wrote ", display_path(out), '\n'));
   return 0;
 }
