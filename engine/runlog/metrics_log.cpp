@@ -8,6 +8,17 @@
 namespace dtengine {
 namespace {
 
+std::vector<Json> parse_metrics(const std::string& text) {
+  std::vector<Json> records;
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line);) {
+    Json record = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+    if (record.is_object() && record["step"].is_number_integer() && record["phase"].is_string())
+      records.push_back(std::move(record));
+  }
+  return records;
+}
+
 /// Gives the lines that are kept.
 std::vector<Json> rewind_metrics(const fs::path& path, int64_t last_train_step, int64_t last_val_step) {
   std::vector<Json> records = read_metrics(path);
@@ -48,14 +59,18 @@ std::vector<std::pair<std::string, double>> scalars_of(const Json& record) {
 }
 
 std::vector<Json> read_metrics(const fs::path& path) {
-  std::vector<Json> records;
-  std::istringstream lines(fs::exists(path) ? read_text(path) : "");
-  for (std::string line; std::getline(lines, line);) {
-    Json record = Json::parse(line, nullptr, /*allow_exceptions=*/false);
-    if (record.is_object() && record["step"].is_number_integer() && record["phase"].is_string())
-      records.push_back(std::move(record));
-  }
-  return records;
+  return parse_metrics(fs::exists(path) ? read_text(path) : "");
+}
+
+std::vector<Json> read_new_metrics(const fs::path& path, uint64_t& offset) {
+  if (!fs::exists(path)) return {};
+  const File file = File::open_to_read(path);
+  std::vector<uint8_t> bytes(std::max(file.size(), offset) - offset);
+  file.read(offset, bytes);
+  std::string text(bytes.begin(), bytes.end());
+  text.resize(text.rfind('\n') + 1);  // The last line may be half written.
+  offset += text.size();
+  return parse_metrics(text);
 }
 
 MetricsLog::MetricsLog(const RunFolder& folder, int64_t last_train_step, int64_t last_val_step)

@@ -10,6 +10,8 @@ namespace dtengine {
 
 /// The lines of a metrics.jsonl, if there is one, without any that is torn.
 std::vector<Json> read_metrics(const fs::path& path);
+/// The whole lines from byte `offset` on. It moves `offset` to their end.
+std::vector<Json> read_new_metrics(const fs::path& path, uint64_t& offset);
 
 /// A line's finite numbers, under names such as "train/loss" and "summaries/NAME/0", without its step and its
 /// time.

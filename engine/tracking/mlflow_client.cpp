@@ -4,21 +4,43 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <thread>
 
-#include "dtengine/error.h"
 #include "dtengine/text.h"
+#include "engine/download/transfer.h"
 #include "engine/util/digest.h"
 #include "engine/util/environment.h"
+#include "engine/util/stopwatch.h"
 
 namespace dtengine {
 namespace {
 
 constexpr const char* kApi = "/api/2.0/mlflow/";
 constexpr const char* kJsonType = "application/json";
+constexpr const char* kAborted = "Callback aborted";
+
+bool is_temporary(long status) {
+  return status == 408 || status == 429 || status == 500 || (status >= 502 && status <= 504);
+}
+
+/// The seconds to wait before retry number `retry`, counted from 0. Nothing if there is to be none.
+std::optional<double> seconds_before_retry(const HttpResponse& response, const std::string& path, int retry) {
+  constexpr int kMaxRetries = 5;
+  constexpr int kMaxReconnections = 2;
+  // After any other failure the server may have created the run, and a retry would create a second one.
+  if (path.ends_with("runs/create") && response.status != 429 && response.status != 503) return std::nullopt;
+  const bool is_retried = response.failure.empty()
+                              ? is_temporary(response.status) && retry < kMaxRetries
+                              : response.failure != kAborted && retry < kMaxReconnections;
+  if (!is_retried) return std::nullopt;
+  const auto asked = leading_number(response.header("retry-after"));
+  if (!asked) return 0.5 * (1 << retry);
+  return *asked < MlflowClient::kPatienceSeconds ? std::optional(static_cast<double>(*asked)) : std::nullopt;
+}
 
 }  // namespace
 
-MlflowClient::MlflowClient(std::string uri, std::function<bool(bool)> goes_on)
+MlflowClient::MlflowClient(std::string uri, std::function<bool(MlflowWait)> goes_on)
     : uri_(std::move(uri)), goes_on_(std::move(goes_on)) {
   while (uri_.ends_with('/')) uri_.pop_back();
 }
@@ -26,27 +48,41 @@ MlflowClient::MlflowClient(std::string uri, std::function<bool(bool)> goes_on)
 HttpResponse MlflowClient::request(const std::string& method, const std::string& path, std::string_view body,
                                    const char* type) const {
   int64_t sent_before = 0;
-  HttpRequest own{
-      .address = uri_ + path,
-      .headers = {{"Content-Type", type}, {"Expect", ""}},
-      .method = method,
-      .body = body,
-      .goes_on = [&](int64_t sent) { return goes_on_(std::exchange(sent_before, sent) != sent); }};
+  HttpRequest own{.address = uri_ + path,
+                  .headers = {{"Content-Type", type}, {"Expect", ""}},
+                  .patience_seconds = kPatienceSeconds,
+                  .method = method,
+                  .body = body,
+                  .goes_on = [&](int64_t sent) {
+                    return goes_on_(std::exchange(sent_before, sent) != sent ? MlflowWait::kSending
+                                                                             : MlflowWait::kSilent);
+                  }};
   if (const std::string user = variable("MLFLOW_TRACKING_USERNAME"); !user.empty()) {
     own.user_and_password = {user, variable("MLFLOW_TRACKING_PASSWORD")};
   } else {
     own.token = variable("MLFLOW_TRACKING_TOKEN");
   }
-  HttpResponse response = send(own);
-  if (response.failure.empty()) goes_on_(/*has_moved=*/true);
-  return response;
+  for (int retry = 0;; ++retry) {
+    sent_before = 0;
+    HttpResponse response = send(own);
+    if (response.failure.empty()) goes_on_(MlflowWait::kAnswered);
+    const std::optional<double> seconds = seconds_before_retry(response, path, retry);
+    if (!seconds || !pause(*seconds)) return response;
+  }
+}
+
+bool MlflowClient::pause(double seconds) const {
+  for (const Stopwatch watch; goes_on_(MlflowWait::kPausing);
+       std::this_thread::sleep_for(std::chrono::milliseconds(50))) {
+    if (watch.seconds() >= seconds) return true;
+  }
+  return false;
 }
 
 /// A refusal's own words are left out where they could repeat the credentials.
 Json MlflowClient::answer_of(const HttpResponse& response) {
   if (!response.failure.empty())
-    throw Error(response.failure == "Callback aborted" ? "it does not answer"
-                                                       : without_secrets(response.failure));
+    throw Error(response.failure == kAborted ? "it does not answer" : without_secrets(response.failure));
   if (response.status == 401 || response.status == 403) {
     throw Error(
         concat("it refuses access (HTTP ", response.status,
@@ -55,9 +91,12 @@ Json MlflowClient::answer_of(const HttpResponse& response) {
   const Json answer = Json::parse(response.body, nullptr, /*allow_exceptions=*/false);
   if (response.is_success() && answer.is_object()) return answer;
   const bool explains = answer.is_object() && answer.contains("error_code");
-  throw Error(
-      concat("it answers HTTP ", response.status,
-             explains ? ": " + answer.value("message", "").substr(0, 300) : ", and not as MLflow would"));
+  std::string reason = is_temporary(response.status) ? "" : ", and not as MLflow would";
+  if (response.status == 413) reason = ", which means that the request is too large for it";
+  if (explains) reason = ": " + answer.value("message", "").substr(0, 300);
+  const std::string message = concat("it answers HTTP ", response.status, reason);
+  if (is_temporary(response.status)) throw Error(message);
+  throw MlflowRefusal(message);
 }
 
 Json MlflowClient::post(const std::string& route, const Json& body) const {
@@ -81,14 +120,15 @@ void MlflowClient::log(const std::string& run_id, const std::string& kind,
   }
 }
 
-bool MlflowClient::upload(const std::string& artifact_uri, const fs::path& file) const {
+bool MlflowClient::upload(const std::string& artifact_uri, const std::string& name,
+                          std::string_view content) const {
   constexpr std::string_view kServed = "mlflow-artifacts:";
   if (!artifact_uri.starts_with(kServed)) return false;
   // Whatever host it names, the file and the credentials go only to the one that the user named.
   std::string path = artifact_uri.substr(kServed.size());
   if (path.starts_with("//")) path.erase(0, path.find('/', 2));
-  answer_of(request("PUT", concat("/api/2.0/mlflow-artifacts/artifacts", path, '/', file.filename().string()),
-                    read_text(file, UINT64_MAX), "application/octet-stream"));
+  answer_of(request("PUT", concat("/api/2.0/mlflow-artifacts/artifacts", path, '/', name), content,
+                    "application/octet-stream"));
   return true;
 }
 

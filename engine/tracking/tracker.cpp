@@ -11,15 +11,18 @@ namespace {
 using std::chrono::seconds;
 
 constexpr seconds kRetryPause(30);
-/// Once the run has ended: with a server that is silent, and with any server after a stop signal.
+/// How long a run that has ended waits for a server's first answer, and for any server after a stop signal.
 constexpr seconds kSilenceAtEnd(10);
 constexpr seconds kWaitAfterSignal(3);
 
 }  // namespace
 
+Tracker::~Tracker() {
+  if (thread_.joinable()) finish();
+}
+
 void Tracker::start() {
-  if (options_ && !thread_.joinable())
-    thread_ = std::jthread(std::bind_front(&Tracker::work, this, *options_));
+  if (options_ && !thread_.joinable()) thread_ = std::thread(&Tracker::work, this, *options_);
 }
 
 void Tracker::note_saved(SavedSteps saved) {
@@ -39,44 +42,40 @@ void Tracker::finish() {
   if (thread_.joinable()) thread_.join();
 }
 
-bool Tracker::goes_on(bool has_moved) {
+bool Tracker::goes_on(MlflowWait wait, bool is_last_sync) {
   const std::scoped_lock lock(mutex_);
+  if (!ended_) return true;
   const Clock::time_point now = Clock::now();
-  if (has_moved) last_movement_ = now;
-  return !ended_ ||
-         (now < last_movement_ + kSilenceAtEnd && (stop_signal() == 0 || now < *ended_ + kWaitAfterSignal));
+  if (wait == MlflowWait::kSending || wait == MlflowWait::kAnswered) last_movement_ = now;
+  if (wait == MlflowWait::kAnswered) has_answered_since_end_ = true;
+  if (wait == MlflowWait::kPausing && !is_last_sync) return false;  // The last sync does the retrying.
+  const seconds silence = has_answered_since_end_ ? seconds(MlflowClient::kPatienceSeconds) : kSilenceAtEnd;
+  return now < last_movement_ + silence && (stop_signal() == 0 || now < *ended_ + kWaitAfterSignal);
 }
 
-std::string Tracker::try_sync(const MlflowOptions& options, SavedSteps saved, bool has_ended,
-                              const std::stop_token& stop) try {
-  const MlflowClient client(options.uri,
-                            [&](bool has_moved) { return !stop.stop_requested() && goes_on(has_moved); });
-  sync_with_mlflow(client, options, folder_, saved, has_ended);
-  return "";
-} catch (...) {
-  return concat("MLflow at ", public_address(options.uri),
-                " is not up to date: ", current_exception_message());
-}
-
-void Tracker::work(const MlflowOptions& options, const std::stop_token& stop) {
-  for (bool is_behind = false;;) {
+void Tracker::work(const MlflowOptions& options) {
+  bool is_last_sync = false;
+  const MlflowClient client(options.uri, [&](MlflowWait wait) { return goes_on(wait, is_last_sync); });
+  MlflowSync sync(client, options, folder_);
+  for (bool is_behind = false; !is_last_sync;) {
     std::unique_lock lock(mutex_);
-    const bool is_due = wakes_.wait_for(lock, stop, kRetryPause, [&] { return has_news_ || ended_; });
-    if (stop.stop_requested()) return;
-    if (!is_due && !is_behind) continue;
+    if (!wakes_.wait_for(lock, kRetryPause, [&] { return has_news_ || ended_; }) && !is_behind) continue;
     has_news_ = false;
     const SavedSteps saved = saved_;
-    const bool has_ended = ended_.has_value();
+    is_last_sync = ended_.has_value();
     lock.unlock();
-
-    const std::string failure = try_sync(options, saved, has_ended, stop);
-    if (has_ended && !failure.empty())
-      spdlog::warn("{}. The run itself is saved, and the same command sends the rest", failure);
-    if (has_ended || stop.stop_requested()) return;
-    if (!failure.empty() && !is_behind)
-      spdlog::warn("{}. The run goes on, and what is missed is sent later", failure);
-    if (failure.empty() && is_behind) spdlog::info("MLflow has caught up");
-    is_behind = !failure.empty();
+    try {
+      is_last_sync ? sync.send_ending(saved) : sync.send_progress(saved);
+      if (std::exchange(is_behind, false)) spdlog::info("MLflow has caught up");
+    } catch (...) {
+      lock.lock();
+      if (!is_last_sync && (is_behind || ended_)) continue;
+      is_behind = true;
+      spdlog::warn("MLflow at {} is not up to date: {}. {}", public_address(options.uri),
+                   current_exception_message(),
+                   is_last_sync ? "The run itself is saved, and the same command sends the rest"
+                                : "The run goes on, and what is missed is sent later");
+    }
   }
 }
 

@@ -14,6 +14,10 @@ class Tracker {
  public:
   Tracker(std::optional<MlflowOptions> options, RunFolder folder, SavedSteps saved)
       : options_(std::move(options)), folder_(std::move(folder)), saved_(saved) {}
+  Tracker(const Tracker&) = delete;
+  Tracker& operator=(const Tracker&) = delete;
+  /// A run that leaves by an exception does not stay RUNNING on the server.
+  ~Tracker();
 
   /// Sends what there is, and from then on whatever is saved.
   void start();
@@ -25,21 +29,19 @@ class Tracker {
  private:
   using Clock = std::chrono::steady_clock;
 
-  void work(const MlflowOptions& options, const std::stop_token& stop);
-  /// Gives why it failed, or nothing.
-  std::string try_sync(const MlflowOptions& options, SavedSteps saved, bool has_ended,
-                       const std::stop_token& stop);
-  bool goes_on(bool has_moved);
+  void work(const MlflowOptions& options);
+  bool goes_on(MlflowWait wait, bool is_last_sync);
 
   std::optional<MlflowOptions> options_;
   RunFolder folder_;
   std::mutex mutex_;
-  std::condition_variable_any wakes_;
+  std::condition_variable wakes_;
   SavedSteps saved_;
   bool has_news_ = true;
   std::optional<Clock::time_point> ended_;
   Clock::time_point last_movement_;
-  std::jthread thread_;  ///< Last, so that it ends before the rest.
+  bool has_answered_since_end_ = false;
+  std::thread thread_;
 };
 
 }  // namespace dtengine

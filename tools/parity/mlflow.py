@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -97,6 +98,34 @@ class Server:
         return wrong + len(others) + int(first["info"]["status"] != "FINISHED")
 
 
+def later_histories(
+    server: Server, folder: Path, command: Callable[..., list[str | Path]]
+) -> Iterator[Finding]:
+    """After the run `killed` has finished."""
+    (original,) = server.runs("killed & more")
+    shutil.copytree(folder / "killed", folder / "copy")
+    output_of(*command("copy", "killed"), "train.length=46 epochs", "--allow-changes")
+    both = server.runs("killed & more")
+    yield Finding(
+        "MLflow after a copy is resumed: what differs", (len(both) != 2) + (original not in both), 0
+    )
+
+    def shown_loss() -> float:
+        run = next(
+            run for run in server.runs("killed & more") if run["info"]["run_id"] == original["info"]["run_id"]
+        )
+        return float(next(each["value"] for each in run["data"]["metrics"] if each["key"] == "val/loss"))
+
+    # Of two values at one step and time, MLflow would show the higher.
+    wrong = 0
+    for std in (0.01, 0.25):
+        before = shown_loss()
+        output_of(*command("killed"), f"data.normalize={{mean: 0.5, std: {std}}}", "--allow-changes")
+        loss = json.loads((folder / "killed/result.json").read_text())["metrics"]["loss"]
+        wrong += (shown_loss() != loss) + (before == loss)
+    yield Finding("the same after the last step is evaluated again", wrong, 0)
+
+
 def check_mlflow(folder: Path) -> Iterator[Finding]:
     server = Server(folder)
     longer = {
@@ -106,8 +135,8 @@ def check_mlflow(folder: Path) -> Iterator[Finding]:
     }
     config = write_config(folder, CONFIG | longer)
 
-    def command(name: str) -> list[str | Path]:
-        tracked = f"mlflow={{uri: '{server.uri}', experiment: {name} & more}}"
+    def command(name: str, experiment: str = "") -> list[str | Path]:
+        tracked = f"mlflow={{uri: '{server.uri}', experiment: {experiment or name} & more, images: true}}"
         return [PROGRAMS / "dtengine", "run", config, f"output_dir={folder / name}", tracked]
 
     @contextmanager
@@ -133,6 +162,7 @@ def check_mlflow(folder: Path) -> Iterator[Finding]:
                 server.differences("killed & more", folder / "killed"),
                 0,
             )
+            yield from later_histories(server, folder, command)
             run = runs.enter_context(started("alone"))
         run.send_signal(signal.SIGCONT)
         wait_until(
