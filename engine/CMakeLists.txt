@@ -63,7 +63,7 @@ engine_library(profile USES util)
 engine_library(experiment
   USES util images config plugins runlog tracking device distributed datasets transforms data optim checkpoint model
   PRIVATE Crc32c::crc32c)
-engine_library(infer USES util images runlog onnx device distributed datasets data model experiment)
+engine_library(infer USES util images config runlog onnx device distributed datasets data model experiment)
 engine_library(eval USES util images runlog device distributed data model experiment infer PRIVATE absl::strings)
 engine_library(train
   USES util images config plugins runlog report tracking device distributed data optim checkpoint model profile experiment infer eval)

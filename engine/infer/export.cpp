@@ -3,14 +3,30 @@
 #include <spdlog/spdlog.h>
 
 #include "dtengine/layers/conv_layer.h"
+#include "engine/config/compose.h"
+#include "engine/config/stored.h"
 #include "engine/experiment/output_guard.h"
+#include "engine/infer/input_size.h"
 #include "engine/infer/predictor.h"
 #include "engine/model/weights_source.h"
 
 namespace dtengine {
 namespace {
 
+/// The target's own value of `key` is about training. One on the command line asks for something of the file.
+void require_one_of(const ExportPlan& plan, const std::string& key, const std::vector<std::string>& allowed,
+                    const std::string& reason) {
+  Value given = Value::map();
+  Problems reported_with_the_config;
+  apply_overrides(given, plan.overrides, reported_with_the_config);
+  expand_variables(given, reported_with_the_config);
+  const Value* value = given.find(key);
+  if (value == nullptr || value->is_null() || std::ranges::count(allowed, value->text) > 0) return;
+  throw InputError(concat(key, '=', value->summary(), ": ", reason, "; remove the override"));
+}
+
 void export_weights(const Target& target, const ExportPlan& plan) {
+  require_one_of(plan, "precision", {"auto", "fp32", "fp64"}, "exported weights are in fp32 or fp64");
   Predictor predictor(target, plan.overrides, plan.use);
   guard_inputs(target, predictor.config()).require_free(plan.out, OutputGuard::Kind::kWeights);
   auto sites = conv_layers(*predictor.model().object());
@@ -26,21 +42,36 @@ void export_weights(const Target& target, const ExportPlan& plan) {
         "framework will need too: {}",
         gained.size(), join(gained, 3));
   }
-  write_weights_file(plan.out, predictor.weights());
+  SavedWeights weights = predictor.weights();
+  weights.card.input_size = usual_input_size(predictor);
+  write_weights_file(plan.out, weights);
+}
+
+/// That of a weights file, for a model that takes only `size`.
+std::map<std::string, std::string> onnx_metadata(const Predictor& predictor, Size size) {
+  SavedWeights described = predictor.weights();
+  described.tensors.clear();
+  described.card.input_size = size;
+  Problems problems;
+  Value config = parse_stored(described.config, {}, problems);
+  find_key(config, "data.val")->set("transforms", transforms_for_size(predictor, size));
+  described.config = stored_text(config);
+  std::map<std::string, std::string> metadata = described.to_file().metadata;
+  for (const char* key : {"format", "weights_version", "structures"}) metadata.erase(key);
+  return metadata;
 }
 
 void export_onnx(const Target& target, const ExportPlan& plan) {
+  require_one_of(plan, "precision", {"auto", "fp32"}, "an ONNX file is written in fp32");
+  require_one_of(plan, "device", {"auto", "cpu"}, "an ONNX file is traced on the CPU, and suits any device");
   std::vector<std::string> overrides = plan.overrides;
   overrides.insert(overrides.end(), {"device=cpu", "precision=fp32"});
   Predictor predictor(target, overrides, plan.use);
   guard_inputs(target, predictor.config()).require_free(plan.out, OutputGuard::Kind::kOnnx);
   if (plan.fuses) predictor.fuse();
-  SavedWeights described = predictor.weights();
-  described.tensors.clear();
-  described.card.input_size = plan.onnx.size.value_or(described.card.input_size);
-  std::map<std::string, std::string> metadata = described.to_file().metadata;
-  for (const char* key : {"format", "weights_version", "structures"}) metadata.erase(key);
-  const std::string bytes = onnx_file(predictor, plan.onnx, std::move(metadata));
+  const Size size = plan.onnx.size.value_or(usual_input_size(predictor));
+  const std::string bytes = onnx_file(predictor, {.size = size, .raw_pixels = plan.onnx.raw_pixels},
+                                      onnx_metadata(predictor, size));
   make_folder(fs::absolute(plan.out).parent_path());
   write_atomically(plan.out, bytes);
 }

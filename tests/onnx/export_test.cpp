@@ -1,4 +1,5 @@
 #include <torch/torch.h>
+#include <regex>
 
 #include "dtengine/detection/masks.h"
 #include "engine/images/formats.h"
@@ -53,9 +54,10 @@ class OnnxExport : public Cli {
     return answers;
   }
 
-  OnnxSession exported(const Arguments& more = {}) const {
+  /// The bytes of the file.
+  std::string exported(const Arguments& more = {}) const {
     EXPECT_THAT(dtengine(Arguments{"export", "run", "--out", "model.onnx"} + more), ends_with(0));
-    return OnnxSession(read_text(scratch / "model.onnx"));
+    return read_text(scratch / "model.onnx");
   }
 
   static at::Tensor normalized(const at::Tensor& bytes) {
@@ -63,40 +65,49 @@ class OnnxExport : public Cli {
         .permute({0, 3, 1, 2});
   }
 
-  void expect_logits_of_predict(const at::Tensor& logits) const {
+  void expect_logits_of_predict(const std::string& file, const at::Tensor& input) const {
     std::vector<at::Tensor> rows;
     for (const Json& answer : predicted({"--logits"}))
       rows.push_back(at::tensor(answer["logits"].get<std::vector<float>>()));
     const at::Tensor expected = at::stack(rows);
-    EXPECT_LT(relative_error(logits, expected), 1e-4);
-    EXPECT_LT(relative_error(logits - logits[0], expected - expected[0]), 0.02)
-        << "they hardly depend on the image";
+    for (const auto& [runtime, outputs] : run_everywhere(file, {input})) {
+      const at::Tensor& logits = outputs.front().at("logits");
+      EXPECT_LT(relative_error(logits, expected), 1e-4) << runtime;
+      EXPECT_LT(relative_error(logits - logits[0], expected - expected[0]), 0.02)
+          << "they hardly depend on the image in " << runtime;
+    }
+  }
+
+  static void expect_detections(const NamedTensors& found, const Json& expected, const Json& names,
+                                Size size) {
+    EXPECT_EQ(found.at("scores").gt(0).sum().item<int64_t>(), expected.size());
+    for (int64_t i = 0; i < std::ssize(expected); ++i) {
+      const at::Tensor box = found.at("boxes")[0][i].to(at::kDouble);
+      EXPECT_NEAR(found.at("scores")[0][i].item<double>(), expected[i]["score"], 1e-4);
+      EXPECT_EQ(names[found.at("labels")[0][i].item<int64_t>()], expected[i]["name"]);
+      EXPECT_LT((box - at::tensor(expected[i]["box"].get<std::vector<double>>())).abs().max().item<double>(),
+                0.1);
+      if (!expected[i].contains("mask")) continue;
+      const auto* sides = box.const_data_ptr<double>();
+      const Mask ours = paste_mask(found.at("masks")[0][i], {sides[0], sides[1], sides[2], sides[3]}, size);
+      const Mask theirs = Mask::from_text(size, expected[i]["mask"]["counts"].get<std::string>());
+      EXPECT_LE(ours.area() + theirs.area() - (2 * ours.overlap(theirs)), 1);
+    }
   }
 
   /// Gives how many there were.
-  int64_t expect_detections_of_predict(OnnxSession& session, const at::Tensor& bytes,
-                                       const Arguments& more = {}) const {
-    const Json names = Json::parse(session.metadata("class_names"));
-    int64_t all = 0;
-    for (int64_t image = 0; const Json& answer : predicted(more)) {
-      const auto found = session.run(bytes[image++].unsqueeze(0));
-      const Json& expected = answer["instances"];
-      EXPECT_EQ(found.at("scores").gt(0).sum().item<int64_t>(), expected.size());
-      for (int64_t i = 0; i < std::ssize(expected); ++i, ++all) {
-        const at::Tensor box = found.at("boxes")[0][i].to(at::kDouble);
-        EXPECT_NEAR(found.at("scores")[0][i].item<double>(), expected[i]["score"], 1e-4);
-        EXPECT_EQ(names[found.at("labels")[0][i].item<int64_t>()], expected[i]["name"]);
-        EXPECT_LT(
-            (box - at::tensor(expected[i]["box"].get<std::vector<double>>())).abs().max().item<double>(),
-            0.1);
-        if (!expected[i].contains("mask")) continue;
-        const Size size{static_cast<int>(bytes.size(1)), static_cast<int>(bytes.size(2))};
-        const auto* sides = box.const_data_ptr<double>();
-        const Mask ours = paste_mask(found.at("masks")[0][i], {sides[0], sides[1], sides[2], sides[3]}, size);
-        const Mask theirs = Mask::from_text(size, expected[i]["mask"]["counts"].get<std::string>());
-        EXPECT_LE(ours.area() + theirs.area() - (2 * ours.overlap(theirs)), 1);
-      }
+  size_t expect_detections_of_predict(const std::string& file, const at::Tensor& bytes,
+                                      const Arguments& more = {}) const {
+    const Json names = Json::parse(OnnxSession(file).metadata("class_names"));
+    const std::vector<Json> answers = predicted(more);
+    const Size size{static_cast<int>(bytes.size(1)), static_cast<int>(bytes.size(2))};
+    for (const auto& [runtime, outputs] : run_everywhere(file, bytes.split(1))) {
+      SCOPED_TRACE(runtime);
+      for (size_t i = 0; i < answers.size(); ++i)
+        expect_detections(outputs[i], answers[i]["instances"], names, size);
     }
+    size_t all = 0;
+    for (const Json& answer : answers) all += answer["instances"].size();
     return all;
   }
 };
@@ -118,21 +129,22 @@ TEST_P(EachExport, GivesWhatPredictGives) {
     EXPECT_FALSE(fs::exists(scratch / "model.onnx"));
   } else if (detects) {
     const bool takes_any_size = name == "mask_rcnn";
-    OnnxSession session = exported({"--raw-pixels", takes_any_size ? "--size=50,70" : "--size=48"});
-    EXPECT_EQ(
-        expect_detections_of_predict(session, draw_images(takes_any_size ? Size{50, 70} : Size{48, 48})),
-        5 * kImages);
+    const std::string file = exported({"--raw-pixels", takes_any_size ? "--size=50,70" : "--size=48"});
+    EXPECT_EQ(expect_detections_of_predict(file, draw_images(takes_any_size ? Size{50, 70} : Size{48, 48})),
+              5 * kImages);
   } else if (name == "unet") {
-    const at::Tensor classes =
-        exported({"--size=50,70"}).run(normalized(draw_images({50, 70}))).at("logits").argmax(1);
+    const auto outputs = run_everywhere(exported({"--size=50,70"}), {normalized(draw_images({50, 70}))});
     predicted({"--masks", "masks"});
-    for (int i = 0; i < kImages; ++i) {
-      const Image mask = Picture(read_bytes(scratch / concat("masks/", i, ".png"))).decode();
-      EXPECT_LE(pixels_of(mask).select(2, 0).ne(classes[i]).sum().item<int64_t>(), 1);
+    for (const auto& [runtime, own] : outputs) {
+      const at::Tensor classes = own.front().at("logits").argmax(1);
+      for (int i = 0; i < kImages; ++i) {
+        const Image mask = Picture(read_bytes(scratch / concat("masks/", i, ".png"))).decode();
+        EXPECT_LE(pixels_of(mask).select(2, 0).ne(classes[i]).sum().item<int64_t>(), 1) << runtime;
+      }
+      EXPECT_GT(classes.max().item<int64_t>(), classes.min().item<int64_t>());
     }
-    EXPECT_GT(classes.max().item<int64_t>(), classes.min().item<int64_t>());
   } else {
-    expect_logits_of_predict(exported().run(normalized(draw_images({48, 48}))).at("logits"));
+    expect_logits_of_predict(exported(), normalized(draw_images({48, 48})));
   }
 }
 
@@ -144,21 +156,45 @@ TEST_F(OnnxExport, ADetectorsGraphTakesAnyNumberOfDetections) {
   const at::Tensor images = draw_images({48, 48});
   const Arguments all = {"model.max_detections=100"};
   const double middle = predicted(all).at(0)["instances"].at(4)["score"];
-  std::set<int64_t> counts;
+  std::set<size_t> counts;
   for (const Arguments& more : {all,
                                 all + Arguments{concat("model.min_score=", middle - 2e-4)},
                                 {"model.min_score=0.99"},
                                 {"model.max_detections=1"}}) {
-    OnnxSession session = exported(more + Arguments{"--raw-pixels"});
-    counts.insert(expect_detections_of_predict(session, images, more));
+    counts.insert(expect_detections_of_predict(exported(more + Arguments{"--raw-pixels"}), images, more));
   }
   EXPECT_EQ(counts.size(), 4);
   EXPECT_TRUE(counts.contains(0));
 }
 
+class EachDetectorExport : public EachExport {};
+
+TEST_P(EachDetectorExport, GivesTheBoxesOfPredictWhereScoresAreTied) {
+  train(small_models().at(GetParam()), "objects");
+  // These heads then give every box of a class the same score, and leave the boxes where they start.
+  const fs::path path = scratch / "run/final.safetensors";
+  TensorFile weights = read_safetensors(path);
+  weights.metadata.erase("checksum");
+  const std::regex heads(R"(^(conf|loc)\.|cls_logits|cls_score|bbox_pred)");
+  for (auto& [name, tensor] : weights.tensors) {
+    if (std::regex_search(name, heads)) tensor = at::zeros_like(tensor);
+  }
+  write_safetensors(path, weights);
+  const Arguments more = {"model.max_detections=40",
+                          GetParam() == "ssd" ? "model.proposals=150" : "model.rpn.test_proposals=150"};
+  EXPECT_EQ(
+      expect_detections_of_predict(exported(more + Arguments{"--raw-pixels"}), draw_images({48, 48}), more),
+      40 * kImages);
+  const Json found = predicted(more).at(0)["instances"];
+  EXPECT_EQ(found.front()["score"], found.back()["score"]);
+}
+
+INSTANTIATE_TEST_SUITE_P(, EachDetectorExport, testing::Values("ssd", "mask_rcnn"),
+                         [](const auto& each) { return each.param; });
+
 TEST_F(OnnxExport, AnOutsidersModelInMixedPrecisionWithRawPixels) {
   train("tiny", "", {"precision=bf16"});
-  OnnxSession session = exported({"--raw-pixels"});
+  OnnxSession session(exported({"--raw-pixels"}));
   const at::Tensor logits = session.run(draw_images({48, 48})).at("logits");
   const Json answer = predicted({"--logits", "precision=fp32"}).at(3);
   EXPECT_LT(relative_error(logits[3], at::tensor(answer["logits"].get<std::vector<float>>())), 1e-4);

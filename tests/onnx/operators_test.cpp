@@ -1,9 +1,10 @@
-// Each rule, in ONNX Runtime beside ATen, on inputs and batch sizes that were never traced.
+// Each rule, in ONNX Runtime and OpenVINO beside ATen, on inputs and batch sizes that were never traced.
 #include <torch/torch.h>
 
 #include "dtengine/detection/boxes.h"
 #include "dtengine/detection/roi_align.h"
 #include "engine/onnx/convert.h"
+#include "plugins/models/stable_topk.h"
 #include "tests/onnx/runtime.h"
 #include "tests/support/helpers.h"
 
@@ -24,18 +25,25 @@ to_onnx::Graph graph_of(const Several& function) {
   return to_onnx::convert(named, {.input_name = "images", .sample_sizes = {4, 9, 10}});
 }
 
+void expect_same_outputs(const NamedTensors& outputs, const std::vector<Tensor>& expected) {
+  for (size_t i = 0; i < expected.size(); ++i) {
+    const Tensor& own = outputs.at(concat("output", i));
+    ASSERT_EQ(own.sizes(), expected[i].sizes()) << "output " << i;
+    EXPECT_TRUE(own.is_floating_point() ? at::allclose(own, expected[i], 1e-4, 1e-5, /*equal_nan=*/true)
+                                        : own.equal(expected[i]))
+        << "output " << i;
+  }
+}
+
 void expect_same_in_runtime(const Several& function) {
-  OnnxSession session(to_onnx::model_file(graph_of(function)));
+  const std::string file = to_onnx::model_file(graph_of(function));
   torch::manual_seed(1);
-  for (const Tensor& x :
-       {at::randn({4, 4, 9, 10}), 2 * at::randn({7, 4, 9, 10}), at::randn({1, 4, 9, 10}) / 100}) {
-    const std::vector<Tensor> expected = function(x);
-    const auto outputs = session.run(x);
-    for (size_t i = 0; i < expected.size(); ++i) {
-      const Tensor& own = outputs.at(concat("output", i));
-      ASSERT_EQ(own.sizes(), expected[i].sizes()) << "output " << i;
-      EXPECT_TRUE(at::allclose(own, expected[i], 1e-4, 1e-5, /*equal_nan=*/true))
-          << "output " << i << " of " << x.size(0);
+  const std::vector<Tensor> inputs = {at::randn({4, 4, 9, 10}), 2 * at::randn({7, 4, 9, 10}),
+                                      at::randn({1, 4, 9, 10}) / 100};
+  for (const auto& [runtime, outputs] : run_everywhere(file, inputs)) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      SCOPED_TRACE(concat(runtime, ", a batch of ", inputs[i].size(0)));
+      expect_same_outputs(outputs[i], function(inputs[i]));
     }
   }
 }
@@ -280,6 +288,45 @@ TEST(OnnxOperators, NmsAndRoiAlignWithAnyNumberOfBoxes) {
             nms_mask(at::stack({boxes, boxes.flip(0)}), 0.4),
             roi_align(x, boxes, images, {.size = 3, .scale = 0.8}),
             roi_align(x, boxes, images, {.size = 2, .samples = 0, .aligned = true})};
+  });
+}
+
+TEST(OnnxOperators, TiesKeepTheirOrder) {
+  expect_same_in_runtime([](const Tensor& x) -> std::vector<Tensor> {
+    const Tensor rows = (x * 2).floor().flatten(1);
+    const Tensor scaled = (x * 1000).floor().flatten(1);
+    const auto descending = [](const Tensor& values, int64_t axis) {
+      return values.argsort(/*stable=*/true, axis, /*descending=*/true);
+    };
+    const auto [best, places] = detectors::stable_topk(rows, 50);
+    return {descending(rows, 1),
+            descending(rows, 0),
+            descending(rows.to(at::kLong) * 1000, 1),
+            descending(rows.masked_fill(rows.lt(0), -INFINITY), 1),
+            descending(rows.masked_select(rows.gt(1)), 0),
+            rows.flatten().argsort(/*stable=*/true, 0, /*descending=*/false),
+            descending(scaled.repeat({1, 200}), 1),  // Its positions have three digits.
+            best,
+            places,
+            places - descending(rows, 1).slice(1, 0, 50),
+            rows.argmax(1),
+            std::get<1>(rows.min(1))};
+  });
+  const Tensor tied = at::arange(600).remainder(3).to(at::kFloat).view({2, 300});
+  EXPECT_TRUE(std::get<1>(detectors::stable_topk(tied, 150))
+                  .equal(tied.argsort(/*stable=*/true, 1, /*descending=*/true).slice(1, 0, 150)));
+}
+
+TEST(OnnxOperators, NmsDecidesAnIouOfJustTheThreshold) {
+  // With the first box, the others have an IoU of 0.5, 0.7, 0.3 and 1.
+  const Tensor heights = at::tensor({10.0F, 5.0F, 7.0F, 3.0F, 10.0F});
+  const Tensor boxes = at::stack({0 * heights, 0 * heights, (0 * heights) + 10, heights}, 1);
+  const Tensor pairs = at::stack({boxes[0].expand({4, 4}), boxes.slice(0, 1)}, 1);
+  expect_same_in_runtime([&](const Tensor& x) {
+    std::vector<Tensor> kept;
+    for (const double threshold : {0.3, 0.5, std::nextafter(0.5, 0.0), 0.7, 1.0})
+      kept.push_back(nms_mask(pairs + x.sum().gt(1e9), threshold));
+    return kept;
   });
 }
 

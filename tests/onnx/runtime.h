@@ -5,7 +5,11 @@
 
 #include <map>
 
+#include "dtengine/text.h"
+#include "engine/checkpoint/safetensors.h"
 #include "engine/onnx/builder.h"
+#include "engine/util/environment.h"
+#include "tests/support/cli_fixture.h"
 
 namespace dtengine::test {
 
@@ -52,5 +56,29 @@ class OnnxSession {
   Ort::Env environment_{ORT_LOGGING_LEVEL_ERROR};
   Ort::Session session_{nullptr};
 };
+
+/// The Python of tools/env/onnx.yml, which `tools/dev test` provides. Empty without it.
+inline fs::path onnx_python() {
+  return variable("DTENGINE_ONNX_PYTHON");
+}
+
+/// By the name of each runtime that there is, its outputs for each of `inputs`.
+inline std::map<std::string, std::vector<NamedTensors>> run_everywhere(
+    const std::string& file, const std::vector<at::Tensor>& inputs) {
+  std::map<std::string, std::vector<NamedTensors>> outputs;
+  OnnxSession session(file);
+  for (const at::Tensor& input : inputs) outputs["ONNX Runtime"].push_back(session.run(input));
+  if (onnx_python().empty()) return outputs;
+
+  const Scratch folder;
+  Arguments arguments = {source_dir() / "tools/run_openvino.py", folder.write("model.onnx", file)};
+  for (size_t i = 0; i < inputs.size(); ++i)
+    write_safetensors(arguments.emplace_back(folder / std::to_string(i)),
+                      {.tensors = {{"images", inputs[i]}}});
+  EXPECT_THAT(Process(folder.path(), arguments, {}, {}, onnx_python()).wait(), ends_with(0));
+  for (size_t i = 0; i < inputs.size(); ++i)
+    outputs["OpenVINO"].push_back(read_safetensors(folder / concat(i, ".outputs")).tensors);
+  return outputs;
+}
 
 }  // namespace dtengine::test

@@ -11,6 +11,12 @@ namespace {
 Wires suppress(Operation& op) {
   const Counts sizes = op.result_sizes();
   const auto integer = [&](int64_t value) { return op.scalar(value, at::kLong); };
+  const Wire most = op.node("Min", {op.list({sizes.at(1)}), op.list(op.counts("most"))});
+  const double threshold = op.real("threshold");
+  if (threshold >= 1) {  // Nothing is suppressed, and ONNX has no limit above 1.
+    op.ignore_arguments();
+    return op.node("Expand", {op.number(1), op.list(sizes)});
+  }
   const Wire count = op.only_element(op.list({sizes.at(1)}));
   Wire scores = op.cast(op.node("Range", {count, integer(0), integer(-1)}), at::kFloat);
   if (const at::Tensor known = op.tensor("groups").constant(); !known.defined() || known.any().item<bool>()) {
@@ -23,14 +29,13 @@ Wires suppress(Operation& op) {
   scores = op.node("Expand",
                    {scores, op.node("Concat", {op.list({sizes.at(0)}), op.integers({1, 1})}, {{"axis", 0}})});
 
-  // The largest float that is not above it decides each float IoU as the double does.
-  const double threshold = op.real("threshold");
+  // At an IoU of just its limit OpenVINO suppresses, and ONNX Runtime does not. Regular boxes do have an IoU
+  // of just the threshold, so the limit lies one float beside it, on the side that decides as the double
+  // does.
   const auto rounded = static_cast<float>(threshold);
-  const float limit = rounded > threshold ? std::nextafter(rounded, 0.0F) : rounded;
-  const Wire kept =
-      op.node("NonMaxSuppression", {op.input("boxes", at::kFloat), scores,
-                                    op.node("Min", {op.list({sizes.at(1)}), op.list(op.counts("most"))}),
-                                    op.scalar(limit, at::kFloat), op.scalar(0.5, at::kFloat)});
+  const float limit = std::nextafter(rounded, rounded > threshold ? 0.0F : 1.0F);
+  const Wire kept = op.node("NonMaxSuppression", {op.input("boxes", at::kFloat), scores, most,
+                                                  op.scalar(limit, at::kFloat), op.scalar(0.5, at::kFloat)});
   const Wire places = op.node("Gather", {kept, op.integers({0, 2})}, {{"axis", 1}});
   const Wire ones = op.node("Expand", {integer(1), op.size_of(kept, 0)});
   return op.cast(op.node("ScatterND", {op.node("Expand", {integer(0), op.list(sizes)}), places, ones}),

@@ -73,15 +73,6 @@ Wires masked_select(Operation& op) {
   return op.node("GatherND", {op.own("self"), places_in(op, op.tensor("mask"))});
 }
 
-/// Ties go to the lower index, as in a stable sort.
-std::vector<Wire> top(Operation& op, const Wire& count, bool is_descending) {
-  return op.nodes("TopK", {op.own("self"), count}, 2, {{"axis", op.axis("dim")}, {"largest", is_descending}});
-}
-
-std::vector<Wire> sorted(Operation& op) {
-  return top(op, op.list({op.tensor("self").sizes().at(op.axis("dim"))}), op.flag("descending"));
-}
-
 Rule gather_with(const char* type) {
   return [type](Operation& op) {
     return op.node(type, {op.own("self"), op.input("index", at::kLong)}, {{"axis", op.axis("dim")}});
@@ -102,9 +93,6 @@ void add_indexing_rules(Rules& rules) {
   rules.add({"index"}, index);
   rules.add({"nonzero"}, [](Operation& op) { return places_in(op, op.tensor("self")); });
   rules.add({"masked_select"}, masked_select);
-  rules.add({"topk"}, [](Operation& op) { return top(op, op.list(op.counts("k")), op.flag("largest")); });
-  rules.add({"sort"}, sorted);
-  rules.add({"argsort"}, [](Operation& op) { return sorted(op).back(); });
 }
 
 }  // namespace dtengine::to_onnx

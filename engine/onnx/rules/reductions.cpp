@@ -59,7 +59,9 @@ Rule vector_norm(const char* order) {
   return [order](Operation& op) {
     const double power = op.has(order) ? op.real(order) : 2;
     if (power != 1 && power != 2) op.refuse("has an ONNX form only for the L1 and L2 norms");
-    return reduce(op, power == 1 ? "ReduceL1" : "ReduceL2", op.input("self"));
+    if (power == 2) return reduce(op, "ReduceL2", op.input("self"));
+    // OpenVINO ignores the axes of ReduceL1 in this opset.
+    return reduce(op, "ReduceSum", op.node("Abs", {op.input("self")}));
   };
 }
 

@@ -7,8 +7,9 @@ namespace dtengine::to_onnx {
 const Rule& rule_for(const std::string& name) {
   static const Rules kRules = [] {
     Rules rules;
-    for (const auto add : {add_elementwise_rules, add_activation_rules, add_shape_rules, add_indexing_rules,
-                           add_reduction_rules, add_layer_rules, add_sampling_rules, add_detection_rules})
+    for (const auto add :
+         {add_elementwise_rules, add_activation_rules, add_shape_rules, add_indexing_rules, add_sorting_rules,
+          add_reduction_rules, add_layer_rules, add_sampling_rules, add_detection_rules})
       add(rules);
     return rules;
   }();

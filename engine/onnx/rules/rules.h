@@ -23,6 +23,7 @@ void add_elementwise_rules(Rules& rules);
 void add_activation_rules(Rules& rules);
 void add_shape_rules(Rules& rules);
 void add_indexing_rules(Rules& rules);
+void add_sorting_rules(Rules& rules);
 void add_reduction_rules(Rules& rules);
 void add_layer_rules(Rules& rules);
 void add_sampling_rules(Rules& rules);

@@ -1,5 +1,6 @@
 #include "proposals.h"
 
+#include "../stable_topk.h"
 #include "dtengine/detection/boxes.h"
 #include "sampling.h"
 
@@ -85,7 +86,10 @@ Proposals ProposalNetwork::propose(const Outputs& outputs, const at::Tensor& ima
   std::vector<at::Tensor> scores;
   int64_t start = 0;
   for (const int64_t count : outputs.anchors_by_level) {
-    const auto [best, places] = outputs.logits.narrow(1, start, count).topk(std::min(most, count), 1);
+    const at::Tensor logits = outputs.logits.narrow(1, start, count);
+    const int64_t taken = std::min(most, count);
+    // Training samples its proposals at random, so their ties are not worth ordering.
+    const auto [best, places] = is_training() ? logits.topk(taken, 1) : detectors::stable_topk(logits, taken);
     const at::Tensor rows = places + start;
     const at::Tensor clipped = at::minimum(
         kCoder.decode(take_boxes(outputs.offsets, rows), outputs.anchors.index({rows})).clamp_min(0), limits);

@@ -1,5 +1,6 @@
 #include "multibox.h"
 
+#include "../stable_topk.h"
 #include "dtengine/detection/boxes.h"
 #include "dtengine/detection/padded.h"
 
@@ -58,8 +59,9 @@ std::vector<Instances> decode(const Outputs& outputs, const at::Tensor& defaults
   std::vector<Instances> found;
   for (int64_t image = 0; image < outputs.logits.size(0); ++image) {
     // [classes, the best few boxes]
-    const auto [best_scores, best_boxes] = outputs.logits[image].softmax(1).slice(1, 1).t().topk(
-        std::min<int64_t>(options.max_detections, defaults.size(0)), 1);
+    const auto [best_scores, best_boxes] = detectors::stable_topk(
+        outputs.logits[image].softmax(1).slice(1, 1).t(),
+        std::min<int64_t>(options.proposals.value_or(options.max_detections), defaults.size(0)));
     const at::Tensor is_strong = best_scores.gt(options.min_score);
     const at::Tensor labels = is_strong.nonzero().select(1, 0);
     const at::Tensor scores = best_scores.masked_select(is_strong);

@@ -16,13 +16,21 @@ struct DecodingOptions {
   double min_score = 0.05;
   double nms_overlap = 0.5;
   int max_detections = 200;
+  std::optional<int> proposals;
 
   void declare(dtengine::Schema& schema) {
     schema.add("min_score", min_score, "detections of lower confidence are dropped").at_least(0).below(1);
     schema.add("nms_overlap", nms_overlap, "the IoU at which the weaker of two detections is dropped")
         .above(0)
         .at_most(1);
-    schema.add("max_detections", max_detections, "in an image").at_least(1);
+    schema
+        .add("max_detections", max_detections,
+             "the most detections in an image; the default is raised for images with over 100 objects")
+        .at_least(1);
+    schema
+        .add("proposals", proposals,
+             "the most boxes of each class that go into NMS; by default, max_detections")
+        .at_least(1);
   }
 };
 
