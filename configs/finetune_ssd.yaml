@@ -15,7 +15,8 @@ data:
     transforms: [{name: resize, size: [300, 300]}]
   normalize: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
 
-optimizer: {name: adamw, lr: 0.001, weight_decay: 0.01, decay_biases: false, decay_norms: false}
+# Some pretrained backbones, such as EfficientNet, have maps with large values, and so large first gradients.
+optimizer: {name: adamw, lr: 0.001, weight_decay: 0.01, decay_biases: false, decay_norms: false, clip_norm: 10}
 schedule: {name: cosine, warmup: {length: 25 steps}}
 train: {length: 200 steps}
 eval: {every: 100 steps}
