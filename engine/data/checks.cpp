@@ -78,6 +78,19 @@ void require_distinct_classes(const SampleSource& source, const std::vector<std:
   }
 }
 
+int64_t max_objects_in_an_image(const SampleSource& source) {
+  constexpr int64_t kMaxListed = 1'000'000;  // A generator may have no end.
+  if (!source.info().has_objects) return 0;
+  size_t most = 0;
+  for (int64_t index = 0; index < std::min(source.info().size, kMaxListed); ++index)
+    most = std::max(most, source.facts(index).object_labels.size());
+  if (most == 0) {
+    visit_some(source, 256,
+               [&](const StoredSample& sample) { most = std::max(most, sample.annotations.objects.size()); });
+  }
+  return static_cast<int64_t>(most);
+}
+
 void require_objects(const SampleSource& source) {
   for (int64_t index = 0; index < source.info().size; ++index) {
     if (!source.facts(index).object_labels.empty()) return;

@@ -13,6 +13,9 @@ void require_distinct_classes(const SampleSource& source, const std::vector<std:
 
 void require_objects(const SampleSource& source);
 
+/// Of a data set that lists no objects without being read, only some images are counted.
+int64_t max_objects_in_an_image(const SampleSource& source);
+
 /// The samples of `val` that `train` has too.
 std::vector<int64_t> shared_samples(const SampleSource& train, const SampleSource& val);
 

@@ -14,6 +14,7 @@ std::unique_ptr<Validation> Validation::prepare(LoadedConfig& loaded, const Expe
     loaded.derive("eval.metrics", metrics, Value::string(usual));
   // With neither metrics nor a task to name one, the targets cannot be judged.
   if (metrics.empty() && !experiment.task().plugin.object()) return nullptr;
+  experiment.object_limits().fit_metrics(loaded);
   std::unique_ptr<Validation> validation;
   loaded.stage("eval.metrics", {}, [&] { validation = std::make_unique<Validation>(experiment, data); });
   return validation;

@@ -42,6 +42,8 @@ Experiment::Experiment(const Job& job, LoadedConfig loaded, Start given, const E
         normalizer_ = std::make_unique<Normalizer>(config().data.normalize, card_.channels, *device_);
       });
     }
+    object_limits_ = ObjectLimits(data_.train.get(), data_.val.get(), resumes_);
+    object_limits_.fit_model(loaded_);
     build_model(start);
   });
 }

@@ -6,6 +6,7 @@
 #include "engine/data/loader.h"
 #include "engine/data/normalizer.h"
 #include "engine/distributed/job.h"
+#include "engine/experiment/object_limits.h"
 #include "engine/experiment/set_up.h"
 #include "engine/experiment/task_choice.h"
 
@@ -35,6 +36,7 @@ class Experiment {
   const Network& network() const { return network_; }
   const Plugin<Model>& model() const { return network_.model; }
   const ChosenTask& task() const { return task_; }
+  const ObjectLimits& object_limits() const { return object_limits_; }
   Rng rng() const { return Rng(config().seed); }
   Feed feed(const SampleSource& source) const;
 
@@ -63,6 +65,7 @@ class Experiment {
   std::shared_ptr<Device> device_;
   Datasets data_;
   ModelCard card_;
+  ObjectLimits object_limits_;
   std::unique_ptr<Normalizer> normalizer_;
   Network network_;
   ChosenTask task_;

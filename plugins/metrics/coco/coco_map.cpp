@@ -105,7 +105,10 @@ class CocoMap : public dtengine::Metric {
 
     void declare(dtengine::Schema& schema) {
       schema.add("masks", masks, "score masks too; by default, if the model gives them");
-      schema.add("max_detections", max_detections, "of a class in an image; COCO's own figures need 100")
+      schema
+          .add("max_detections", max_detections,
+               "the most detections of a class in an image that count; COCO's own figures need 100. The "
+               "default is raised for data with more objects in an image")
           .at_least(1);
     }
   };

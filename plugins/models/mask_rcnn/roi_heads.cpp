@@ -63,7 +63,10 @@ void RoiOptions::declare(dtengine::Schema& schema) {
   schema.add("nms_overlap", nms_overlap, "the IoU above which the weaker of two detections is dropped")
       .above(0)
       .at_most(1);
-  schema.add("max_detections", max_detections, "in an image").at_least(1);
+  schema
+      .add("max_detections", max_detections,
+           "the most detections in an image; the default is raised for images with over 100 objects")
+      .at_least(1);
 }
 
 at::Tensor RoiSource::pool(const Regions& regions, int64_t size) const {
