@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <unordered_map>
 
 #include "dtengine/error.h"
 #include "dtengine/loss.h"
@@ -46,12 +47,14 @@ struct ClassWeights {
           dtengine::join(names, 4), "); give one for each, or a map from names"));
     }
     std::ranges::copy(listed, all.begin());
+    std::unordered_map<std::string_view, size_t> labels;
+    for (size_t label = 0; label < names.size(); ++label) labels.emplace(names[label], label);
     for (const auto& [name, weight] : named) {
-      const auto found = std::ranges::find(names, name);
-      if (found == names.end())
+      const auto found = labels.find(name);
+      if (found == labels.end())
         throw dtengine::InputError("'class_weights' names the class '" + name + "'; " +
                                    dtengine::suggest(name, names));
-      all.at(found - names.begin()) = weight;
+      all.at(found->second) = weight;
     }
     const dtengine::ClassCounts counts = is_balanced ? context.class_counts() : dtengine::ClassCounts();
     for (size_t label = 0; label < counts.counts.size(); ++label) {

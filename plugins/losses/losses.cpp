@@ -120,14 +120,26 @@ class Focal : public dtengine::Loss {
   struct Options : CrossEntropy::Options {
     double gamma = 2;
     std::optional<double> alpha;
+    std::string smoothing_weights = "classes";
 
     void declare(dtengine::Schema& schema) {
       schema.add("gamma", gamma, "how strongly easy samples are played down; 0 gives cross-entropy")
           .at_least(0);
-      schema.add("alpha", alpha, "for multi-label data, the weight of positives; negatives get the rest")
+      schema
+          .add("alpha", alpha,
+               "for multi-label data, the weight of positives, and negatives get the rest; by default both "
+               "have 1, where torchvision's default is 0.25")
           .at_least(0)
           .at_most(1);
       class_weights.add_to(schema);
+      schema
+          .add(
+              "smoothing_weights", smoothing_weights,
+              "whether the smoothed share of each class has that class's weight, as in cross_entropy, or the "
+              "weight of the true label")
+          .one_of({"classes", "label"})
+          .must([this] { return smoothing_weights == "classes" || class_weights.are_given(); },
+                "has no effect without 'class_weights'; remove it");
     }
   };
 
@@ -143,12 +155,16 @@ class Focal : public dtengine::Loss {
     if (options_.alpha) throw InputError("'alpha' is for multi-label data; give 'class_weights' instead");
     const at::Tensor log_shares = logits.log_softmax(1);
     const at::Tensor focused = log_shares * focus(-log_shares.expm1());
+    // As in PyTorch's cross-entropy, the share that smoothing gives a class has that class's weight.
+    const bool weighs_each_class =
+        options_.class_weights.are_given() && options_.smoothing_weights == "classes" && label_smoothing > 0;
+    const at::Tensor terms = weighs_each_class ? (focused.movedim(1, -1) * weights_).movedim(-1, 1) : focused;
     return over_class_indices(
                batch,
                [&](const at::Tensor& indices) {
-                 const at::Tensor own = -focused.gather(1, indices.clamp_min(0).unsqueeze(1)).squeeze(1);
-                 return (label_smoothing > 0 ? own.lerp(-focused.mean(1), label_smoothing) : own) *
-                        weights_at(weights_, indices);
+                 const at::Tensor own = -terms.gather(1, indices.clamp_min(0).unsqueeze(1)).squeeze(1);
+                 return (label_smoothing > 0 ? own.lerp(-terms.mean(1), label_smoothing) : own) *
+                        (weighs_each_class ? indices.ge(0) : weights_at(weights_, indices));
                })
         .sum();
   }
@@ -184,7 +200,7 @@ class Dice : public dtengine::Loss {
     double smooth = 1;
 
     void declare(dtengine::Schema& schema) {
-      schema.add("smooth", smooth, "pixels added above and below the line").above(0);
+      schema.add("smooth", smooth, "number of pixels added to the numerator and the denominator").above(0);
     }
   };
 

@@ -35,14 +35,57 @@ TEST_F(Losses, WeightedCrossEntropyIsPyTorchsMeanForImagesAndPixels) {
       };
       EXPECT_NEAR(mean_of("cross_entropy", logits, batch, smoothing), expected({}), 1e-12);
       EXPECT_NEAR(mean_of("{name: focal, gamma: 0}", logits, batch, smoothing), expected({}), 1e-12);
-      for (const char* given : {"[1, 5, 1]", "{'1': 5}"})
-        EXPECT_NEAR(
-            mean_of(concat("{name: cross_entropy, class_weights: ", given, "}"), logits, batch, smoothing),
-            expected(weights), 1e-12);
+      for (const char* loss : {"cross_entropy", "focal, gamma: 0"}) {
+        for (const char* given : {"[1, 5, 1]", "{'1': 5}"})
+          EXPECT_NEAR(
+              mean_of(concat("{name: ", loss, ", class_weights: ", given, "}"), logits, batch, smoothing),
+              expected(weights), 1e-12);
+      }
       EXPECT_NEAR(mean_of("{name: cross_entropy, class_weights: balanced}", logits, batch, smoothing),
                   expected(at::tensor({6.0, 3.0, 2.0})), 1e-12);
     }
   }
+}
+
+TEST_F(Losses, SoftmaxFocalWeighsSmoothingByEachClassOrByTheLabel) {
+  const at::Tensor logits = at::randn({9, 3}, at::kDouble);
+  const at::Tensor labels = at::arange(9) % 3;
+  const at::Tensor weights = at::tensor({1.0, 5.0, 2.0});
+  const at::Tensor terms = -(1 - logits.softmax(1)).pow(3) * logits.log_softmax(1) *
+                           ((at::one_hot(labels).to(at::kDouble) * 0.7) + 0.1);
+  const std::string focal = "{name: focal, gamma: 3, class_weights: [1, 5, 2]";
+  EXPECT_NEAR(mean_of(focal + "}", logits, {.labels = labels}, 0.3),
+              (terms * weights).sum().item<double>() / 24, 1e-12);
+  EXPECT_NEAR(mean_of(focal + ", smoothing_weights: label}", logits, {.labels = labels}, 0.3),
+              (terms.sum(1) * weights.index({labels})).sum().item<double>() / 24, 1e-12);
+  EXPECT_THAT(refusal([&] { new_loss("{name: focal, smoothing_weights: label}", 3); }),
+              HasSubstr("no effect"));
+  EXPECT_THAT(refusal([&] { mean_of("{name: focal, alpha: 0.25}", logits, {.labels = labels}); }),
+              HasSubstr("'alpha' is for multi-label data"));
+}
+
+TEST_F(Losses, SigmoidFocalIsBceAtGammaZeroAndHasNoAlphaUnlessItIsGiven) {
+  const at::Tensor logits = at::randn({6, 2}, at::kDouble);
+  const at::Tensor targets = at::rand({6, 2}, at::kDouble).round();
+  const Batch batch{.fields = {{kMultiHot, targets}}};
+  const double smoothed =
+      at::binary_cross_entropy_with_logits(logits, (targets * 0.8) + 0.1, {}, at::tensor({1.0, 5.0}))
+          .item<double>();
+  for (const char* loss : {"bce", "focal, gamma: 0"})
+    EXPECT_NEAR(mean_of(concat("{name: ", loss, ", class_weights: [1, 5]}"), logits, batch, 0.2), smoothed,
+                1e-12);
+  const at::Tensor right = at::where(targets > 0, logits, -logits).sigmoid();
+  const at::Tensor terms = -(1 - right).square() * right.log();
+  EXPECT_NEAR(mean_of("focal", logits, batch), terms.mean().item<double>(), 1e-12);
+  EXPECT_NEAR(mean_of("{name: focal, alpha: 0.25}", logits, batch),
+              (terms * (0.75 - (0.5 * targets))).mean().item<double>(), 1e-12);
+}
+
+TEST_F(Losses, DicesSmoothIsAddedToNumeratorAndDenominator) {
+  // Four pixels of class 0, each with the probabilities 0.5 and 0.5.
+  const Batch batch{.fields = {{kClassMap, at::zeros({1, 2, 2}, at::kLong)}}};
+  EXPECT_NEAR(mean_of("{name: dice, smooth: 3}", at::zeros({1, 2, 2, 2}, at::kDouble), batch),
+              1 - (((7.0 / 9) + (3.0 / 5)) / 2), 1e-12);
 }
 
 TEST_F(Losses, BalancedBceWeighsPositivesByTheirNegatives) {
