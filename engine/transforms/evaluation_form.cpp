@@ -56,6 +56,10 @@ bool is_fixed_change(const Component<Transform>& component) {
   if (!is_fixed && dynamic_cast<const WindowTransform*>(transform.object().get()) != nullptr)
     throw InputError("they cannot be derived from " + transform.label() +
                      ", which crops or resizes at random; give them");
+  // Every trial may have applied a transform whose probability is close to 1.
+  const Value options = component.write();
+  const Value* probability = options.find("probability");
+  if (probability != nullptr && probability->text.starts_with("0.")) return false;
   return is_fixed && (!draws || !std::ranges::equal(first.image.bytes(), before.image.bytes()));
 }
 
