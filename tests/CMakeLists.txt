@@ -13,7 +13,8 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 8)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${support_sources})
-target_link_libraries(test_support PUBLIC engine_bench GTest::gmock PRIVATE hwy::hwy JPEG::JPEG PNG::PNG ZLIB::ZLIB plain::webp)
+target_link_libraries(test_support PUBLIC engine_bench GTest::gmock PRIVATE hwy::hwy JPEG::JPEG PNG::PNG ZLIB::ZLIB plain::webp
+  plain::lmdb LibArchive::LibArchive)
 target_compile_options(test_support PUBLIC -O0)
 target_precompile_headers(test_support REUSE_FROM tests_precompiled)
 set_source_files_properties(support/image_files.cpp support/paths.cpp support/process.cpp PROPERTIES
@@ -33,7 +34,7 @@ endfunction()
 
 test_program(unit_tests sdk/*.cpp engine/*.cpp plugins/*.cpp fuzz/replay_test.cpp)
 test_program(cli_tests cli/*.cpp compatibility/*.cpp device/*.cpp)
-target_link_libraries(cli_tests PRIVATE Crc32c::crc32c plain::lmdb LibArchive::LibArchive)
+target_link_libraries(cli_tests PRIVATE Crc32c::crc32c)
 target_link_libraries(unit_tests PRIVATE absl::strings)
 # ONNX Runtime judges the exported graphs. The CUDA environment does not have it.
 if(NOT TARGET torch_cuda)

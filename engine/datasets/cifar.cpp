@@ -101,14 +101,21 @@ class Cifar : public Dataset {
       ends_.push_back(images_.count());
     }
     const int classes = files_.layout.classes;
-    class_names_ = file_exists(files_.names) ? read_class_list(files_.names) : numbered_classes(classes);
-    if (std::ssize(class_names_) != classes) {
-      throw InputError(concat(display_path(files_.names), " names ", class_names_.size(), " classes, not ",
-                              classes, "; restore or remove it"));
+    const bool has_names = file_exists(files_.names);
+    info_ = {.size = images_.count(),
+             .class_names = has_names ? read_class_list(files_.names) : numbered_classes(classes),
+             .inputs = files_.images};
+    if (std::ssize(info_.class_names) != classes) {
+      throw InputError(concat(display_path(files_.names), " names ", info_.class_names.size(),
+                              " classes, not ", classes, "; restore or remove it"));
     }
+    if (has_names) info_.inputs.push_back(files_.names);
+    if (classes == 10 && options.labels != "fine")
+      info_.unused_options["labels"] =
+          "it has no effect, since only CIFAR-100 has groups of classes; remove it";
   }
 
-  DatasetInfo info() const override { return {.size = images_.count(), .class_names = class_names_}; }
+  DatasetInfo info() const override { return info_; }
   SampleFacts facts(int64_t index) const override {
     return {.label = images_.label(index), .size = CifarImages::kSize};
   }
@@ -130,7 +137,7 @@ class Cifar : public Dataset {
   std::string real_path_;  ///< Of the first file.
   CifarImages images_;
   std::vector<int64_t> ends_;  ///< Of each file's images.
-  std::vector<std::string> class_names_;
+  DatasetInfo info_;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "dtengine/error.h"
 #include "dtengine/text.h"
+#include "engine/datasets/zero_tail.h"
 
 namespace dtengine {
 
@@ -15,6 +16,7 @@ void CifarImages::append(Bytes file) {
     throw InputError(concat("image ", at / record_bytes(), " has label ", int{file[at]}, ", but there are ",
                             layout_.classes, " classes; download it again"));
   }
+  refuse_zero_tail(file, record_bytes());
   records_.insert(records_.end(), file.begin(), file.end());
 }
 

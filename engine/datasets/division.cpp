@@ -40,11 +40,11 @@ void DivisionOptions::declare(Schema& schema, const char* own_splits) {
                : "divides the data, with this share for validation; 0.2 if only `split` is given")
       .above(0)
       .below(1);
-  schema.add("folds", folds, "divides it into this many, for k-fold cross-validation")
+  schema.add("folds", folds, "divides the data into this many folds, for cross-validation")
       .at_least(2)
       .at_most(1000)
       .must([this] { return !folds || !val_share; }, "cannot go with 'val_share'; remove one of them");
-  schema.add("fold", fold, "which of them is validation, from 0")
+  schema.add("fold", fold, "the fold that is held out for validation, from 0")
       .at_least(0)
       .must([this] { return fold < folds.value_or(1); }, "counts from 0, and must be less than 'folds'");
   schema.add("split_seed", split_seed, "another seed gives another division");
@@ -59,6 +59,22 @@ std::optional<std::string> DivisionOptions::part_to_take(const DatasetContext& c
   if (split && !has_own_splits)
     throw InputError("it has no split '" + *split + "'; set 'split' to train, val or all");
   return context.is_validation ? "val" : "train";
+}
+
+std::map<std::string, std::string> DivisionOptions::unused_without_division() const {
+  const std::string reason =
+      split ? concat("it has no effect, since 'split: ", *split, "' is not divided; remove it")
+            : concat("it has no effect, since the data is not divided; remove it",
+                     divides() ? "" : ", or add 'val_share' or 'folds'");
+  const DivisionOptions defaults;
+  std::map<std::string, std::string> unused;
+  for (const auto& [name, is_set] : {std::pair("val_share", val_share.has_value()),
+                                     {"folds", folds.has_value()},
+                                     {"split_seed", split_seed != defaults.split_seed},
+                                     {"group_copies", group_copies != defaults.group_copies}}) {
+    if (is_set) unused[name] = reason;
+  }
+  return unused;
 }
 
 DivisionOptions::OwnSplit DivisionOptions::own_split(const DatasetContext& context) const {
@@ -99,7 +115,10 @@ std::vector<bool> held_out(int64_t count, const std::function<DividedSample(int6
 DatasetPart::DatasetPart(std::unique_ptr<Dataset> whole, const DivisionOptions& options,
                          const std::optional<std::string>& part)
     : whole_(std::move(whole)) {
-  if (!part) return;
+  if (!part) {
+    unused_options_ = options.unused_without_division();
+    return;
+  }
   const auto describe = [&](int64_t index) {
     const SampleOrigin origin = whole_->origin(index);
     const std::string stem = origin.file.empty() ? origin.name : origin.file.stem().string();
@@ -115,6 +134,7 @@ DatasetPart::DatasetPart(std::unique_ptr<Dataset> whole, const DivisionOptions& 
 DatasetInfo DatasetPart::info() const {
   DatasetInfo info = whole_->info();
   if (kept_) info.size = std::ssize(*kept_);
+  info.unused_options.insert(unused_options_.begin(), unused_options_.end());
   return info;
 }
 

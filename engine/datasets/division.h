@@ -24,6 +24,8 @@ struct DivisionOptions {
   bool divides() const { return val_share || folds; }
   /// "train" or "val", or nothing for all. Throws InputError for another name, unless `has_own_splits`.
   std::optional<std::string> part_to_take(const DatasetContext& context, bool has_own_splits = false) const;
+  /// For data that is not divided: the options that are set all the same, as DatasetInfo::unused_options.
+  std::map<std::string, std::string> unused_without_division() const;
 
   struct OwnSplit {
     std::optional<std::string> name;
@@ -62,6 +64,7 @@ class DatasetPart : public Dataset {
 
   std::unique_ptr<Dataset> whole_;
   std::optional<std::vector<int64_t>> kept_;
+  std::map<std::string, std::string> unused_options_;
 };
 
 /// `Whole`'s options derive from DivisionOptions.

@@ -8,6 +8,7 @@
 
 #include "dtengine/error.h"
 #include "dtengine/text.h"
+#include "engine/datasets/zero_tail.h"
 
 namespace dtengine {
 namespace {
@@ -38,6 +39,7 @@ class Content {
     return bytes;
   }
 
+  bool has_checksum() const { return gzipped_; }
   bool is_cut() const { return gzipped_ && !at_member_end_; }
 
  private:
@@ -106,6 +108,9 @@ IdxArray parse_idx(std::span<const uint8_t> file) {
     throw InputError(concat("it is cut short, after ", array.values.size(), " of ", count,
                             " values; download the file again"));
   }
+  // Labels may well end in zeros, and so may a file of black images.
+  if (array.shape.size() == 3 && !content.has_checksum() && std::ranges::max(array.values) > 0)
+    refuse_zero_tail(array.values, count / array.shape.front());
   return array;
 }
 

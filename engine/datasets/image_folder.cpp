@@ -38,10 +38,11 @@ class ImageFolder : public LabelledFiles {
       throw InputError(concat(display_path(root()), " has no images in class folders; arrange them as ",
                               display_path(root() / "CLASS/IMAGE.jpg")));
     }
-    const std::vector<std::string> given = options.given_classes();
+    const std::vector<std::string> given = options.given_numbered_classes(described.class_names).names;
     if (given.empty()) check_level(context);
     relabel(given.empty() ? sort_classes(described) : impose_classes(described, given, used_classes()));
-    if (const auto part = options.part_to_take(context)) divide(*part, options);
+    take_part(options, context);
+    described.searched_folders = {root()};
   }
 
  private:

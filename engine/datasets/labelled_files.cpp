@@ -82,6 +82,11 @@ void LabelledFiles::keep_if(const std::function<bool(int64_t)>& is_kept) {
   entries_.resize(described.size = kept);
 }
 
+void LabelledFiles::take_part(const LabelledFilesOptions& options, const DatasetContext& context) {
+  if (const auto part = options.part_to_take(context)) return divide(*part, options);
+  described.unused_options.merge(options.unused_without_division());
+}
+
 void LabelledFiles::divide(const std::string& part, const LabelledFilesOptions& options) {
   const bool has_classes = described.fields.empty() && !described.has_objects;
   const auto describe = [&](int64_t index) {

@@ -44,6 +44,8 @@ class LabelledFiles : public Dataset {
   /// `labels` has the place of each class so far among `described.class_names`.
   void relabel(const std::vector<int32_t>& labels);
   void keep_if(const std::function<bool(int64_t)>& is_kept);
+  /// Keeps the part that the options and the data set's role ask for, which may be all.
+  void take_part(const LabelledFilesOptions& options, const DatasetContext& context);
   /// Keeps `part` of a fixed division: within each class, unless the data has fields or objects.
   void divide(const std::string& part, const LabelledFilesOptions& options);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,8 @@ class Columns {
 
   const std::vector<std::string>& header() const { return header_; }
   size_t width() const { return width_; }
+  /// Empty if the header has none.
+  std::string path_title() const { return path_ < header_.size() ? header_[path_] : ""; }
 
   /// Empty unless there is a column for each class.
   std::vector<std::string> class_titles() const;
@@ -41,12 +44,19 @@ class Columns {
   size_t named_column(const std::string& name, const char* option) const;
   size_t guess_path_column(const std::vector<SampleRow>& rows) const;
   std::optional<size_t> guess_split_column(const std::vector<SampleRow>& rows) const;
+  std::vector<size_t> columns_of_classes(const std::vector<SampleRow>& rows, const ListColumns& named) const;
   std::vector<size_t> guess_label_columns(const std::vector<SampleRow>& rows) const;
+  void refuse_lost_class_columns(const std::vector<SampleRow>& rows, bool is_split_certain) const;
+  bool is_class_column(const std::vector<SampleRow>& rows, size_t column) const;
+  std::vector<std::string> titles_of(const std::vector<size_t>& columns) const;
+  std::string_view split_in(std::string_view field) const;
 
   std::vector<std::string> header_;
   size_t width_ = 0;
   size_t path_ = 0;
   std::vector<size_t> labels_;  ///< One, or a column of 0 and 1 for each class.
+  bool has_class_columns_ = false;
+  std::set<size_t> empty_class_columns_;  ///< `classes` names them, and an empty cell in them is a 0.
   mutable std::string flags_;
   std::optional<size_t> split_;
   bool split_marks_validation_ = false;  ///< By true and false, as fastai's `is_valid` does.

@@ -152,6 +152,7 @@ class ListTable {
       if (above + 1 == first && rows[above].filled() >= 2 &&
           (rows[above].fields.size() + 1 >= filled || named.label_separator == delimiter_)) {
         header = rows[above].fields;
+        facts_.header_line = rows[above].line;
       } else if (!is_comment(rows[above])) {
         facts_.titles.emplace_back(rows[above].line, rows[above].fields.front());
       }
@@ -165,6 +166,7 @@ class ListTable {
       return row.line < first_line_ || (names_images && !row.names_image());
     });
     columns_ = std::make_unique<Columns>(std::move(header), rows, named);
+    facts_.path_title = columns_->path_title();
     facts_.class_names = columns_->class_titles();
     facts_.has_class_columns = !facts_.class_names.empty();
   }
@@ -222,7 +224,7 @@ class ListTable {
 
 /// ZCls's form: {"class": ["path", ...], ...}.
 ListFacts parse_json(std::string& text, const Visitor& visit) {
-  ListFacts facts{.is_from_zcls = true, .has_header = true};
+  ListFacts facts{.is_from_zcls = true, .is_json = true, .has_header = true};
   try {
     simdjson::ondemand::parser parser;
     simdjson::ondemand::document document = parser.iterate(simdjson::pad(text));

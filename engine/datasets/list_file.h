@@ -25,6 +25,8 @@ struct ListColumns {
   std::optional<std::string> label;
   std::optional<std::string> split;
   std::optional<std::string> label_separator;
+  std::vector<std::string> classes;  ///< If the header has them all, they are the class columns.
+  bool allow_ambiguous = false;
 };
 
 struct ListFacts {
@@ -32,7 +34,10 @@ struct ListFacts {
   std::vector<std::string> class_names;
   bool has_class_columns = false;  ///< They give the names too.
   bool is_from_zcls = false;
+  bool is_json = false;
   bool has_header = false;
+  std::string path_title;  ///< What the header has above the paths.
+  int64_t header_line = 0;
   /// Those above the first image, other than the header: their numbers, and their first fields.
   std::vector<std::pair<int64_t, std::string>> titles;
 };

@@ -23,11 +23,6 @@ namespace {
 /// Larger numbers are codes, not positions.
 constexpr int64_t kLargestLabel = 99'999;
 
-[[noreturn]] void refuse_label(const SeenLabel& label, const std::string& reason) {
-  throw InputError(concat(label.place.empty() ? concat("line ", label.line) : label.place, ": the label '",
-                          label.text.substr(0, 120), "' ", reason));
-}
-
 /// As pandas, R, spreadsheets and databases write it. Among names, some of these may well be classes.
 bool is_missing_value(const std::string& text, bool is_among_numbers) {
   static const std::set<std::string> kAlways = {"",    "NA",   "N/A",  "n/a",  "NaN", "nan",
@@ -85,12 +80,11 @@ void refuse_compound_labels(const std::vector<SeenLabel>& seen) {
   }
   const char* remedy = "; or list 'classes', if each is meant to be a class";
   if (2 * with_numbers.size() > seen.size())
-    refuse_label(
-        *with_numbers.front(),
+    with_numbers.front()->refuse(
         concat("is a class followed by numbers, as most are; give the class a column of its own", remedy));
   if (10 * combined.size() >= seen.size() && !combined.empty())
-    refuse_label(*combined.front(),
-                 concat("is made of other labels; for multi-label data, set 'label_separator'", remedy));
+    combined.front()->refuse(
+        concat("is made of other labels; for multi-label data, set 'label_separator'", remedy));
 }
 
 ListClasses by_name(const std::vector<std::string>& names) {
@@ -102,25 +96,44 @@ ListClasses by_name(const std::vector<std::string>& names) {
   return classes;
 }
 
+std::optional<int> stated_first_label(const LabelRules& rules) {
+  return rules.numbered.first_label ? rules.numbered.first_label : rules.classes.first_number;
+}
+
+const char* remedy_for_position(int64_t number, const std::vector<std::string>& names) {
+  if (ClassMatcher(names).find(std::to_string(number)))
+    return "; add 'numbers_are_names: true' if the labels are the classes' names and not their positions";
+  return number < 0 ? "; remove such lines, or list the numbers as 'classes'" : "; see 'first_label'";
+}
+
 ListClasses by_position(const std::vector<SeenLabel>& seen, const std::vector<int64_t>& numbers,
                         const LabelRules& rules) {
+  const std::vector<std::string>& names = rules.classes.names;
   const auto [least, most] = std::ranges::minmax(numbers);
-  const int64_t known = rules.classes.empty() ? rules.num_classes.value_or(0) : std::ssize(rules.classes);
+  const int64_t known = names.empty() ? rules.num_classes.value_or(0) : std::ssize(names);
   const int first =
-      rules.first_label.value_or((known > 0 ? least >= 1 && most == known : least == 1) ? 1 : 0);
-  ListClasses classes{.names = rules.classes, .first_label = first};
-  for (int64_t number = first; rules.classes.empty() && number <= most; ++number)
+      stated_first_label(rules).value_or((known > 0 ? least >= 1 && most == known : least == 1) ? 1 : 0);
+  ListClasses classes{.names = names, .first_label = first};
+  for (int64_t number = first; names.empty() && number <= most; ++number)
     classes.names.push_back(std::to_string(number));
   for (size_t i = 0; i < seen.size(); ++i) {
     if (numbers[i] < first || numbers[i] - first >= std::ssize(classes.names)) {
-      refuse_label(seen[i],
-                   concat("is none of the ", classes.names.size(), " classes, which count from ", first,
-                          numbers[i] < 0 ? "; remove such lines, or list the numbers as 'classes'"
-                                         : "; see 'first_label'"));
+      seen[i].refuse(concat("is none of the ", classes.names.size(), " classes, which count from ", first,
+                            remedy_for_position(numbers[i], names)));
     }
     classes.labels.push_back(static_cast<int32_t>(numbers[i] - first));
   }
   return classes;
+}
+
+/// Whether labels that are all the names of classes are positions nevertheless.
+bool are_positions_first(const std::vector<std::optional<double>>& numbers, const LabelRules& rules) {
+  const auto is_whole = [](const std::optional<double>& number) {
+    return number && *number == std::floor(*number);
+  };
+  return (rules.are_indices || stated_first_label(rules)) &&
+         !rules.numbered.numbers_are_names.value_or(false) && !numbers.empty() &&
+         std::ranges::all_of(numbers, is_whole);
 }
 
 ListClasses of_numbers(const std::vector<SeenLabel>& seen, const std::vector<std::optional<double>>& numbers,
@@ -130,15 +143,38 @@ ListClasses of_numbers(const std::vector<SeenLabel>& seen, const std::vector<std
   for (size_t i = 0; i < seen.size(); ++i) {
     const double number = numbers[i].value_or(0);
     if (number != std::floor(number))
-      refuse_label(seen[i], "is a fraction, and no class; correct it, or list such labels as 'classes'");
+      seen[i].refuse("is a fraction, and no class; correct it, or list such labels as 'classes'");
     whole.push_back(static_cast<int64_t>(std::clamp(number, -1e18, 1e18)));
     codes.push_back(is_numeral(seen[i].text) ? seen[i].text : std::to_string(whole.back()));
   }
-  return std::ranges::max(whole) <= kLargestLabel || !rules.classes.empty() ? by_position(seen, whole, rules)
-                                                                            : by_name(codes);
+  return std::ranges::max(whole) <= kLargestLabel || !rules.classes.names.empty()
+             ? by_position(seen, whole, rules)
+             : by_name(codes);
 }
 
 }  // namespace
+
+void SeenLabel::refuse(const std::string& reason) const {
+  throw InputError(concat(place.empty() ? concat("line ", line) : place, ": the label '", text.substr(0, 120),
+                          "' ", reason));
+}
+
+void NumberedLabels::declare(Schema& schema) {
+  schema
+      .add("first_label", first_label,
+           "the number of the first class; by default, as the training labels show")
+      .one_of({0, 1});
+  schema.add("numbers_are_names", numbers_are_names,
+             "take labels that are numbers as names, not as positions, if `classes` has all those names");
+}
+
+void NumberedLabels::note_reading(std::optional<int> used_first_label, const DatasetContext& context,
+                                  DatasetInfo& info) const {
+  if (used_first_label) info.settled_options["first_label"] = std::to_string(*used_first_label);
+  // Validation inherits the option from training, whose labels may be numbers where its own are names.
+  if (first_label == 1 && !used_first_label && !context.is_validation)
+    info.unused_options["first_label"] = "it has no effect, since the labels are names; remove it";
+}
 
 std::optional<double> label_number(std::string_view text) {
   if (text.size() > 40) return std::nullopt;
@@ -159,9 +195,17 @@ std::optional<double> label_number(std::string_view text) {
              : std::nullopt;
 }
 
+std::vector<std::string> texts_of(const std::vector<SeenLabel>& seen) {
+  std::vector<std::string> texts(seen.size());
+  std::ranges::transform(seen, texts.begin(), &SeenLabel::text);
+  return texts;
+}
+
 std::vector<std::string> split_labels(std::string_view text, std::string_view separator) {
-  // As Python prints a list.
-  const bool is_bracketed = text.starts_with('[') && text.ends_with(']');
+  // As Python prints a list, a tuple or a set.
+  const bool is_bracketed = (text.starts_with('[') && text.ends_with(']')) || text == "()" ||
+                            (text.starts_with("('") && text.ends_with(')')) ||
+                            (text.starts_with("{'") && text.ends_with('}'));
   if (is_bracketed) text = text.substr(1, text.size() - 2);
   const std::string plain =
       separator == " "
@@ -179,9 +223,9 @@ std::vector<std::string> split_labels(std::string_view text, std::string_view se
 }
 
 ListClasses classes_of(const std::vector<SeenLabel>& seen, const LabelRules& rules) {
-  const ClassMatcher matcher(rules.classes);
+  const ClassMatcher matcher(rules.classes.names);
   const std::vector<std::optional<double>> numbers = numbers_of(seen);
-  ListClasses named{.names = rules.classes};
+  ListClasses named{.names = rules.classes.names};
   size_t numbers_or_missing = 0;
   for (size_t i = 0; i < seen.size(); ++i) {
     std::optional<int64_t> label = matcher.find(seen[i].text);
@@ -189,29 +233,27 @@ ListClasses classes_of(const std::vector<SeenLabel>& seen, const LabelRules& rul
     named.labels.push_back(static_cast<int32_t>(label.value_or(kNoLabel)));
     numbers_or_missing += numbers[i] || is_missing_value(seen[i].text, /*is_among_numbers=*/true) ? 1 : 0;
   }
-  if (std::ranges::count(named.labels, kNoLabel) == 0) return named;
+  if (std::ranges::count(named.labels, kNoLabel) == 0 && !are_positions_first(numbers, rules)) return named;
 
   const bool are_numbers =
       numbers_or_missing == seen.size() &&
       std::ranges::any_of(numbers, [](const auto& number) { return number.has_value(); });
   for (size_t i = 0; i < seen.size(); ++i) {
     if ((are_numbers || named.labels[i] == kNoLabel) && is_missing_value(seen[i].text, are_numbers))
-      refuse_label(seen[i], concat("is a missing value; fill it in or remove the line",
-                                   are_numbers ? "" : ", or list it in 'classes'"));
+      seen[i].refuse(concat("is a missing value; fill it in or remove the line",
+                            are_numbers ? "" : ", or list it in 'classes'"));
   }
   if (are_numbers) return of_numbers(seen, numbers, rules);
-  if (!rules.classes.empty()) {
+  if (!rules.classes.names.empty()) {
     const SeenLabel& unknown = seen[std::ranges::find(named.labels, kNoLabel) - named.labels.begin()];
-    refuse_label(unknown, concat("is none of the ", rules.classes.size(), " classes; ",
-                                 suggest(unknown.text, rules.classes)));
+    unknown.refuse(concat("is none of the ", rules.classes.names.size(), " classes; ",
+                          suggest(unknown.text, rules.classes.names)));
   }
   if (!rules.are_separated) refuse_compound_labels(seen);
   if (seen.size() > 1 &&
       std::ranges::all_of(seen, [](const SeenLabel& label) { return usual_split(label.text).has_value(); }))
-    refuse_label(seen.front(), "is a split, as all are; add a column of labels, or list them as 'classes'");
-  std::vector<std::string> names(seen.size());
-  std::ranges::transform(seen, names.begin(), &SeenLabel::text);
-  return by_name(names);
+    seen.front().refuse("is a split, as all are; add a column of labels, or list them as 'classes'");
+  return by_name(texts_of(seen));
 }
 
 }  // namespace dtengine

@@ -6,6 +6,9 @@
 #include <string_view>
 #include <vector>
 
+#include "dtengine/dataset.h"
+#include "engine/datasets/class_file.h"
+
 namespace dtengine {
 
 /// In any usual spelling: "3", "3,0", "03", "3.0e+00", "tensor(3)".
@@ -15,12 +18,27 @@ struct SeenLabel {
   std::string text;
   int64_t line = 0;   ///< Where it first stands.
   std::string place;  ///< Instead, where there are no lines.
+
+  /// Throws an InputError with the label's place and text, which `reason` follows.
+  [[noreturn]] void refuse(const std::string& reason) const;
+};
+
+/// The options that say what a label means if it is a number.
+struct NumberedLabels {
+  std::optional<int> first_label;
+  std::optional<bool> numbers_are_names;
+
+  void declare(Schema& schema);
+  /// Records how training's labels were read, so that validation follows, and an option that had no effect.
+  void note_reading(std::optional<int> used_first_label, const DatasetContext& context,
+                    DatasetInfo& info) const;
 };
 
 struct LabelRules {
-  std::vector<std::string> classes;  ///< In order, if anything names them.
-  std::optional<int> first_label;
+  NamedClasses classes;  ///< In order, if anything names them.
+  NumberedLabels numbered;
   std::optional<int> num_classes;
+  bool are_indices = false;  ///< The format defines a number as a position, whatever the classes are called.
   bool are_separated = false;  ///< So none can be several in one.
 };
 
@@ -30,6 +48,7 @@ struct ListClasses {
   std::optional<int> first_label;  ///< If the labels are positions.
 };
 
+std::vector<std::string> texts_of(const std::vector<SeenLabel>& seen);
 std::vector<std::string> split_labels(std::string_view text, std::string_view separator);
 
 /// Throws an InputError, with the line, for a label that is no class.

@@ -23,27 +23,30 @@ namespace {
 constexpr uint64_t kLargestLabelBytes = 1U << 20U;
 constexpr std::string_view kFieldEnd("\0", 1);
 
+const std::vector<std::string>& usual_label_keys() {
+  static const std::vector<std::string> kKeys = {"cls", "cls2", "class", "json.label", "json.cls"};
+  return kKeys;
+}
+
 /// One sample's, by their extensions in lower case.
 using Members = std::map<std::string, TarMember>;
 
-const TarMember& image_member(const Members& members, const ShardKeys& keys) {
+const TarMember& image_member(const Members& members, const ShardRules& rules) {
   std::vector<std::string> found;
   for (const auto& [extension, member] : members) {
-    if (keys.image ? extension == lower_case(*keys.image) : has_image_extension(member.name))
+    if (rules.image ? extension == lower_case(*rules.image) : has_image_extension(member.name))
       found.push_back(extension);
   }
   if (found.size() == 1) return members.at(found.front());
-  throw InputError(found.empty() ? concat("it has no ", keys.image.value_or("image"),
+  throw InputError(found.empty() ? concat("it has no ", rules.image.value_or("image"),
                                           "; a sample's files must all be in one shard")
                                  : concat("it has the images ", join(found, 4),
                                           "; set 'image_key' to one. A sample's name ends at its first dot"));
 }
 
 /// "json.FIELD" is a field of that member.
-std::string label_in(const Members& members, const ReadAt& read, const ShardKeys& keys) {
-  for (const std::string& key :
-       keys.label ? std::vector{*keys.label}
-                  : std::vector<std::string>{"cls", "cls2", "class", "json.label", "json.cls"}) {
+std::string label_in(const Members& members, const ReadAt& read, const ShardRules& rules) {
+  for (const std::string& key : rules.label ? std::vector{*rules.label} : usual_label_keys()) {
     const bool is_field = key.starts_with("json.");
     const auto member = members.find(is_field ? "json" : lower_case(key));
     if (member == members.end()) continue;
@@ -60,32 +63,43 @@ std::string label_in(const Members& members, const ReadAt& read, const ShardKeys
     if (!trimmed(text).empty() && text.find('\0') == std::string::npos) return text;
     throw InputError("its " + key + " is empty, or is not text; write a class's number or name");
   }
-  throw InputError(concat("it has no ", keys.label.value_or("cls"),
+  throw InputError(concat("it has no ", rules.label.value_or("cls"),
                           "; set 'label_key' to the extension that has its class, or to json.FIELD"));
 }
 
 }  // namespace
 
-ShardIndex index_shard(uint64_t size, const ReadAt& read, const ShardKeys& keys) {
+bool ShardRules::has_index_labels() const {
+  return !label || std::ranges::count(usual_label_keys(), lower_case(*label)) > 0;
+}
+
+ShardIndex index_shard(uint64_t size, const ReadAt& read, const ShardRules& rules) {
   std::vector<std::pair<std::string, Members>> samples;
   std::unordered_map<std::string, size_t> places;
-  for_each_tar_member(size, read, [&](const TarMember& member) {
+  for_each_tar_member(size, read, rules.allow_padding, [&](const TarMember& member) {
     const std::string name = portable_path(member.name);
     const size_t dot = name.find('.', name.rfind('/') + 1);
     // WebDataset keeps its own notes under names such as __index__.
     const bool is_note = name.starts_with("__") && name.substr(0, name.find('/')).ends_with("__");
-    if (dot == std::string::npos || is_note || std::ranges::any_of(fs::path(name), is_litter)) return;
+    const auto is_hidden = [](const fs::path& part) {
+      return part != "." && part != ".." && is_litter(part);
+    };
+    if (dot == std::string::npos || is_note || std::ranges::any_of(fs::path(name), is_hidden)) return;
     const auto [place, is_new] = places.emplace(name.substr(0, dot), samples.size());
     if (is_new) samples.emplace_back(place->first, Members());
     if (!samples[place->second].second.emplace(lower_case(name.substr(dot + 1)), member).second)
       throw InputError("it has '" + name + "' twice; give each sample its own name");
   });
+  if (samples.empty() && !rules.allow_padding)
+    throw InputError(
+        "it has no samples, but only zeros or hidden files; copy it again, remove it, or add 'allow_padding: "
+        "true' if it is meant to be empty");
   ShardIndex index;
   for (const auto& [key, members] : samples) {
     try {
-      const TarMember& image = image_member(members, keys);
+      const TarMember& image = image_member(members, rules);
       index.push_back(
-          {.key = key, .offset = image.offset, .size = image.size, .label = label_in(members, read, keys)});
+          {.key = key, .offset = image.offset, .size = image.size, .label = label_in(members, read, rules)});
     } catch (...) {
       rethrow_with_context("sample '" + key + "'");
     }
@@ -116,21 +130,23 @@ std::optional<ShardIndex> parse_index(std::string_view text) {
   return fields.back() == std::to_string(hash) ? std::optional(std::move(index)) : std::nullopt;
 }
 
-ShardIndex cached_index(const fs::path& shard, const ShardKeys& keys) {
+ShardIndex cached_index(const fs::path& shard, const ShardRules& rules) {
   const File file = File::open_to_read(shard);
   const FileStatus status = file_status(shard).value_or(FileStatus());
+  // A new version sets aside the indexes that were made under laxer rules.
+  constexpr uint64_t kIndexVersion = 2;
   Digest identity;
-  identity.add(fs::canonical(shard).native()).add(status.inode).add(status.size).add(status.modified);
-  const fs::path cached =
-      cache_folder() / "shards" /
-      concat(std::hex, identity.add(keys.image.value_or("")).add(keys.label.value_or("")).value(), ".index");
+  identity.add(kIndexVersion).add(fs::canonical(shard).native());
+  identity.add(status.inode).add(status.size).add(status.modified);
+  identity.add(rules.image.value_or("")).add(rules.label.value_or("")).add(rules.allow_padding ? 1 : 0);
+  const fs::path cached = cache_folder() / "shards" / concat(std::hex, identity.value(), ".index");
   try {
     if (auto known = parse_index(read_text(cached))) return std::move(*known);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): there is none yet.
   }
   ShardIndex index;
   try {
-    index = index_shard(file.size(), std::bind_front(&File::read, &file), keys);
+    index = index_shard(file.size(), std::bind_front(&File::read, &file), rules);
   } catch (...) {
     rethrow_with_context(display_path(shard));
   }

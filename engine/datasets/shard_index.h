@@ -11,10 +11,13 @@
 
 namespace dtengine {
 
-/// Members' extensions, where the usual ones do not serve.
-struct ShardKeys {
-  std::optional<std::string> image;
+struct ShardRules {
+  std::optional<std::string> image;  ///< The extension of the member that is the image, if the user gives it.
   std::optional<std::string> label;
+  bool allow_padding = false;
+
+  /// Whether the label is in one of the members that WebDataset's writers fill with a class's index.
+  bool has_index_labels() const;
 };
 
 struct ShardSample {
@@ -27,13 +30,13 @@ struct ShardSample {
 using ShardIndex = std::vector<ShardSample>;
 
 /// It reads headers and labels, and no image. Throws InputError.
-ShardIndex index_shard(uint64_t size, const ReadAt& read, const ShardKeys& keys);
+ShardIndex index_shard(uint64_t size, const ReadAt& read, const ShardRules& rules);
 
 std::string index_text(const ShardIndex& index);
 /// Nothing if it is damaged.
 std::optional<ShardIndex> parse_index(std::string_view text);
 
 /// From the cache, unless the file has changed or is new to it. Throws InputError.
-ShardIndex cached_index(const fs::path& shard, const ShardKeys& keys);
+ShardIndex cached_index(const fs::path& shard, const ShardRules& rules);
 
 }  // namespace dtengine

@@ -26,6 +26,8 @@ void add_shards(const std::string& pattern, std::vector<fs::path>& shards) {
     const auto [first, last] =
         std::pair<std::string, std::string>(absl::StrSplit(inner, absl::MaxSplits("..", 1)));
     if (is_numeral(first) && is_numeral(last) && inner.size() < 20) {
+      if (std::stoll(first) > std::stoll(last))
+        throw InputError(concat("the range in ", pattern, " counts down; write {", last, "..", first, '}'));
       for (int64_t number = std::stoll(first); number <= std::stoll(last); ++number)
         add_with(fmt::format("{:0{}}", number, first.size()));
     } else {

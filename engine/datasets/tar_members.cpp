@@ -3,8 +3,10 @@
 #include <archive.h>
 #include <archive_entry.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
+#include <vector>
 
 #include "dtengine/error.h"
 #include "dtengine/text.h"
@@ -43,9 +45,35 @@ struct TarSource {
   }
 };
 
+uint64_t rounded_up(uint64_t number, uint64_t unit) {
+  return (number + unit - 1) / unit * unit;
+}
+
+/// A reader stops at the first block of zeros, so it would miss any members after those, and any that an
+/// unfinished copy has left as zeros. The last member's content ends at `end`.
+void require_usual_tar_end(uint64_t end, uint64_t size, const ReadAt& read, bool allows_padding) {
+  const uint64_t zeros_start = rounded_up(end, kTarBlock);
+  std::vector<uint8_t> piece;
+  for (uint64_t offset = zeros_start; offset < size; offset += piece.size()) {
+    piece.resize(std::min<uint64_t>(size - offset, 128 * kTarBlock));
+    read(offset, piece);
+    const auto data = std::ranges::find_if(piece, [](uint8_t byte) { return byte != 0; });
+    if (data == piece.end()) continue;
+    throw InputError(concat("its members end at byte ", zeros_start, ", but more data follows at byte ",
+                            offset + (data - piece.begin()),
+                            "; copy it again, or if it is several tar files in one, give each on its own"));
+  }
+  // Two blocks of zeros end an archive. GNU tar and Python then fill a record of 20 blocks.
+  const uint64_t least_size = zeros_start + (2 * kTarBlock);
+  if (allows_padding || size <= least_size || size == rounded_up(least_size, 20 * kTarBlock)) return;
+  throw InputError(concat("it has only zeros from byte ", zeros_start, " to its end at byte ", size,
+                          ", as an unfinished copy does; copy it again, or add 'allow_padding: true' if its "
+                          "writer pads it so"));
+}
+
 }  // namespace
 
-void for_each_tar_member(uint64_t size, const ReadAt& read,
+void for_each_tar_member(uint64_t size, const ReadAt& read, bool allows_padding,
                          const std::function<void(const TarMember&)>& visit) {
   TarSource source{.size = size, .read = read};
   const std::unique_ptr<archive, decltype(&archive_read_free)> reader(archive_read_new(), &archive_read_free);
@@ -78,6 +106,7 @@ void for_each_tar_member(uint64_t size, const ReadAt& read,
   if (status != ARCHIVE_EOF || end + kTarBlock > size)
     throw InputError(
         concat("it is cut short or damaged after byte ", std::min(end, size), "; copy it again"));
+  require_usual_tar_end(end, size, read, allows_padding);
 }
 
 }  // namespace dtengine

@@ -1,8 +1,9 @@
 #pragma once
 
 #include <functional>
-#include <span>
 #include <string>
+
+#include "engine/datasets/read_at.h"
 
 namespace dtengine {
 
@@ -12,12 +13,10 @@ struct TarMember {
   uint64_t size = 0;
 };
 
-using ReadAt = std::function<void(uint64_t offset, std::span<uint8_t> buffer)>;
-
 /// Visits the files in a plain tar archive of `size` bytes, without reading their contents. Throws
-/// InputError, also for an archive that is cut short, and for a member whose content is not there in one
-/// piece.
-void for_each_tar_member(uint64_t size, const ReadAt& read,
+/// InputError, also for an archive that is cut short or goes on after its end, and for a member whose content
+/// is not there in one piece. More zeros at the end than tar writes are damage, unless it `allows_padding`.
+void for_each_tar_member(uint64_t size, const ReadAt& read, bool allows_padding,
                          const std::function<void(const TarMember&)>& visit);
 
 }  // namespace dtengine

@@ -3,11 +3,24 @@
 #include <set>
 
 #include "dtengine/error.h"
-#include "engine/datasets/delimited_text.h"
 #include "engine/util/class_matcher.h"
 #include "engine/util/encoding.h"
 
 namespace dtengine {
+namespace {
+
+NamedClasses read_class_file(const fs::path& path, const TextOptions& options,
+                             const std::vector<std::string>& known_names) {
+  std::string bytes = read_text(path);
+  try {
+    return parse_class_file(options.decode(std::move(bytes)), options.plain_class_file.value_or(false),
+                            known_names);
+  } catch (...) {
+    rethrow_with_context(display_path(path));
+  }
+}
+
+}  // namespace
 
 void OptionType<ClassList>::read(const Value& value, ClassList& field, const Reading& reading) {
   field = {};
@@ -24,13 +37,17 @@ Value OptionType<ClassList>::write(const ClassList& field) {
 
 void TextOptions::declare(Schema& schema) {
   schema.add("classes", classes,
-             "their names in order, or a file with one on each line; by default, from the data");
+             "the names of the classes in order, or a file with one on each line; by default, from the data");
   declare_encoding(schema);
 }
 
 void TextOptions::declare_encoding(Schema& schema) {
-  schema.add("encoding", encoding, "of text that does not state its own, such as gbk; by default UTF-8")
+  schema
+      .add("encoding", encoding,
+           "the encoding of text that does not state its own, such as gbk; by default UTF-8")
       .operational();
+  schema.add("plain_class_file", plain_class_file,
+             "take every line of a class file as a name, even one that looks like a title or has a number");
 }
 
 std::string TextOptions::decode(std::string bytes, const std::optional<std::string>& declared) const {
@@ -41,30 +58,25 @@ std::string TextOptions::decode(std::string bytes, const std::optional<std::stri
           : "give the data set's 'encoding', such as windows-1252, gbk or shift_jis, or save it as UTF-8");
 }
 
-std::vector<std::string> TextOptions::given_classes() const {
-  return classes.file.empty() ? classes.names : read_class_list(classes.file, *this);
+std::vector<std::string> TextOptions::given_classes(const std::vector<std::string>& known_names) const {
+  return classes.file.empty() ? classes.names : read_class_list(classes.file, *this, known_names);
 }
 
-std::vector<std::string> read_class_list(const fs::path& path, const TextOptions& options) {
-  std::string text = read_text(path);
-  try {
-    text = options.decode(std::move(text));
-  } catch (...) {
-    rethrow_with_context(display_path(path));
+NamedClasses TextOptions::given_numbered_classes(const std::vector<std::string>& known_names) const {
+  return classes.file.empty() ? NamedClasses{.names = classes.names}
+                              : read_class_file(classes.file, *this, known_names);
+}
+
+std::vector<std::string> read_class_list(const fs::path& path, const TextOptions& options,
+                                         const std::vector<std::string>& known_names) {
+  NamedClasses classes = read_class_file(path, options, known_names);
+  if (classes.first_number == 1) {
+    throw InputError(
+        concat(display_path(path), ": it gives '", classes.names.front(),
+               "' the number 1 and no class the number 0; add class 0, or remove the numbers, or "
+               "add 'plain_class_file: true' if each line is a class's name"));
   }
-  std::vector<std::string> names;
-  std::set<std::string> seen;
-  FieldSplitter whole_line("\n");
-  for (Lines lines(text); lines.next();) {
-    for (const std::string_view name : whole_line.split(lines.text())) {
-      if (!seen.insert(names.emplace_back(composed(name))).second) {
-        throw InputError(concat(display_path(path), ':', lines.number(), ": '", name,
-                                "' is there twice; each class needs its own name"));
-      }
-    }
-  }
-  if (names.empty()) throw InputError(display_path(path) + " names no class; give one on each line");
-  return names;
+  return std::move(classes.names);
 }
 
 std::vector<int32_t> impose_classes(DatasetInfo& info, std::vector<std::string> given,

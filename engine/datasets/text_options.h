@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "dtengine/dataset.h"
+#include "engine/datasets/class_file.h"
 #include "engine/util/files.h"
 
 namespace dtengine {
@@ -26,18 +27,24 @@ struct OptionType<ClassList> {
 struct TextOptions {
   ClassList classes;
   std::optional<std::string> encoding;
+  std::optional<bool> plain_class_file;
 
   void declare(Schema& schema);
+  /// The options that say how text files are read, for a data set that declares its own `classes`.
   void declare_encoding(Schema& schema);
 
   /// Throws an InputError that names the `encoding` option. A file may have `declared` its own.
   std::string decode(std::string bytes, const std::optional<std::string>& declared = {}) const;
-  /// Empty if the user gives none. Throws InputError.
-  std::vector<std::string> given_classes() const;
+  /// Empty if the user gives none. A line of a class file that is among `known_names`, which the annotations
+  /// use, is never taken for a title or a numbered line. Throws InputError.
+  std::vector<std::string> given_classes(const std::vector<std::string>& known_names = {}) const;
+  /// The same for a data set whose labels may count from 1, and so may the lines of its class file.
+  NamedClasses given_numbered_classes(const std::vector<std::string>& known_names = {}) const;
 };
 
-/// A file with a name on each line. Throws InputError.
-std::vector<std::string> read_class_list(const fs::path& path, const TextOptions& options = {});
+/// Reads a class file, in which a class's position is its number from 0. Throws InputError.
+std::vector<std::string> read_class_list(const fs::path& path, const TextOptions& options = {},
+                                         const std::vector<std::string>& known_names = {});
 
 /// Makes the `given` classes those of `info`, and returns the new label of each of its own. Throws InputError
 /// if one that `is_used` is not among them.

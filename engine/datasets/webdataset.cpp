@@ -19,20 +19,21 @@ class WebDataset : public Dataset {
  public:
   struct Options : TextOptions, DivisionOptions {
     std::vector<fs::path> shards;
-    ShardKeys keys;
-    std::optional<int> first_label;
+    ShardRules rules;
+    NumberedLabels numbered;
     bool grey = false;
 
     void declare(Schema& schema) {
       schema
           .add("shards", shards, "tar files, a folder of them, or a pattern such as 'train-{0000..0146}.tar'")
           .required();
-      schema.add("image_key", keys.image, "the extension of a sample's image; by default, its only one");
-      schema.add("label_key", keys.label, "that of its class, or json.FIELD; by default cls, or json.label");
-      schema
-          .add("first_label", first_label,
-               "the number of the first class; by default, as the training labels show")
-          .one_of({0, 1});
+      schema.add("image_key", rules.image, "the extension of a sample's image; by default, its only one");
+      schema.add("label_key", rules.label,
+                 "the extension of a sample's class, or json.FIELD; by default cls, or json.label");
+      schema.add(
+          "allow_padding", rules.allow_padding,
+          "accept a shard that is empty or ends in more zeros than tar writes, as an unfinished copy does");
+      numbered.declare(schema);
       schema.add("grey", grey, "give one channel, not three");
       DivisionOptions::declare(schema);
       TextOptions::declare(schema);
@@ -46,7 +47,7 @@ class WebDataset : public Dataset {
     for (const fs::path& path : paths) {
       Shard& shard = shards_.emplace_back(Shard{.path = path, .real_path = fs::canonical(path)});
       if (paths.size() <= kMostKeptOpen) shard.file = File::open_to_read(path);
-      for (const ShardSample& sample : cached_index(path, options.keys)) {
+      for (const ShardSample& sample : cached_index(path, options.rules)) {
         const auto [label, is_new] = spellings.emplace(sample.label, seen.size());
         entries_.push_back({sample.offset, sample.size, shard.keys.size(),
                             static_cast<uint32_t>(shards_.size() - 1), label->second});
@@ -61,6 +62,7 @@ class WebDataset : public Dataset {
       }
     }
     info_.size = std::ssize(entries_);
+    info_.inputs = paths;
     if (!seen.empty()) take_classes(seen, options, context);
   }
 
@@ -113,15 +115,16 @@ class WebDataset : public Dataset {
   }
 
   void take_classes(const std::vector<SeenLabel>& seen, const Options& options, const Context& context) {
-    const std::vector<std::string> given = options.given_classes();
-    ListClasses classes = classes_of(seen, {.classes = given,
-                                            .first_label = options.first_label,
-                                            .num_classes = context.num_classes,
-                                            .are_separated = true});
+    const LabelRules rules{.classes = options.given_numbered_classes(texts_of(seen)),
+                           .numbered = options.numbered,
+                           .num_classes = context.num_classes,
+                           .are_indices = options.rules.has_index_labels(),
+                           .are_separated = true};
+    ListClasses classes = classes_of(seen, rules);
     for (Entry& entry : entries_) entry.label = classes.labels[entry.label];
     info_.class_names = std::move(classes.names);
-    info_.classes_are_given = !given.empty();
-    if (classes.first_label) info_.settled_options["first_label"] = std::to_string(*classes.first_label);
+    info_.classes_are_given = !rules.classes.names.empty();
+    options.numbered.note_reading(classes.first_label, context, info_);
   }
 
   DatasetInfo info_;

@@ -1,9 +1,9 @@
 // `tools/dev parity zcls` holds the imported models and schedules to ZCls itself.
-#include <lmdb.h>
 
 #include "engine/config/compose.h"
 #include "engine/config/yaml.h"
 #include "tests/support/image_files.h"
+#include "tests/support/packed_files.h"
 #include "tests/support/photos_fixture.h"
 
 namespace dtengine::test {
@@ -40,26 +40,6 @@ class Import : public Photos {
     Problems problems;
     const Value config = parse_yaml(read_text(scratch / "ours.yaml"), {}, problems);
     return find_key(config, key)->summary();
-  }
-
-  void write_lmdb(const std::map<std::string, std::string>& entries) const {
-    fs::remove(scratch / "train.lmdb");
-    MDB_env* environment = nullptr;
-    MDB_txn* transaction = nullptr;
-    MDB_dbi table = 0;
-    mdb_env_create(&environment);
-    ASSERT_EQ(mdb_env_open(environment, (scratch / "train.lmdb").c_str(), MDB_NOSUBDIR | MDB_NOLOCK, 0644),
-              0);
-    mdb_txn_begin(environment, nullptr, 0, &transaction);
-    mdb_dbi_open(transaction, nullptr, 0, &table);
-    for (auto [key, value] : entries) {
-      std::string name = key;
-      MDB_val stored_key{name.size(), name.data()};
-      MDB_val stored_value{value.size(), value.data()};
-      EXPECT_EQ(mdb_put(transaction, table, &stored_key, &stored_value, 0), 0);
-    }
-    mdb_txn_commit(transaction);
-    mdb_env_close(environment);
   }
 };
 
@@ -114,22 +94,9 @@ TEST_F(Import, TrainingImagesAreNotScored) {
 }
 
 TEST_F(Import, AnLmdbFileGivesItsSamplesInTheOrderOfItsKeys) {
-  const auto bytes = [](const std::string& content) {
-    return 'B' + little_endian(content.size(), 4) + content;
-  };
-  const auto list = [](const std::string& items) { return "\x80\x03](" + items + "e."; };
-  const auto sample = [&](int label) {
-    return "\x80\x03" + bytes(photo(label % 3, label)) + 'K' + static_cast<char>(label) + "\x86.";
-  };
-  std::map<std::string, std::string> entries = {
-      {"classes", list(bytes("red") + bytes("green") + bytes("blue"))}};
-  std::string keys;
-  for (int i = 0; i < 12; ++i) {
-    entries[concat(i)] = sample(i % 3);
-    keys += bytes(concat(i));
-  }
-  entries["__keys__"] = list(keys);
-  write_lmdb(entries);
+  std::vector<std::pair<std::string, int>> samples(12);
+  for (int i = 0; i < 12; ++i) samples[i] = {photo(i % 3, i % 3), i % 3};
+  write_lmdb(scratch / "train.lmdb", zcls_entries(samples, {"red", "green", "blue"}));
   ASSERT_THAT(train("run"), ends_with(0));
   const Arguments eval = {
       "eval",     "run",   "data.val.dataset={name: lmdb, file: train.lmdb}", "--save-predictions",
@@ -140,8 +107,7 @@ TEST_F(Import, AnLmdbFileGivesItsSamplesInTheOrderOfItsKeys) {
   EXPECT_THAT(Json::parse(read_text(scratch / "all.json")).at(2).dump(),
               testing::HasSubstr("train.lmdb #2\""));
 
-  entries["5"] = sample(7);
-  write_lmdb(entries);
+  write_lmdb(scratch / "train.lmdb", {{"5", zcls_record(photo(1, 7), 7)}});
   EXPECT_THAT(dtengine(eval), ends_with(2, {"train.lmdb: it has the label 7"}));
   fs::resize_file(scratch / "train.lmdb", 9000);
   EXPECT_THAT(dtengine(eval), ends_with(2, {"cut short"}));

@@ -1,40 +1,24 @@
-#include <archive.h>
-#include <archive_entry.h>
-
 #include <csignal>
 #include <fstream>
 
+#include "tests/support/packed_files.h"
 #include "tests/support/photos_fixture.h"
 
 namespace dtengine::test {
 namespace {
 
-using Members = std::vector<std::pair<std::string, std::string>>;
-
 class Shards : public Photos {
  protected:
-  void write_tar(const std::string& name, const Members& members,
-                 int format = ARCHIVE_FORMAT_TAR_PAX_INTERCHANGE) const {
-    archive* tar = archive_write_new();
-    archive_write_set_format(tar, format);
-    archive_write_open_filename(tar, scratch.write(name, "").c_str());
-    for (const auto& [path, content] : members) {
-      archive_entry* entry = archive_entry_new();
-      archive_entry_set_pathname(entry, path.c_str());
-      archive_entry_set_filetype(entry, AE_IFREG);
-      archive_entry_set_size(entry, std::ssize(content));
-      archive_write_header(tar, entry);
-      archive_write_data(tar, content.data(), content.size());
-      archive_entry_free(entry);
-    }
-    archive_write_free(tar);
+  void write_tar(const std::string& name, const TarMembers& members,
+                 TarFormat format = TarFormat::kPax) const {
+    scratch.write(name, tar_file(members, format));
   }
 
   /// The training folder's files in its own order, with a shard for each class, each packed in another way.
   Arguments pack() const {
     for (int label = 0; const fs::path& folder : list_folder(scratch / "data/train")) {
-      Members images = {{"._litter.png", "x"}};
-      Members labels;
+      TarMembers images = {{"._litter.png", "x"}};
+      TarMembers labels;
       for (const fs::path& file : list_folder(folder)) {
         const std::string key = concat("./", std::string(120, 'k'), "/v1.0/", file.stem().string());
         images.emplace_back(key + ".PNG", read_text(file));
@@ -44,7 +28,7 @@ class Shards : public Photos {
       }
       images.insert(images.end(), labels.begin(), labels.end());
       write_tar(concat("shards/train-0", label, ".tar"), images,
-                label == 1 ? ARCHIVE_FORMAT_TAR_GNUTAR : ARCHIVE_FORMAT_TAR_PAX_INTERCHANGE);
+                label == 1 ? TarFormat::kGnu : TarFormat::kPax);
       ++label;
     }
     return {
@@ -92,7 +76,7 @@ TEST_F(Shards, WhatIsWrongIsNamed) {
   const Arguments check = {"check", "photos.yaml", "data.train.dataset={name: webdataset, shards: 'a*.tar'}"};
   EXPECT_THAT(dtengine(check, cache), ends_with(2, {"there is no a*.tar"}));
   const std::string png = photo(0, 0);
-  for (const auto& [members, reason] : std::vector<std::pair<Members, std::string>>{
+  for (const auto& [members, reason] : std::vector<std::pair<TarMembers, std::string>>{
            {{{"1.png", png}, {"1.txt", "a caption"}}, "sample '1': it has no cls"},
            {{{"1.png", png}, {"1.mask.png", png}, {"1.cls", "0"}}, "set 'image_key'"},
            {{{"1.png", png}, {"1.cls", "0"}, {"1.png", png}}, "has '1.png' twice"},
@@ -101,8 +85,7 @@ TEST_F(Shards, WhatIsWrongIsNamed) {
     write_tar("a.tar", members);
     EXPECT_THAT(dtengine(check, cache), ends_with(2, {"a.tar", reason}));
   }
-  write_tar("a.tar", {{"1.png", png}, {"1.cls", "0"}, {"2.png", png}, {"2.cls", "1"}},
-            ARCHIVE_FORMAT_TAR_USTAR);
+  write_tar("a.tar", {{"1.png", png}, {"1.cls", "0"}, {"2.png", png}, {"2.cls", "1"}}, TarFormat::kUstar);
   fs::resize_file(scratch / "a.tar", 2048);  // Between two samples.
   EXPECT_THAT(dtengine(check, cache), ends_with(2, {"cut short"}));
 }

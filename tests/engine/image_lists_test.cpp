@@ -194,6 +194,10 @@ TEST_F(Labelled, AListsOwnSplitsAreKept) {
   EXPECT_THAT(rows(*list(text, ", split: val")), ElementsAre("b.jpg=y"));
   EXPECT_THAT(rows(*list("name,label,is_valid\na.jpg,x,False\nb.jpg,y,True\n", ", split: val")),
               ElementsAre("b.jpg=y"));
+  EXPECT_THAT(rows(*list("name,label,is_valid\na.jpg,x,No\nb.jpg,y,Yes\n")), ElementsAre("a.jpg=x"));
+  EXPECT_THAT(rows(*list("file,label,split\na.jpg,x,valid\nb.jpg,x,valid\n", ", split: val")),
+              ElementsAre("a.jpg=x", "b.jpg=x"));
+  EXPECT_THAT(list(text + "e.jpg,x,trian\n")->info().repairs.at(0).cases, ElementsAre(HasSubstr("line 6")));
 }
 
 TEST_F(Labelled, WhatIsWrongOrAmbiguousIsNamed) {
@@ -206,6 +210,8 @@ TEST_F(Labelled, WhatIsWrongOrAmbiguousIsNamed) {
       {"a.jpg,1\nb.jpg,0.5\n", "line 2: the label '0.5' is a fraction"},
       {"a.jpg,rust\nb.jpg,scab\nc.jpg,rust scab\n", "multi-label"},
       {"a.jpg,rust\na.jpg,scab\nb.jpg,rust\n", "multi-label"},
+      {"a.jpg,sea lion\nb.jpg,cat\nc.jpg,sea lion|cat\n", "set 'label_separator: \"|\"'"},
+      {"file,label,is_valid\na.jpg,x,no\nb.jpg,y,later\n", "must have true or false under 'is_valid'"},
       {"a.jpg,n01 0 1 12 14\nb.jpg,n01 3 1 9 14\n", "a class followed by numbers"},
       {"a.jpg,1\nb.jpg,-1\n", "line 2: the label '-1'"},
       {"a.jpg,cat\nTotal,1\n", "line 2: there is no image 'Total'"},
@@ -249,6 +255,11 @@ TEST_F(Labelled, MultiLabelListsInEachUsualFormGiveTheSameVectors) {
       {"image,label\na.jpg,rust\na.jpg,scab\nb.jpg,scab\nc.jpg,\n", ", label_separator: '|'"},
       {"image,labels\na.jpg,0 1\nb.jpg,1\nc.jpg,\n", ", label_separator: ' ', classes: [rust, scab]"},
       {"filename, rust, scab\na.jpg, 1, 1\nb.jpg, 0, 1\nc.jpg, 0, 0\n", ""},
+      {"image,tags\na.jpg,\"('rust', 'scab')\"\nb.jpg,\"('scab',)\"\nc.jpg,()\n", ", label_separator: ','"},
+      {"image,label\na.jpg,scab\na.jpg,rust\na.jpg,scab\nb.jpg,scab\nc.jpg,\n", ", label_separator: '|'"},
+      {"file,sex,age,rust,scab\na.jpg,F,30,1,1\nb.jpg,M,31,0,1\nc.jpg,F,32,0,0\n", ", classes: [rust, scab]"},
+      {"file,Scab,tag,rust\na.jpg,1,0,1\nb.jpg,1,1,0\nc.jpg,0,1,0\n", ", classes: [rust, scab]"},
+      {",rust,index,file,scab,notes\n0,1,7,a.jpg,1,\n1,0,8,b.jpg,1,\n2,0,9,c.jpg,0,\n", ""},
       {"id,rust,scab\na,1.0,1.0\nb,0.0,1.0\nc,0.0,0.0\n", ""}};
   for (const auto& [text, options] : cases) {
     SCOPED_TRACE(text);
@@ -259,6 +270,103 @@ TEST_F(Labelled, MultiLabelListsInEachUsualFormGiveTheSameVectors) {
       std::ranges::copy(source->annotations(i).fields.at(kMultiHot).values(), std::back_inserter(flags));
     EXPECT_THAT(flags, ElementsAre(1, 1, 0, 1, 0, 0));
   }
+}
+
+TEST_F(Labelled, AColumnThatCouldBeAClassIsNeverPassedOver) {
+  const std::string cells = "\na.jpg,1,0,1\nb.jpg,0,1,1\nc.jpg,1,1,0\n";
+  for (const std::string title : {"index", "ID", "tag", "species", "label", "y", "split"}) {
+    const std::string text = concat("file,cat,", title, ",dog", cells);
+    const std::string classes = "classes: [cat, " + title + ", dog]";
+    EXPECT_THAT(refusal([&] { list(text); }), HasSubstr(classes));
+    const auto source = list(text, ", " + classes);
+    EXPECT_THAT(source->info().class_names, ElementsAre("cat", title, "dog"));
+    EXPECT_THAT(source->facts(1).object_labels, ElementsAre(1, 2)) << title;
+  }
+  const std::string with_empty = "file,cat,bird,dog\na.jpg,1,,0\nb.jpg,1,,1\n";
+  EXPECT_THAT(refusal([&] { list(with_empty); }), HasSubstr("classes: [cat, bird, dog]"));
+  EXPECT_THAT(list(with_empty, ", classes: [cat, bird, dog]")->facts(1).object_labels, ElementsAre(0, 2));
+  EXPECT_THAT(list(with_empty, ", classes: [cat, dog]")->facts(1).object_labels, ElementsAre(0, 1));
+  EXPECT_THAT(list(with_empty, ", allow_ambiguous: true")->info().class_names, ElementsAre("cat", "dog"));
+  EXPECT_THAT(refusal([&] { list("file,photo,cat,dog,notes\na.jpg,1,1,0,dark\nb.jpg,0,0,1,\n"); }),
+              HasSubstr("classes: [photo, cat, dog]"));
+  EXPECT_THAT(refusal([&] { list("file,view,cat,dog\na.jpg,side,1,0\nb.jpg,front,0,1\n"); }),
+              HasSubstr("classes: [cat, dog]"));
+}
+
+TEST_F(Labelled, AColumnOfBinaryLabelsIsKnownByItsTitle) {
+  for (const char* text : {"file,label,verified\na.jpg,1,0\nb.jpg,0,1\n", "file,tag\na.jpg,1\nb.jpg,0\n",
+                           "id,file,level,notes\n0,a.jpg,1,\n1,b.jpg,0,\n",
+                           "file,age,sex,smoker,target\na.jpg,50,0,0,1\nb.jpg,60,1,1,0\n",
+                           "file,age,sex,diagnosis\na.jpg,50,0,1\nb.jpg,60,1,0\n"})
+    EXPECT_THAT(rows(*list(text)), ElementsAre("a.jpg=1", "b.jpg=0")) << text;
+  EXPECT_THAT(rows(*list("file,label,cat,dog\na.jpg,dog,0,1\nb.jpg,cat,1,0\n", ", classes: [cat, dog]")),
+              ElementsAre("a.jpg=dog", "b.jpg=cat"));
+}
+
+TEST_F(Labelled, AnotherSeparatorThanTheGivenOneIsRefusedWithTheRightOne) {
+  const std::vector<std::string> separators = {"|", ";", ",", " ", "+", "/"};
+  for (const std::string& right : separators) {
+    for (const std::string& labels : {concat("rust", right, "scab\nb.jpg\trust\nc.jpg\tscab\n"),
+                                      concat("red", right, "car\nb.jpg\tblue", right, "car\n"),
+                                      concat("1", right, "0\nb.jpg\t2", right, "0\n")}) {
+      for (const std::string& given : separators) {
+        const auto open_list = [&] { list("a.jpg\t" + labels, ", label_separator: '" + given + "'"); };
+        EXPECT_THAT(refusal(open_list),
+                    HasSubstr(given == right ? "no error" : "label_separator: \"" + right + '"'))
+            << labels << " split at '" << given << "'";
+      }
+    }
+  }
+  EXPECT_THAT(refusal([&] { list("a.jpg;rust, scab\nb.jpg;scab\n", ", label_separator: ' '"); }),
+              HasSubstr("line 1: the label 'rust,' has ','"));
+  EXPECT_THAT(
+      list("a.jpg;sea lion|sea\nb.jpg;lion|Violin, fiddle\n", ", label_separator: '|'")->info().class_names,
+      ElementsAre("Violin, fiddle", "lion", "sea", "sea lion"));
+}
+
+TEST_F(Labelled, CombinationsOfWordsThatNeverStandAloneAreNoClasses) {
+  std::string tags;
+  std::string cards;
+  for (int mask = 1; mask < 16; ++mask) {
+    tags += concat(mask, ".jpg,clear");
+    for (int bit = 0; bit < 4; ++bit) tags += (mask >> bit) % 2 == 1 ? concat(" tag_", "abcd"[bit]) : "";
+    tags += '\n';
+    cards += concat(mask, ".jpg,", "AKQJ"[mask / 4], " of ", "wxyz"[mask % 4], '\n');
+  }
+  EXPECT_THAT(refusal([&] { list(tags); }), HasSubstr("label_separator: \" \""));
+  EXPECT_THAT(list(cards)->info().class_names, testing::SizeIs(15));
+}
+
+TEST_F(Labelled, AFirstRowThatLooksLikeAHeaderIsNotLost) {
+  for (const char* name : {"a1.png", "a2.png", "a3.png"}) scratch.write(name, png);
+  EXPECT_THAT(refusal([&] { list("a1,y\na2,n\na3,n\n"); }),
+              HasSubstr("line 1 looks like a header, but 'a1'"));
+}
+
+TEST_F(Labelled, NumbersArePositionsAmongDigitNamesIfTheFormatOrAnOptionSaysSo) {
+  const std::string digits = ", classes: ['2', '0', '1']";
+  EXPECT_THAT(rows(*list("a.jpg,0\nb.jpg,1\n", digits)), ElementsAre("a.jpg=0", "b.jpg=1"));
+  EXPECT_THAT(rows(*list("a.jpg,0\nb.jpg,1\n", digits + ", first_label: 0")),
+              ElementsAre("a.jpg=2", "b.jpg=0"));
+  EXPECT_THAT(rows(*list(R"({"1": ["a.jpg"], "0": ["b.jpg"]})", ", first_label: 0")),
+              ElementsAre("a.jpg=1", "b.jpg=0"));
+  const fs::path beside = scratch.write("cls.csv", "2\n0\n1\n");
+  const auto zcls = list("a.jpg,,0\nb.jpg,,1\n");
+  EXPECT_THAT(rows(*zcls), ElementsAre("a.jpg=2", "b.jpg=0"));
+  EXPECT_THAT(zcls->info().inputs, ElementsAre(beside));
+}
+
+TEST_F(Labelled, AClassFilesNumbersAreTheLabels) {
+  const std::string classes =
+      ", classes: '" + scratch.write("classes.txt", "2 dog\n1 cat\n3 fox\n").string() + "'";
+  EXPECT_THAT(rows(*list("a.jpg,1\nb.jpg,2\n", classes)), ElementsAre("a.jpg=cat", "b.jpg=dog"));
+  scratch.write("classes.txt", "name\ndate\n");
+  EXPECT_THAT(rows(*list("a.jpg,name\nb.jpg,date\n", classes)), ElementsAre("a.jpg=name", "b.jpg=date"));
+  EXPECT_THAT(refusal([&] { list("a.jpg,0\nb.jpg,1\n", classes); }),
+              HasSubstr("classes.txt: line 1, 'name'"));
+  for (const char* name : {"set/0 cat/1.png", "set/1 dog/1.png"}) scratch.write(name, png);
+  scratch.write("classes.txt", "1 dog\n0 cat\n");
+  EXPECT_THAT(folder(classes)->info().class_names, ElementsAre("1 dog", "0 cat"));
 }
 
 TEST_F(Labelled, NoClassColumnIsLostAndAStrayCellIsNamed) {

@@ -2,11 +2,14 @@
 
 #include "engine/checkpoint/torch_file.h"
 #include "engine/datasets/cifar_file.h"
+#include "engine/datasets/class_file.h"
 #include "engine/datasets/coco_file.h"
 #include "engine/datasets/idx_file.h"
 #include "engine/datasets/labelme_file.h"
 #include "engine/datasets/list_file.h"
 #include "engine/datasets/list_labels.h"
+#include "engine/datasets/list_separators.h"
+#include "engine/datasets/lmdb_file.h"
 #include "engine/datasets/shard_index.h"
 #include "engine/datasets/yolo_labels.h"
 #include "engine/images/file_kinds.h"
@@ -33,6 +36,7 @@ void list(Bytes bytes) {
     labels.push_back({.text = std::string(row.label)});
   });
   classes_of(labels, {});
+  refuse_missing_separator(labels);
 }
 
 void cifar(Bytes bytes) {
@@ -88,13 +92,24 @@ void labelme(Bytes bytes) {
     Mask::from_polygons({20, 30}, {&shape.polygon, shape.polygon.empty() ? 0U : 1U});
 }
 
+ReadAt reader_of(Bytes bytes) {
+  return [bytes](uint64_t offset, std::span<uint8_t> buffer) {
+    if (offset > bytes.size() || buffer.size() > bytes.size() - offset)
+      throw std::logic_error("the parser reads past the end of the file");
+    std::ranges::copy(bytes.subspan(offset, buffer.size()), buffer.begin());
+  };
+}
+
+void lmdb(Bytes bytes) {
+  for (const auto& [key, value] : index_lmdb(bytes.size(), reader_of(bytes))) {
+    if (value.offset + value.size > bytes.size()) throw std::logic_error("a value lies outside the file");
+  }
+}
+
 /// The bytes are a shard, or else its cached index.
 void shard(Bytes bytes) {
   if (parse_index(as_text(bytes))) return;
-  const auto read = [&](uint64_t offset, std::span<uint8_t> buffer) {
-    std::ranges::copy(bytes.subspan(offset, buffer.size()), buffer.begin());
-  };
-  const std::string text = index_text(index_shard(bytes.size(), read, {}));
+  const std::string text = index_text(index_shard(bytes.size(), reader_of(bytes), {}));
   if (index_text(parse_index(text).value_or(ShardIndex())) != text)
     throw std::logic_error("the index does not read back");
 }
@@ -104,6 +119,8 @@ void shard(Bytes bytes) {
 const std::map<std::string, FuzzTarget>& fuzz_targets() {
   static const std::map<std::string, FuzzTarget> kTargets = {
       {"list", list},
+      {"class_file", [](Bytes bytes) { parse_class_file(decode_text(std::string(as_text(bytes)))); }},
+      {"lmdb", lmdb},
       {"idx", [](Bytes bytes) { parse_idx(bytes); }},
       {"cifar", cifar},
       {"safetensors", [](Bytes bytes) { touch(parse_safetensors(bytes).tensors); }},

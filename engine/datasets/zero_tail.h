@@ -1,0 +1,24 @@
+#pragma once
+
+#include <algorithm>
+
+#include "dtengine/error.h"
+#include "dtengine/text.h"
+#include "engine/util/bytes.h"
+
+namespace dtengine {
+
+/// A download that reserves its file and then breaks off leaves zeros, which a format without a checksum
+/// would read as black images. Throws InputError if the last two or more `records`, and a disk's block, are
+/// zeros.
+inline void refuse_zero_tail(Bytes records, size_t record_bytes) {
+  constexpr size_t kDiskBlock = 4096;
+  const size_t zeros =
+      std::find_if(records.rbegin(), records.rend(), [](uint8_t byte) { return byte != 0; }) -
+      records.rbegin();
+  if (zeros < std::max(2 * record_bytes, kDiskBlock)) return;
+  throw InputError(concat("its last ", zeros / record_bytes,
+                          " images are only zeros, as in an unfinished download; download it again"));
+}
+
+}  // namespace dtengine
