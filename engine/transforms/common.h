@@ -55,13 +55,16 @@ struct FilterOption {
   void declare(Schema& schema) {
     schema
         .add("interpolation", name,
-             "antialiased as in Pillow, but for the last, which is OpenCV's INTER_LINEAR")
-        .one_of({"bilinear", "bicubic", "aliased_bilinear"});
+             "one of Pillow's filters, or aliased_bilinear, which is OpenCV's INTER_LINEAR")
+        .one_of({"bilinear", "bicubic", "nearest", "box", "hamming", "lanczos", "aliased_bilinear"});
   }
   Filter filter() const {
-    return name == "bicubic"    ? Filter::kBicubic
-           : name == "bilinear" ? Filter::kBilinear
-                                : Filter::kAliasedBilinear;
+    if (name == "bilinear") return Filter::kBilinear;
+    if (name == "bicubic") return Filter::kBicubic;
+    if (name == "nearest") return Filter::kNearest;
+    if (name == "box") return Filter::kBox;
+    if (name == "hamming") return Filter::kHamming;
+    return name == "lanczos" ? Filter::kLanczos : Filter::kAliasedBilinear;
   }
 };
 

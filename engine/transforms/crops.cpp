@@ -14,22 +14,40 @@ struct CropOptions {
 
 class CenterCrop : public WindowTransform {
  public:
-  using Options = CropOptions;
+  struct Options : CropOptions {
+    std::string rounding = "even";
+    FillOption fill;
 
-  explicit CenterCrop(const Options& options) : size_(options.size) {}
+    void declare(Schema& schema) {
+      CropOptions::declare(schema);
+      schema
+          .add(
+              "rounding", rounding,
+              "where the crop starts if the margins cannot be equal: at the even pixel as in torchvision, or "
+              "rounded down as in transformers")
+          .one_of({"even", "down"});
+      fill.declare(schema);
+    }
+  };
+
+  explicit CenterCrop(const Options& options)
+      : size_(options.size), rounds_down_(options.rounding == "down"), fill_(options.fill.color()) {}
 
   Window choose_window(Size input, Rng& /*rng*/) const override {
-    const auto start = [](int side, int wanted) {
-      return side >= wanted ? rounded((side - wanted) / 2.0) : -((wanted - side) / 2);
+    const auto start = [&](int side, int wanted) {
+      return side >= wanted && !rounds_down_ ? rounded((side - wanted) / 2.0) : (side - wanted) / 2;
     };
     return {.area = {.top = start(input.height, size_.height),
                      .left = start(input.width, size_.width),
                      .size = size_},
-            .output = size_};
+            .output = size_,
+            .fill = fill_};
   }
 
  private:
   Size size_;
+  bool rounds_down_;
+  Color fill_;
 };
 
 class RandomCrop : public WindowTransform {
@@ -138,7 +156,7 @@ class SsdCrop : public Transform {
 }  // namespace
 
 void register_crops(Registry& registry) {
-  registry.add<CenterCrop>("center_crop", "The middle of the image, padded with black if it is too small");
+  registry.add<CenterCrop>("center_crop", "The middle of the image, padded if it is too small");
   registry.add<RandomCrop>("random_crop", "A part of fixed size, from anywhere in the padded image");
   registry.add<RandomResizedCrop>("random_resized_crop", "A part of random size and shape, resized");
   registry.add<SsdCrop>("ssd_crop", "A random part that overlaps the objects, as SSD trains with");

@@ -18,6 +18,15 @@ Size with_shorter_side(Size input, int64_t shorter, std::optional<int> longest) 
   return input.height <= input.width ? wide : wide.transposed();
 }
 
+/// Both sides are rounded, as in timm.
+Size with_own_ratio(Size input, Size target, bool fits_inside) {
+  const double down = static_cast<double>(input.height) / target.height;
+  const double across = static_cast<double>(input.width) / target.width;
+  const double reduction = fits_inside ? std::max(down, across) : std::min(down, across);
+  return {.height = std::max(rounded(input.height / reduction), 1),
+          .width = std::max(rounded(input.width / reduction), 1)};
+}
+
 struct ResizeOptions {
   std::vector<int> size;
   std::optional<int> max_size;
@@ -32,6 +41,8 @@ struct ResizeOptions {
 class Resize : public WindowTransform {
  public:
   struct Options : ResizeOptions {
+    std::string keep_ratio = "none";
+
     void declare(Schema& schema) {
       schema.add("size", size, "one number for the shorter side, or [height, width]")
           .required()
@@ -40,6 +51,13 @@ class Resize : public WindowTransform {
                 "must be one number or [height, width]")
           .must([this] { return size.size() == 1 || !max_size; },
                 "must be one number if there is a 'max_size'");
+      schema
+          .add("keep_ratio", keep_ratio,
+               "keeps the image's aspect ratio, so that the result just fits inside [height, width], or just "
+               "covers it")
+          .one_of({"none", "fit", "cover"})
+          .must([this] { return keep_ratio == "none" || size.size() == 2; },
+                "needs a 'size' of [height, width]");
       declare_rest(schema);
     }
   };
@@ -48,10 +66,10 @@ class Resize : public WindowTransform {
 
   Window choose_window(Size input, Rng& /*rng*/) const override {
     const std::vector<int>& size = options_.size;
-    return {.area = {.size = input},
-            .output = size.size() == 2 ? Size{size[0], size[1]}
-                                       : with_shorter_side(input, size[0], options_.max_size),
-            .filter = options_.interpolation.filter()};
+    Size output =
+        size.size() == 2 ? Size{size[0], size[1]} : with_shorter_side(input, size[0], options_.max_size);
+    if (options_.keep_ratio != "none") output = with_own_ratio(input, output, options_.keep_ratio == "fit");
+    return {.area = {.size = input}, .output = output, .filter = options_.interpolation.filter()};
   }
 
  private:

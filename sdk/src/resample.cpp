@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numbers>
 
 #include "dtengine/error.h"
 #include "dtengine/image.h"
@@ -13,20 +14,46 @@ namespace {
 
 using kernels::Taps;
 
+double sinc(double x) {
+  return x == 0 ? 1 : std::sin(std::numbers::pi * x) / (std::numbers::pi * x);
+}
+
+double radius_of(Filter filter) {
+  if (filter == Filter::kBox) return 0.5;
+  if (filter == Filter::kLanczos) return 3;
+  return filter == Filter::kBicubic ? 2 : 1;
+}
+
 double response(Filter filter, double distance) {
   const double d = std::abs(distance);
+  if (filter == Filter::kBox) return distance > -0.5 && distance <= 0.5 ? 1 : 0;
+  if (filter == Filter::kHamming)
+    return d < 1 ? sinc(d) * (0.54 + (0.46 * std::cos(std::numbers::pi * d))) : 0;
+  if (filter == Filter::kLanczos) return d < 3 ? sinc(d) * sinc(d / 3) : 0;
   if (filter != Filter::kBicubic) return std::max(1 - d, 0.0);
   if (d < 1) return (((1.5 * d) - 2.5) * d * d) + 1;  // Keys' cubic with a = -0.5.
   return d < 2 ? (((((-0.5 * d) + 2.5) * d) - 4) * d) + 2 : 0;
+}
+
+/// The steps are added up, as in Pillow, since their rounding decides which of two equally near pixels wins.
+Taps nearest_taps(double start, double step, int lowest, int highest, int outputs) {
+  Taps taps{.count = 2};
+  double centre = start + (step / 2);
+  for (int i = 0; i < outputs; ++i, centre += step) {
+    taps.first.push_back(std::min(lowest + static_cast<int>(centre), highest - 1));
+    taps.weights.insert(taps.weights.end(), {1 << kernels::kWeightBits, 0});
+  }
+  return taps;
 }
 
 /// For `outputs` values from the stretch `from`..`to` of a line of `length`.
 Taps make_taps(double from, double to, int length, int outputs, Filter filter) {
   const double step = (to - from) / outputs;
   const double stretch = filter == Filter::kAliasedBilinear ? 1 : std::max(step, 1.0);
-  const double reach = (filter == Filter::kBicubic ? 2 : 1) * stretch;
+  const double reach = radius_of(filter) * stretch;
   const int lowest = std::clamp(static_cast<int>(std::floor(from)), 0, length - 1);
   const int highest = std::clamp(static_cast<int>(std::ceil(to)), lowest + 1, length);
+  if (filter == Filter::kNearest) return nearest_taps(from - lowest, step, lowest, highest, outputs);
 
   Taps taps{.first = std::vector<int>(outputs), .count = 2 * static_cast<int>(std::ceil(reach))};
   taps.weights.resize(static_cast<size_t>(outputs) * taps.count);

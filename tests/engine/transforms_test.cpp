@@ -59,6 +59,63 @@ TEST(Transforms, CenterCropCutsAndPadsAsTorchvisionDoes) {
   EXPECT_TRUE(at::equal(pixels_of(transformed("{name: center_crop, size: [6, 2]}", pixels).image), expected));
 }
 
+TEST(Transforms, CenterCropCanRoundDownAndFillItsBorder) {
+  const at::Tensor pixels = at::arange(1, 6).view({1, 5, 1}).to(at::kByte);
+  const auto levels = [&](const std::string& options) {
+    return numbers_in(
+        pixels_of(transformed("{name: center_crop, " + options + "}", pixels).image).flatten().to(at::kLong));
+  };
+  EXPECT_THAT(levels("size: [1, 2]"), testing::ElementsAre(3, 4));
+  EXPECT_THAT(levels("size: [1, 2], rounding: down"), testing::ElementsAre(2, 3));
+  EXPECT_THAT(levels("size: [1, 8], rounding: down, fill: 9"), testing::ElementsAre(9, 1, 2, 3, 4, 5, 9, 9));
+}
+
+TEST(Transforms, ResizeCanKeepTheRatioWithinOrAroundASize) {
+  const at::Tensor pixels = at::zeros({37, 53, 1});
+  EXPECT_EQ(transformed("{name: resize, size: [24, 24], keep_ratio: fit}", pixels).image.size(),
+            (Size{17, 24}));
+  EXPECT_EQ(transformed("{name: resize, size: [16, 20], keep_ratio: cover}", pixels).image.size(),
+            (Size{16, 23}));
+  EXPECT_THAT(refusal([] { transform("{name: resize, size: 16, keep_ratio: fit}"); }),
+              testing::HasSubstr("[height, width]"));
+}
+
+TEST(Transforms, PillowsOtherFiltersGiveItsLevels) {
+  const at::Tensor row = at::tensor({60, 200, 90, 120, 180, 70, 150, 100}).view({1, 8, 1}).to(at::kByte);
+  const std::vector<std::pair<std::string, std::vector<int64_t>>> pillows = {
+      {"nearest", {200, 120, 70, 100}},
+      {"nearest", {60, 90, 180, 70, 100}},
+      {"nearest", {60, 200, 200, 90, 120, 180, 180, 70, 150, 150, 100}},
+      {"box", {130, 105, 125, 125}},
+      {"box", {130, 90, 150, 70, 125}},
+      {"box", {60, 200, 200, 90, 120, 180, 180, 70, 150, 150, 100}},
+      {"hamming", {128, 111, 126, 123}},
+      {"hamming", {108, 113, 149, 94, 117}},
+      {"hamming", {60, 158, 184, 90, 118, 150, 173, 70, 138, 135, 100}},
+      {"lanczos", {122, 131, 128, 113}},
+      {"lanczos", {121, 127, 139, 115, 119}},
+      {"lanczos", {47, 150, 187, 86, 98, 170, 160, 71, 124, 139, 94}}};
+  for_each_instruction_set([&] {
+    for (const auto& [filter, expected] : pillows) {
+      const at::Tensor wanted = at::tensor(expected).view({1, -1, 1}).expand({-1, -1, 3});
+      const at::Tensor pixels = row.repeat({1, 1, 3});
+      const auto resized = [&](const at::Tensor& image, int64_t height, int64_t width) {
+        const std::string yaml =
+            concat("{name: resize, size: [", height, ", ", width, "], interpolation: ", filter, '}');
+        return pixels_of(transformed(yaml, image).image).to(at::kLong);
+      };
+      const int limit = filter == "nearest" ? 0 : 1;
+      EXPECT_LE((resized(pixels, 1, wanted.size(1)) - wanted).abs().max().item<int>(), limit) << filter;
+      EXPECT_LE((resized(pixels.transpose(0, 1).contiguous(), wanted.size(1), 1) - wanted.transpose(0, 1))
+                    .abs()
+                    .max()
+                    .item<int>(),
+                limit)
+          << filter;
+    }
+  });
+}
+
 TEST(Transforms, FlipMirrorsPixelsAndObjects) {
   const at::Tensor pixels = at::arange(30).view({2, 5, 3}).to(at::kByte);
   const Sample flipped =

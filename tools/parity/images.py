@@ -102,6 +102,14 @@ def cases() -> dict[str, tuple[Config, Reference]]:
             {"name": "resize", "size": 70, "interpolation": "bicubic"},
             transforms.Resize(70, bicubic),
         ),
+        **{
+            f"resize, {mode.value} to {size}": (
+                {"name": "resize", "size": size, "interpolation": mode.value},
+                transforms.Resize(size, mode),
+            )
+            for mode in map(InterpolationMode, ("nearest", "box", "hamming", "lanczos"))
+            for size in (30, 224)
+        },
         "center_crop": ({"name": "center_crop", "size": [80, 100]}, transforms.CenterCrop((80, 100))),
         "pad": (
             {"name": "pad", "padding": [1, 2, 3, 4], "fill": [9, 99, 199]},
