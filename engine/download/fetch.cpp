@@ -1,8 +1,9 @@
 #include "engine/download/fetch.h"
 
+#include <algorithm>
+
 #include "dtengine/error.h"
 #include "dtengine/text.h"
-#include "engine/download/hub.h"
 #include "engine/download/web_cache.h"
 
 namespace dtengine {
@@ -15,24 +16,34 @@ fs::path fetch_weights(const std::string& address, const DownloadCheck& check) {
   HubFile file = HubFile::parse(address);
   const bool is_named = !file.path.empty();
   const std::vector<std::string> names =
-      is_named ? std::vector{file.path} : std::vector<std::string>{"model.safetensors", "pytorch_model.bin"};
-  HubFile last = file;
-  last.path = names.back();
-  for (const std::string& name : names) {
+      is_named ? std::vector{file.path}
+               : std::vector<std::string>(kHubWeightsNames.begin(), kHubWeightsNames.end());
+  const auto is_cached = [file](const std::string& name) mutable {
     file.path = name;
-    // Without the Hub, the cache's second choice is better than none.
-    const bool is_optional = name != last.path && find_in_hub_cache(last);
-    if (const auto copy = fetch_from_hub(file, check, is_optional)) return *copy;
+    return find_in_hub_cache(file).has_value();
+  };
+  for (auto name = names.begin(); name != names.end(); ++name) {
+    file.path = *name;
+    // Without the Hub, a later choice that is in the cache is better than none.
+    const bool has_other = std::any_of(name + 1, names.end(), is_cached);
+    if (const auto copy = fetch_from_hub(file, check, has_other ? WithoutHub::kSkip : WithoutHub::kRefuse))
+      return *copy;
   }
   throw InputError(concat("the Hub answered with status 404 for ", join(names), "; check the name",
                           is_named ? "" : ", or add that of the weights' file to it"));
 }
 
-std::optional<fs::path> fetch_beside(const std::string& address, const std::string& name) {
+std::optional<fs::path> fetch_beside(const std::string& address, const std::string& name,
+                                     const DownloadCheck& check, WithoutHub without_hub) {
   if (!address.starts_with(kHubScheme)) return std::nullopt;
   HubFile file = HubFile::parse(address);
   file.path = fs::path(file.path).replace_filename(name);
-  return fetch_from_hub(file, [](const fs::path&) {}, /*is_optional=*/true);
+  if (is_hub_offline()) return find_in_hub_cache(file);
+  try {
+    return fetch_from_hub(file, check, without_hub);
+  } catch (const HubUnavailable& error) {
+    throw InputError(concat(error.what(), ". If the cache has all of the repository, set HF_HUB_OFFLINE=1"));
+  }
 }
 
 }  // namespace dtengine

@@ -62,7 +62,8 @@ bool is_commit(std::string_view revision) {
   return revision.size() == 40 && revision.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-/// One repository's part of the cache: blobs by ETag, a snapshot of links for each commit, and references.
+/// One repository's part of the cache: blobs by ETag, a snapshot of links for each commit, references, and an
+/// empty file for each file that a commit lacks.
 class CachedRepository {
  public:
   explicit CachedRepository(const HubFile& file)
@@ -81,6 +82,14 @@ class CachedRepository {
     return is_hash(commit) && file_exists(snapshot(commit)) ? std::optional(snapshot(commit)) : std::nullopt;
   }
 
+  bool is_known_absent() const { return is_commit(known_commit()) && file_exists(absence(known_commit())); }
+
+  /// `commit` is empty if the server names none.
+  void remember_absence(const std::string& commit) const {
+    const std::string named = commit.empty() ? known_commit() : commit;
+    if (is_commit(named) && !file_exists(absence(named))) write_if_possible(absence(named), "");
+  }
+
   void link(const std::string& etag, const std::string& commit) const {
     const fs::path link = snapshot(commit);
     make_folder(link.parent_path());
@@ -91,16 +100,22 @@ class CachedRepository {
   }
 
   void remember(const std::string& commit) const {
-    if (commit == known_commit()) return;
-    try {
-      make_folder(reference().parent_path());
-      write_atomically(reference(), commit);
-    } catch (const Error&) {
-      return;  // A shared cache may be read-only, and has the file.
-    }
+    if (commit != known_commit()) write_if_possible(reference(), commit);
   }
 
  private:
+  static void write_if_possible(const fs::path& path, std::string_view content) {
+    try {
+      make_folder(path.parent_path());
+      write_atomically(path, content);
+    } catch (const Error&) {
+      return;  // A shared cache may be read-only.
+    }
+  }
+
+  fs::path absence(const std::string& commit) const {
+    return root_ / name_ / ".no_exist" / commit / file_.path;
+  }
   fs::path reference() const { return root_ / name_ / "refs" / file_.revision; }
   std::string known_commit() const {
     return fs::is_regular_file(reference()) ? std::string(trimmed(read_text(reference()))) : file_.revision;
@@ -129,7 +144,7 @@ HttpResponse ask_about(HttpRequest& request, bool is_patient) {
   }
 }
 
-[[noreturn]] void refuse(const HttpResponse& response, const HttpRequest& request) {
+std::string failure_with_remedy(const HttpResponse& response, const HttpRequest& request) {
   const char* remedy = "try again later";
   if (!response.failure.empty()) {
     remedy = "check the network and the proxy variables, or download the file elsewhere and give its path";
@@ -138,7 +153,7 @@ HttpResponse ask_about(HttpRequest& request, bool is_patient) {
   } else if (response.status == 404) {
     remedy = "check the name and the revision";
   }
-  throw InputError(concat(explain_failure(response, request), "; ", remedy));
+  return concat(explain_failure(response, request), "; ", remedy);
 }
 
 std::string etag_of(const HttpResponse& response) {
@@ -163,7 +178,7 @@ void download_blob(HttpRequest request, const HttpResponse& about, const fs::pat
                 .destination = blob,
                 .check = check,
                 .size = leading_number(about.header(is_elsewhere ? "x-linked-size" : "content-length"))});
-  if (!response.is_success()) refuse(response, request);
+  if (!response.is_success()) throw InputError(failure_with_remedy(response, request));
 }
 
 }  // namespace
@@ -194,23 +209,30 @@ std::optional<fs::path> find_in_hub_cache(const HubFile& file) {
   return found ? found : find_in_web_cache(file.web_address());
 }
 
-std::optional<fs::path> fetch_from_hub(const HubFile& file, const DownloadCheck& check, bool is_optional) {
+bool is_hub_offline() {
+  return is_on(variable("HF_HUB_OFFLINE", variable("TRANSFORMERS_OFFLINE")));
+}
+
+std::optional<fs::path> fetch_from_hub(const HubFile& file, const DownloadCheck& check,
+                                       WithoutHub without_hub) {
   const CachedRepository cache(file);
   std::optional<fs::path> cached = find_in_hub_cache(file);
-  const bool is_offline = is_on(variable("HF_HUB_OFFLINE", variable("TRANSFORMERS_OFFLINE")));
-  if (is_offline && !cached && !is_optional)
-    throw InputError("it is not in the cache, and HF_HUB_OFFLINE is set");
-  if (is_offline || (cached && is_commit(file.revision))) return cached;
+  const bool needs_hub = !cached && without_hub == WithoutHub::kRefuse && !cache.is_known_absent();
+  if (is_hub_offline() && needs_hub) throw InputError("it is not in the cache, and HF_HUB_OFFLINE is set");
+  if (is_hub_offline() || (cached && is_commit(file.revision))) return cached;
 
   HttpRequest request{.address = file.web_address(),
                       .token = hub_token(),
                       .patience_seconds = timeout_in("HF_HUB_ETAG_TIMEOUT")};
-  const HttpResponse about = ask_about(request, /*is_patient=*/!cached && !is_optional);
+  const HttpResponse about = ask_about(request, /*is_patient=*/needs_hub);
   const std::string error_code = about.header("x-error-code");
-  if (about.status == 404 && (error_code.empty() || error_code == "EntryNotFound")) return std::nullopt;
+  if (about.status == 404 && (error_code.empty() || error_code == "EntryNotFound")) {
+    cache.remember_absence(about.header("x-repo-commit"));
+    return std::nullopt;
+  }
   if (!about.failure.empty() || about.status >= 400) {
+    if (needs_hub) throw HubUnavailable(failure_with_remedy(about, request));
     if (cached) spdlog::info("{}, so the copy in the cache is used", explain_failure(about, request));
-    if (!cached && !is_optional) refuse(about, request);
     return cached;
   }
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "dtengine/error.h"
 #include "engine/download/transfer.h"
 
 namespace dtengine {
@@ -22,10 +23,22 @@ struct HubFile {
   std::string web_address() const;
 };
 
+/// What to do about a file that is not in the cache when the Hub cannot be asked.
+enum class WithoutHub : uint8_t { kRefuse, kSkip };
+
+/// The Hub gave no answer about a file, or an error that does not say whether the file exists.
+class HubUnavailable : public InputError {
+ public:
+  using InputError::InputError;
+};
+
 /// Its copy in the Hub's cache, brought up to date if the Hub can be reached. Nothing if the repository has
-/// no such file or, when `is_optional`, if the Hub cannot be asked. Throws InputError.
+/// no such file. Throws InputError.
 std::optional<fs::path> fetch_from_hub(const HubFile& file, const DownloadCheck& check,
-                                       bool is_optional = false);
+                                       WithoutHub without_hub);
+
+/// Whether HF_HUB_OFFLINE is set.
+bool is_hub_offline();
 
 /// Without asking the Hub.
 std::optional<fs::path> find_in_hub_cache(const HubFile& file);

@@ -16,12 +16,20 @@ const Value* stated_in(const SavedWeights& weights, const std::string& key) {
   return value != nullptr && !value->is_null() ? value : nullptr;
 }
 
+/// Returns true if the Hub's files state the config's `key` in a way that cannot be reproduced.
+bool reject_if_unsupported(LoadedConfig& loaded, const SavedWeights& weights, const std::string& key) {
+  if (loaded.use == Use::kCosts || !weights.unsupported.contains(key)) return false;
+  loaded.reject(key, concat("the weights' ", weights.unsupported.at(key), "; give ", key, " yourself"));
+  return true;
+}
+
 void derive_normalization(LoadedConfig& loaded, const SavedWeights& weights, int channels) {
   NormalizeOptions& own = loaded.config.data.normalize;
   const bool is_given = loaded.is_given("data.normalize.mean") || loaded.is_given("data.normalize.std");
   const Value* stated = stated_in(weights, "normalize");
   if (stated == nullptr) {
-    if (is_given || loaded.use == Use::kCosts) return;
+    if (is_given || loaded.use == Use::kCosts || reject_if_unsupported(loaded, weights, "data.normalize"))
+      return;
     return loaded.reject("data.normalize",
                          "missing; the weights do not say how their pixels were normalised. For the usual "
                          "ImageNet values, add "
@@ -66,9 +74,10 @@ void derive_transforms(LoadedConfig& loaded, const Start& start, const SampleSou
   if (loaded.is_given("data.val.transforms")) return;
   DataOptions& data = loaded.config.data;
   const bool is_training = loaded.config.purpose == Purpose::kTraining;
-  const Value* stated =
-      start.weights && start.resumed == nullptr ? stated_in(*start.weights, "val.transforms") : nullptr;
-  if (stated != nullptr && !(is_training && loaded.is_given("data.train.transforms"))) {
+  const bool follows_weights =
+      start.weights && start.resumed == nullptr && !(is_training && loaded.is_given("data.train.transforms"));
+  if (follows_weights && reject_if_unsupported(loaded, *start.weights, "data.val.transforms")) return;
+  if (const Value* stated = follows_weights ? stated_in(*start.weights, "val.transforms") : nullptr) {
     loaded.derive("data.val.transforms", data.val.transforms, *stated);
     if (is_training) data.train.transforms = data.val.transforms;
     if (!stated->children.empty())

@@ -34,8 +34,11 @@ ChosenTask choose_task(LoadedConfig& loaded, const TaskContext& context, const D
   loaded.stage("task", {}, [&] {
     const std::string usual = best_fitting_task(loaded.registry, context, data);
     if (task.name().empty()) {
-      const bool is_stated =
-          start.weights && !start.weights->task.is_null() && loaded.config.purpose != Purpose::kTraining;
+      const bool follows_weights = start.weights && loaded.config.purpose != Purpose::kTraining;
+      if (follows_weights && loaded.use == Use::kResults && start.weights->unsupported.contains("task"))
+        throw InputError(concat("the weights' ", start.weights->unsupported.at("task"),
+                                "; to read the raw outputs, add task=classification and use --logits"));
+      const bool is_stated = follows_weights && !start.weights->task.is_null();
       if (!is_stated && usual.empty())
         throw InputError("missing; no task that is loaded suits the model and the data");
       loaded.derive("task", task, is_stated ? start.weights->task : Value::string(usual));

@@ -1,125 +1,175 @@
 #include "engine/model/hub_config.h"
 
-#include <cmath>
+#include <spdlog/spdlog.h>
 
-#include "dtengine/error.h"
-#include "engine/transforms/evaluation_form.h"
+#include "engine/model/hub_preprocessing.h"
 #include "engine/util/class_matcher.h"
+#include "engine/util/encoding.h"
 
 namespace dtengine {
 namespace {
 
-struct Cropping {
-  std::vector<int> resized;  ///< The shorter side, or both.
-  std::vector<int> cropped;
-  std::string interpolation;
-};
+constexpr int kMaxHubClasses = 10'000'000;
 
-void set_preprocessing(SavedWeights& weights, const Json& mean, const Json& deviation,
-                       const Cropping& cropping) {
-  const auto numbers = [](const Json& json) {
-    return OptionType<std::vector<double>>::write(json.is_array() ? json.get<std::vector<double>>()
-                                                                  : std::vector{json.get<double>()});
-  };
-  weights.preprocessing = Value::map();
-  if (!mean.is_null() && !deviation.is_null()) {
-    Value& normalize = weights.preprocessing.set("normalize", Value::map());
-    normalize.set("mean", numbers(mean));
-    normalize.set("std", numbers(deviation));
+HubKeys read_keys(const FindBeside& find, const std::string& name,
+                  WithoutHub without_hub = WithoutHub::kRefuse) {
+  try {
+    const std::optional<fs::path> path = find(name, without_hub);
+    return {name, path ? read_hub_json(*path) : HubJson()};
+  } catch (...) {
+    rethrow_with_context(name);
   }
-  Value transforms = Value::list();
-  if (!cropping.resized.empty())
-    transforms.children.push_back(transform_entry("resize", cropping.resized, cropping.interpolation));
-  if (!cropping.cropped.empty())
-    transforms.children.push_back(transform_entry("center_crop", cropping.cropped));
-  if (!transforms.children.empty())
-    weights.preprocessing.set("val", Value::map()).set("transforms", transforms);
 }
 
-int before_crop(int side, double share) {
-  return static_cast<int>(std::clamp(std::floor(side / std::clamp(share, 0.1, 10.0)), 1.0, 1e6));
-}
-
-void add_timm_config(SavedWeights& weights, const Json& config) {
-  constexpr int kMostClasses = 10'000'000;
-  const Json own = config.value("pretrained_cfg", config);
-  weights.origin.architecture = config.at("architecture");
-  const Json names = config.value("label_names", own.value("label_names", Json()));
-  const int classes = config.value("num_classes", own.value("num_classes", 0));
-  weights.card.class_names =
-      names.is_array() ? distinct_names(names) : numbered_classes(std::clamp(classes, 0, kMostClasses));
-
-  Cropping cropping{.interpolation = own.value("interpolation", "") == "bilinear" ? "bilinear" : "bicubic"};
-  if (own.contains("input_size")) {
-    cropping.cropped = {own.at("input_size").at(1), own.at("input_size").at(2)};
-    for (const int side : cropping.cropped)
-      cropping.resized.push_back(before_crop(side, own.value("crop_pct", 0.875)));
-    if (own.value("crop_mode", "") != "squash" && cropping.resized[0] == cropping.resized[1])
-      cropping.resized.pop_back();
+/// Of the first of these linear layers that the weights have; or 0.
+int64_t head_rows(const SavedWeights& weights, std::initializer_list<const char*> layers) {
+  for (const char* layer : layers) {
+    const auto found = weights.tensors.find(concat(layer, ".weight"));
+    if (found != weights.tensors.end() && found->second.dim() == 2) return found->second.size(0);
   }
-  set_preprocessing(weights, own.value("mean", Json()), own.value("std", Json()), cropping);
+  return 0;
 }
 
-std::vector<int> transformers_size(const Json& size) {
-  if (size.is_null()) return {};
-  if (size.is_number()) return {size.get<int>()};
-  if (size.contains("shortest_edge")) return {size.at("shortest_edge").get<int>()};
-  return {size.at("height"), size.at("width")};
-}
-
-void add_transformers_config(SavedWeights& weights, const Json& config, const Json& processor) {
-  weights.origin.architecture = config.at("model_type");
-  const Json labels = config.value("id2label", Json::object());
-  std::vector<std::string> names(labels.size());
-  for (const auto& [label, name] : labels.items()) names.at(std::stoul(label)) = name;
-  const bool are_placeholders = !names.empty() && names.front() == "LABEL_0";
-  weights.card.class_names = are_placeholders ? numbered_classes(std::ssize(names)) : distinct_names(names);
-  if (!processor.is_object()) return;
-
-  constexpr int kPillowsBilinear = 2;
-  constexpr int kLeastSquashedSide = 384;
-  const Json size = processor.value("do_resize", true) ? processor.value("size", Json()) : Json();
-  Cropping cropping{.resized = transformers_size(size),
-                    .interpolation = processor.value("resample", kPillowsBilinear) == kPillowsBilinear
-                                         ? "bilinear"
-                                         : "bicubic"};
-  if (processor.value("do_center_crop", false))
-    cropping.cropped = transformers_size(processor.value("crop_size", Json()));
-  if (cropping.resized.size() == 1 && cropping.cropped.empty()) {
-    const int side = cropping.resized.front();
-    const bool crops = processor.contains("crop_pct") && side < kLeastSquashedSide;
-    cropping.resized =
-        crops ? std::vector{before_crop(side, processor.at("crop_pct"))} : std::vector{side, side};
-    if (crops) cropping.cropped = {side};
+/// From a list, or from a map by index. An index that the map leaves out keeps its number.
+std::vector<std::string> stated_names(const HubKeys& keys, const std::string& key) {
+  std::vector<std::string> names;
+  if (!keys.has(key)) return names;
+  for (const auto& entry : keys.all().at(key).items()) {
+    if (!is_numeral(entry.key()) || entry.key().size() > 7 || entry.value().is_structured())
+      keys.refuse(key, "does not give a name for each index");
+    const size_t index = std::stoul(entry.key());
+    while (names.size() <= index) names.push_back(std::to_string(names.size()));
+    // transformers calls a class that has no name LABEL_0, and so on.
+    if (entry.value() != "LABEL_" + entry.key()) names[index] = hub_text(entry.value());
   }
-  const bool normalizes = processor.value("do_normalize", true);
-  set_preprocessing(weights, normalizes ? processor.value("image_mean", Json()) : Json(0),
-                    normalizes ? processor.value("image_std", Json()) : Json(1), cropping);
+  return distinct_names(std::move(names));
 }
 
-void note_settings(const Json& settings, const std::string& prefix, WeightsOrigin& origin) {
-  for (const auto& [key, value] : settings.items()) {
-    if (value.is_primitive() || (value.is_array() && value.size() <= 8))
-      origin.settings[prefix + key] = value.is_string() ? value.get<std::string>() : value.dump();
+/// Loading would take the classes that the config counts out of a larger head, and give other probabilities.
+void require_rows(const HubKeys& keys, const std::string& key, int64_t classes, int64_t rows) {
+  if (classes > 0 && rows > 0 && classes != rows)
+    keys.refuse(key, concat("does not match the ", rows, " classes of the weights' head"));
+}
+
+void add_timm_classes(SavedWeights& weights, const HubKeys& config, const HubKeys& pretrained) {
+  if (pretrained.get("label_offset", 0) != 0) pretrained.refuse("label_offset");
+  const int64_t rows = head_rows(weights, {"fc", "head", "head.fc", "classifier"});
+  const HubKeys arguments = config.inner("model_args");
+  const HubKeys& counter = arguments.has("num_classes") ? arguments
+                           : config.has("num_classes")  ? config
+                                                        : pretrained;
+  const auto stated = static_cast<int64_t>(counter.number("num_classes", 0, 0, kMaxHubClasses));
+  require_rows(counter, "num_classes", stated, rows);
+
+  const HubKeys& namer = config.has("label_names") ? config : pretrained;
+  const std::string key = namer.has("label_names") ? "label_names" : "labels";
+  const std::vector<std::string> names = stated_names(namer, key);
+  const int64_t classes = counter.has("num_classes") ? stated : rows > 0 ? rows : std::ssize(names);
+  weights.card.class_names = numbered_classes(classes);
+  if (names.empty()) return;
+  if (std::ssize(names) == classes || (std::ssize(names) < classes && namer.all().at(key).is_object())) {
+    std::ranges::copy(names, weights.card.class_names.begin());
+  } else if (classes > 0) {
+    // timm saves a fine-tuned model with the names of the model that it started from.
+    spdlog::warn("config.json has {} {} for {} classes, so the classes are numbered", names.size(), key,
+                 classes);
   }
+}
+
+/// A height and a width that are equal become one number.
+std::string setting_text(const std::string& key, const HubJson& value) {
+  const bool is_square =
+      key.ends_with("_size") && value.is_array() && value.size() == 2 && value[0] == value[1];
+  return hub_text(is_square ? value[0] : value);
+}
+
+void note_settings(const HubKeys& keys, const std::string& prefix, WeightsOrigin& origin) {
+  for (const auto& entry : keys.all().items()) {
+    if (!entry.value().empty())
+      origin.settings[prefix + entry.key()] = setting_text(entry.key(), entry.value());
+  }
+}
+
+/// timm builds such a model for its `input_size`, unless `img_size` takes the place of that.
+void settle_fixed_size(HubKeys& pretrained, const HubKeys& arguments, WeightsOrigin& origin) {
+  if (!pretrained.get("fixed_input_size", false)) return;
+  if (arguments.has("img_size")) {
+    const HubJson& size = arguments.all().at("img_size");
+    if (!arguments.get("dynamic_img_size", false))
+      pretrained.set("input_size", HubJson::array({3, size.front(), size.back()}));
+  } else if (const HubJson size = pretrained.get("input_size", HubJson());
+             size.is_array() && size.size() == 3) {
+    origin.settings["pretrained_cfg.input_size"] =
+        setting_text("input_size", HubJson::array({size[1], size[2]}));
+  }
+}
+
+void add_timm_config(SavedWeights& weights, const HubKeys& config) {
+  HubKeys pretrained = config.has("pretrained_cfg") ? config.inner("pretrained_cfg") : config;
+  weights.origin.architecture = config.get<std::string>("architecture", "");
+  note_settings(config.inner("model_args"), "model_args.", weights.origin);
+  settle_fixed_size(pretrained, config.inner("model_args"), weights.origin);
+  add_timm_classes(weights, config, pretrained);
+  add_timm_preprocessing(weights, pretrained);
+}
+
+void add_transformers_config(SavedWeights& weights, const HubKeys& config, const FindBeside& find) {
+  weights.origin.architecture = config.get<std::string>("model_type", "");
+  const int64_t rows = head_rows(weights, {"classifier", "classifier.1"});
+  // A config that was saved apart from its model does not name the model's class.
+  if (rows > 0 && !config.has("architectures"))
+    weights.origin.settings["architectures"] = R"(["AutoModelForImageClassification"])";
+  const std::vector<std::string> names = stated_names(config, "id2label");
+  require_rows(config, "id2label", std::ssize(names), rows);
+  weights.card.class_names = names.empty() ? numbered_classes(rows) : names;
+
+  // The second file is rare, so a Hub that is out of reach does not stop a model that has the first.
+  const HubKeys plain = read_keys(find, "preprocessor_config.json");
+  const HubKeys nested = read_keys(find, "processor_config.json",
+                                   plain.all().is_null() ? WithoutHub::kRefuse : WithoutHub::kSkip)
+                             .inner("image_processor");
+  const HubKeys& processor = nested.all().is_null() ? plain : nested;
+  if (!processor.all().is_null()) add_transformers_preprocessing(weights, processor, config);
+}
+
+/// As transformers' pipeline has it, a single output gets a sigmoid too: its softmax would always be 1.
+void add_task(SavedWeights& weights, const HubKeys& config) try {
+  const auto type = config.get<std::string>("problem_type", "single_label_classification");
+  const bool is_multi_label = type == "multi_label_classification";
+  if (!is_multi_label && type != "single_label_classification") config.refuse("problem_type");
+  if (is_multi_label || weights.card.class_names.size() == 1) weights.task = Value::string("multi_label");
+} catch (const InputError& error) {
+  weights.unsupported["task"] = error.what();
 }
 
 }  // namespace
 
-void add_hub_config(SavedWeights& weights, const std::function<Json(const std::string& name)>& read) try {
-  const Json config = read("config.json");
-  if (config.contains("architecture")) {
+HubJson read_hub_json(const fs::path& path) {
+  constexpr int kMaxDepth = 64;  // Copying and printing recurse.
+  const auto limit_depth = [](int depth, HubJson::parse_event_t /*event*/, HubJson& /*parsed*/) {
+    if (depth > kMaxDepth) throw InputError("its JSON is nested too deeply");
+    return true;
+  };
+  try {
+    HubJson json = HubJson::parse(decode_text(read_text(path)), limit_depth);
+    if (!json.is_object()) throw InputError("it is not a JSON object");
+    return json;
+  } catch (const HubJson::exception& error) {
+    throw InputError(concat("it is not valid JSON (", error.what(), ')'));
+  }
+}
+
+void add_hub_config(SavedWeights& weights, const FindBeside& find) {
+  const HubKeys config = read_keys(find, "config.json");
+  if (config.has("architecture")) {
     add_timm_config(weights, config);
-  } else if (config.contains("model_type")) {
-    add_transformers_config(weights, config, read("preprocessor_config.json"));
+  } else if (config.has("model_type")) {
+    add_transformers_config(weights, config, find);
   } else {
     return;
   }
   note_settings(config, "", weights.origin);
-  note_settings(config.value("model_args", Json::object()), "model_args.", weights.origin);
-} catch (const std::exception& error) {
-  throw InputError(
-      concat("its config files cannot be read (", error.what(), "); give the weights' file without them"));
+  add_task(weights, config);
 }
 
 }  // namespace dtengine

@@ -31,9 +31,11 @@ struct SavedWeights {
   ModelCard card;  ///< Of foreign weights, at most the class names.
   /// Keys of a config's `data`, as far as the weights state them.
   Value preprocessing;
-  Value task;  ///< Null in foreign weights, and in those of 0.1.
+  Value task;  ///< Null if the weights do not state it, as those of 0.1 do not.
   /// Of foreign weights.
   WeightsOrigin origin;
+  /// By a config's key, why the Hub's files cannot give its value. The config must then give it.
+  std::map<std::string, std::string> unsupported;
   std::string entry;  ///< The checkpoint's key that the tensors were under.
 
   /// These three are there only if dtengine wrote the file.

@@ -1,21 +1,19 @@
 #include "engine/model/weights_source.h"
 
 #include <algorithm>
-#include <array>
 #include <set>
 
 #include "dtengine/error.h"
 #include "engine/checkpoint/store.h"
 #include "engine/checkpoint/torch_file.h"
 #include "engine/config/stored.h"
-#include "engine/download/fetch.h"
 #include "engine/model/hub_config.h"
+#include "engine/util/unicode.h"
 
 namespace dtengine {
 namespace {
 
 constexpr size_t kSignatureLength = 32;
-constexpr std::array kHubNames = {"model.safetensors", "pytorch_model.bin"};
 
 bool looks_like_safetensors(Bytes start) {
   return start.size() > 8 && start[7] == 0 && start[8] == '{';
@@ -32,6 +30,55 @@ TensorFile read_either(const fs::path& path) {
   return parse_safetensors(read_bytes(path));
 }
 
+bool is_shard_index(const fs::path& path) {
+  const std::vector<uint8_t> start = read_start(path, kSignatureLength);
+  return !looks_like_safetensors(start) && trimmed(as_text(start)).starts_with('{');
+}
+
+std::set<std::string> shard_names(const fs::path& index) {
+  const HubKeys keys("the index of shards", read_hub_json(index));
+  if (!keys.has("weight_map")) throw InputError("it is not a safetensors file, nor an index of shards");
+  std::set<std::string> names;
+  for (const auto& [tensor, name] : keys.get("weight_map", std::map<std::string, std::string>())) {
+    if (name.find('/') != std::string::npos || name.starts_with('.') || name.empty())
+      throw InputError("its weight_map names '" + name + "', which is no file beside the index");
+    names.insert(name);
+  }
+  return names;
+}
+
+/// The tensors of one file, or of all the shards that an index lists.
+TensorFile read_whole(const fs::path& path, const FindBeside& find) {
+  if (!is_shard_index(path)) return read_either(path);
+  TensorFile whole;
+  for (const std::string& name : shard_names(path)) {
+    try {
+      const std::optional<fs::path> shard = find(name, WithoutHub::kRefuse);
+      if (!shard) throw InputError("the index lists this shard, but it is missing");
+      NamedTensors tensors = read_either(*shard).tensors;
+      whole.tensors.merge(tensors);
+      if (!tensors.empty()) throw InputError("another shard has '" + tensors.begin()->first + "' too");
+    } catch (...) {
+      rethrow_with_context(name);
+    }
+  }
+  return whole;
+}
+
+FindBeside files_in(const fs::path& folder) {
+  return [folder](const std::string& name, WithoutHub /*without_hub*/) {
+    return file_exists(folder / name) ? std::optional(folder / name) : std::nullopt;
+  };
+}
+
+void check_download(const fs::path& path) {
+  if (is_shard_index(path)) {
+    shard_names(path);
+  } else {
+    read_either(path);
+  }
+}
+
 template <class Read>
 SavedWeights naming(const std::string& source, const Read& read) {
   try {
@@ -41,12 +88,11 @@ SavedWeights naming(const std::string& source, const Read& read) {
   }
 }
 
-void describe_foreign(SavedWeights& weights, const std::string& name,
-                      const std::function<fs::path(const std::string&)>& beside) {
+void describe_foreign(SavedWeights& weights, const std::string& name, const FindBeside& find) {
   if (!weights.is_foreign()) return;
   weights.origin.name = name;
   try {
-    add_hub_config(weights, [&](const std::string& file) { return read_json_if_whole(beside(file)); });
+    add_hub_config(weights, find);
   } catch (...) {
     rethrow_with_context(name);
   }
@@ -54,16 +100,15 @@ void describe_foreign(SavedWeights& weights, const std::string& name,
 
 /// A file, a run's folder, or a folder as the Hub has it.
 SavedWeights open_local(fs::path path) {
-  for (const char* name : kHubNames) {
+  for (const char* name : kHubWeightsNames) {
     if (file_exists(path / name) && !is_stored_config(RunFolder(path).config())) path /= name;
   }
   if (is_folder(path)) return weights_of_run(RunFolder(path), /*best=*/false);
   SavedWeights weights = read_weights_file(path);
   // Any other file merely happens to share its folder with a config.
-  const bool is_from_hub = std::ranges::count(kHubNames, path.filename().string()) > 0;
-  describe_foreign(weights, path.filename(), [&](const std::string& name) {
-    return is_from_hub ? path.parent_path() / name : fs::path();
-  });
+  const bool is_from_hub = std::ranges::count(kHubWeightsNames, path.filename().string()) > 0;
+  const FindBeside nothing = [](const std::string&, WithoutHub) { return std::nullopt; };
+  describe_foreign(weights, path.filename(), is_from_hub ? files_in(path.parent_path()) : nothing);
   return weights;
 }
 
@@ -71,7 +116,7 @@ SavedWeights open_local(fs::path path) {
 
 bool is_hub_folder(const fs::path& path) {
   return !file_exists(RunFolder(path).config()) &&
-         std::ranges::any_of(kHubNames, [&](const char* name) { return file_exists(path / name); });
+         std::ranges::any_of(kHubWeightsNames, [&](const char* name) { return file_exists(path / name); });
 }
 
 bool starts_like_weights(Bytes start) {
@@ -87,7 +132,7 @@ bool is_weights_file(const fs::path& path) {
 
 SavedWeights read_weights_file(const fs::path& path) {
   File::open_to_read(path);  // Its errors name the file already.
-  return naming(display_path(path), [&] { return read_either(path); });
+  return naming(display_path(path), [&] { return read_whole(path, files_in(path.parent_path())); });
 }
 
 SavedWeights weights_of_run(const RunFolder& folder, bool best) {
@@ -109,8 +154,14 @@ SavedWeights weights_of_run(const RunFolder& folder, bool best) {
 SavedWeights open_weights(const Location& location) {
   if (!location.is_address()) return open_local(location.text);
   const std::string shown = public_address(location.text);
+  const FindBeside find = [&](const std::string& name, WithoutHub without_hub) {
+    const DownloadCheck check =
+        name.ends_with(".json") ? DownloadCheck(&read_hub_json) : DownloadCheck(&read_either);
+    return fetch_beside(location.text, name, check, without_hub);
+  };
   SavedWeights weights = naming(shown, [&] {
-    const fs::path copy = fetch_weights(location.text, &read_either);
+    const fs::path copy = fetch_weights(location.text, &check_download);
+    if (is_shard_index(copy)) return read_whole(copy, find);
     try {
       return read_either(copy);
     } catch (const InputError& error) {
@@ -118,9 +169,7 @@ SavedWeights open_weights(const Location& location) {
                               ", to download it again"));
     }
   });
-  describe_foreign(weights, shown, [&](const std::string& name) {
-    return fetch_beside(location.text, name).value_or(fs::path());
-  });
+  describe_foreign(weights, shown, find);
   return weights;
 }
 

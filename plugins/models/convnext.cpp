@@ -73,24 +73,31 @@ class ConvNeXt : public StagedClassifier {
  public:
   struct Options : CommonOptions {
     std::string variant = "tiny";
+    std::optional<double> norm_eps;
     DropPathOption drop_path;
 
     void declare(dtengine::Schema& schema) {
       schema.add("variant", variant, "the size")
           .one_of({"atto", "femto", "pico", "nano", "tiny", "small", "base", "large", "xlarge", "xxlarge"});
+      schema
+          .add("norm_eps", norm_eps,
+               "added to the variance in each layer norm; by default 1e-6, or 1e-5 for xxlarge")
+          .above(0)
+          .below(1);
       drop_path.declare(schema);
       HeadOptions::declare(schema);
     }
   };
 
-  static Architectures architectures(const WeightsOrigin& /*origin*/) {
+  static Architectures architectures(const WeightsOrigin& origin) {
     Architectures known;
     for (const auto& [name, variant] : variants()) known["convnext_" + name] = {{"variant", name}};
-    return known;
+    return with_stated_options(std::move(known), origin, {{"model_args.norm_eps", "norm_eps"}});
   }
 
   ConvNeXt(const Options& options, const Context& context) : StagedClassifier(options, context) {
-    const Variant& variant = variants().at(options.variant);
+    Variant variant = variants().at(options.variant);
+    variant.eps = options.norm_eps.value_or(variant.eps);
     const int all_blocks = std::reduce(variant.blocks.begin(), variant.blocks.end());
     for (int stage = 0, block = 0; stage < 4; ++stage) {
       const int64_t width = variant.width << stage;
@@ -108,7 +115,20 @@ class ConvNeXt : public StagedClassifier {
     for (const char* name : {"norm", "classifier.0"}) alias(name, "head.norm");
     start_like_a_transformer();
     set_architectures(R"(convnext_[a-z]+(_384)?(_in22\w+)?)");
-    require_setting("model_args.act_layer", "gelu");
+    const int64_t first = variant.width;
+    require_arguments({{"depths", list_pattern({variant.blocks.begin(), variant.blocks.end()})},
+                       {"dims", list_pattern({first, 2 * first, 4 * first, 8 * first})},
+                       {"kernel_sizes", "7|" + list_pattern({7, 7, 7, 7})},
+                       {"stem_type", "patch"},
+                       {"patch_size", "4"},
+                       {"act_layer", "gelu"},
+                       {"norm_layer", "layernorm(2d)?"},
+                       {"head_norm_first", "false"},
+                       {"use_grn", "false"},
+                       {"conv_bias", "true"},
+                       {"conv_mlp", kAnyValue},
+                       {"ls_init_value", kAnyValue},
+                       {"norm_eps", kAnyValue}});
   }
 
   dtengine::ModelTraits traits() const override {

@@ -31,17 +31,22 @@ class EfficientNet : public StagedClassifier {
     }
   };
 
-  static Architectures architectures(const WeightsOrigin& /*origin*/) {
+  static Architectures architectures(const WeightsOrigin& origin) {
     Architectures known;
     for (const auto& [variant, factors] : variants()) {
       known["efficientnet_" + variant] = {{"variant", variant}};
       known["tf_efficientnet_" + variant] = {
           {"variant", variant}, {"same_padding", "true"}, {"norm_eps", "0.001"}};
     }
-    return known;
+    if (origin.settings.contains(kPadding)) {
+      for (auto& [name, options] : known)
+        options["same_padding"] = origin.setting(kPadding) == "same" ? "true" : "false";
+    }
+    return with_stated_options(std::move(known), origin, {{"model_args.bn_eps", "norm_eps"}});
   }
 
-  EfficientNet(const Options& options, const Context& context) : StagedClassifier(options, context) {
+  EfficientNet(const Options& options, const Context& context)
+      : StagedClassifier(options, context), same_padding_(options.same_padding) {
     // Kernel, stride, channels and units of B0.
     constexpr std::array<std::array<int, 4>, 7> kStages = {{{3, 1, 16, 1},
                                                             {3, 2, 24, 2},
@@ -81,10 +86,23 @@ class EfficientNet : public StagedClassifier {
     add_head("classifier", channels(), /*narrow_start=*/true);
     start_depthwise_by_group();
     set_architectures(concat(options.same_padding ? "tf_" : "", R"(efficientnet_(b\d|l2))"));
-    require_setting("model_args.act_layer", "silu");
+    require_setting(kPadding, options.same_padding ? "same" : "");
+    require_arguments({{"act_layer", "silu|swish"}, {"bn_eps", kAnyValue}});
+  }
+
+  NamedTensors adapt_from(NamedTensors weights, const WeightsOrigin& origin) const override {
+    // The prefix tf_ only chooses the default padding, so a stated padding overrules it.
+    WeightsOrigin renamed = origin;
+    if (origin.settings.contains(kPadding)) {
+      if (renamed.architecture.starts_with("tf_")) renamed.architecture.erase(0, 3);
+      if (same_padding_) renamed.architecture.insert(0, "tf_");
+    }
+    return StagedClassifier::adapt_from(std::move(weights), renamed);
   }
 
  private:
+  static constexpr const char* kPadding = "model_args.pad_type";
+
   void add_stem(int64_t width, bool same_padding) {
     const auto layer = ConvLayer::create(
         *this, {"conv_stem", "bn1"},
@@ -102,6 +120,8 @@ class EfficientNet : public StagedClassifier {
     for (const auto& [name, layer] : dtengine::conv_layers(*this))
       layer->conv()->weight.detach().mul_(std::sqrt(layer->shape().groups));
   }
+
+  bool same_padding_;
 };
 
 }  // namespace

@@ -23,14 +23,14 @@ class MnasNet : public StagedClassifier {
     }
   };
 
-  static Architectures architectures(const WeightsOrigin& /*origin*/) {
+  static Architectures architectures(const WeightsOrigin& origin) {
     Architectures known;
     for (const auto& [suffix, width] :
          {std::pair("050", "0.5"), {"075", "0.75"}, {"100", "1"}, {"140", "1.4"}}) {
       known[concat("mnasnet_", suffix)] = {{"variant", "b1"}, {"width", width}};
       known[concat("semnasnet_", suffix)] = {{"variant", "a1"}, {"width", width}};
     }
-    return known;
+    return with_stated_options(std::move(known), origin, {{"model_args.bn_eps", "norm_eps"}});
   }
 
   MnasNet(const Options& options, const Context& context) : StagedClassifier(options, context) {
@@ -58,6 +58,7 @@ class MnasNet : public StagedClassifier {
     add_head("classifier", channels(), /*narrow_start=*/true);
     alias("classifier.1", "classifier");
     set_architectures(R"((se)?mnasnet_?(\d+(_\d+)?|[ab]1))");
+    require_arguments({{"bn_eps", kAnyValue}});
   }
 
  private:

@@ -25,8 +25,12 @@ class MobileNetV1 : public StagedClassifier {
     }
   };
 
-  static Architectures architectures(const WeightsOrigin& /*origin*/) {
-    return {{"mobilenetv1_100", {}}, {"mobilenetv1_125", {{"width", "1.25"}}}};
+  static Architectures architectures(const WeightsOrigin& origin) {
+    Architectures known = {{"mobilenetv1_100", {}}, {"mobilenetv1_125", {{"width", "1.25"}}}};
+    if (origin.setting("model_args.act_layer") == "relu") {
+      for (auto& [name, options] : known) options["activation"] = "relu";
+    }
+    return with_stated_options(std::move(known), origin, {{"model_args.bn_eps", "norm_eps"}});
   }
 
   MobileNetV1(const Options& options, const Context& context) : StagedClassifier(options, context) {
@@ -54,6 +58,7 @@ class MobileNetV1 : public StagedClassifier {
     }
     add_head("classifier", channels(), /*narrow_start=*/true);
     set_architectures(R"(mobilenet_?v1(_\d+)?)");
+    require_arguments({{"act_layer", "relu6?"}, {"bn_eps", kAnyValue}});
   }
 };
 
@@ -72,12 +77,13 @@ class MobileNetV2 : public StagedClassifier {
     }
   };
 
-  static Architectures architectures(const WeightsOrigin& /*origin*/) {
-    return {{"mobilenetv2_035", {{"width", "0.35"}}},
-            {"mobilenetv2_050", {{"width", "0.5"}}},
-            {"mobilenetv2_075", {{"width", "0.75"}}},
-            {"mobilenetv2_100", {}},
-            {"mobilenetv2_140", {{"width", "1.4"}}}};
+  static Architectures architectures(const WeightsOrigin& origin) {
+    Architectures known = {{"mobilenetv2_035", {{"width", "0.35"}}},
+                           {"mobilenetv2_050", {{"width", "0.5"}}},
+                           {"mobilenetv2_075", {{"width", "0.75"}}},
+                           {"mobilenetv2_100", {}},
+                           {"mobilenetv2_140", {{"width", "1.4"}}}};
+    return with_stated_options(std::move(known), origin, {{"model_args.bn_eps", "norm_eps"}});
   }
 
   MobileNetV2(const Options& options, const Context& context) : StagedClassifier(options, context) {
@@ -114,6 +120,7 @@ class MobileNetV2 : public StagedClassifier {
     alias("classifier.weight", "classifier.1.weight");
     alias("classifier.bias", "classifier.1.bias");
     set_architectures(R"(mobilenet_?v2(_\d+)?)");
+    require_arguments({{"act_layer", "relu6"}, {"bn_eps", kAnyValue}});
   }
 };
 
@@ -164,16 +171,19 @@ class MobileNetV3 : public StagedClassifier {
     alias("classifier.weight", "classifier.3.weight");
     alias("classifier.bias", "classifier.3.bias");
     set_architectures(R"(mobilenet_?v3_(large|small)(_\d+|_100_miil\w*)?)");
+    require_arguments({{"act_layer", "hard_swish"}, {"bn_eps", kAnyValue}});
   }
 
-  NamedTensors adapt(NamedTensors weights) const override {
-    // The norms of timm and ZCls have an eps of 1e-5. Only the sum of variance and eps counts.
+  NamedTensors adapt_from(NamedTensors weights, const WeightsOrigin& origin) const override {
+    // The norms of timm and ZCls have another eps than torchvision's. Only the sum of variance and eps
+    // counts.
+    const double eps = stated_number(origin, "model_args.bn_eps", 1e-5);
     if (weights.contains("conv_head.weight") || weights.contains("head.conv1.weight")) {
       for (auto& [name, tensor] : weights) {
-        if (name.ends_with(".running_var")) tensor = tensor.to(at::kDouble) + (1e-5 - norm().eps);
+        if (name.ends_with(".running_var")) tensor = tensor.to(at::kDouble) + (eps - norm().eps);
       }
     }
-    return StagedClassifier::adapt(std::move(weights));
+    return StagedClassifier::adapt_from(std::move(weights), origin);
   }
 
  private:

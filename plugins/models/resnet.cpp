@@ -1,5 +1,7 @@
 // ResNet (He et al., 2016), with torchvision's structure, initialisation and parameter names. ResNet-D and
 // squeeze-excitation, which torchvision lacks, have timm's.
+#include <cstdlib>
+
 #include "dtengine/plugin.h"
 #include "zoo/residual_network.h"
 
@@ -48,15 +50,10 @@ class ResNet : public ResidualNetwork {
     for (const char* depth : {"50", "101"})
       known[concat("wide_resnet", depth, "_2")] = {{"depth", depth}, {"width_per_group", "128"}};
     known["resnet50_gn"] = {{"depth", "50"}, {"norm", "group"}};
-    const std::map<std::string, std::string> of_transformers = {{"basic[2,2,2,2]", "18"},
-                                                                {"basic[3,4,6,3]", "34"},
-                                                                {"bottleneck[3,4,6,3]", "50"},
-                                                                {"bottleneck[3,4,23,3]", "101"},
-                                                                {"bottleneck[3,8,36,3]", "152"}};
-    if (const auto depth = of_transformers.find(origin.setting("layer_type") + origin.setting("depths"));
-        depth != of_transformers.end())
-      known["resnet"] = {{"depth", depth->second}};
-    return known;
+    known["resnet"] = of_transformers(origin);
+    return with_stated_options(
+        std::move(known), origin,
+        {{"model_args.cardinality", "groups"}, {"model_args.base_width", "width_per_group"}});
   }
 
   ResNet(const Options& options, const Context& context)
@@ -64,6 +61,7 @@ class ResNet : public ResidualNetwork {
                         {.middle = options.pooled_stride ? pooling_middle(options) : nullptr}),
         has_pooled_stride_(options.pooled_stride) {
     set_architectures(R"(((tv|ssl|swsl|ig|gluon)_)?(wide_|se)?resnex?t(\d+d?(_\d+x\d+d|_2|_gn|_v1[bd])?)?)");
+    require_own_form(options);
   }
 
   void remove_stride(size_t map) override {
@@ -82,6 +80,46 @@ class ResNet : public ResidualNetwork {
   }
 
  private:
+  /// A form that ResNet lacks gets the options of another, and `require_own_form` names the key.
+  static Architectures::mapped_type of_transformers(const WeightsOrigin& origin) {
+    const bool is_basic = origin.setting("layer_type") == "basic";
+    const std::string blocks = origin.setting("depths");
+    Architectures::mapped_type options = {{"depth", is_basic ? "34" : "50"}};
+    if (is_basic && blocks == "[2,2,2,2]") options["depth"] = "18";
+    if (!is_basic && blocks == "[3,4,23,3]") options["depth"] = "101";
+    if (!is_basic && blocks == "[3,8,36,3]") options["depth"] = "152";
+    const std::string widths = origin.setting("hidden_sizes", "[256]");
+    const int64_t first_stage = widths.starts_with('[') ? std::strtoll(&widths[1], nullptr, 10) : 0;
+    const int64_t width = std::max<int64_t>(is_basic ? first_stage : first_stage / 4, 8);
+    const std::string stem = origin.setting("embedding_size", "64");
+    if (width != 64) options["base_width"] = concat(width);
+    if (stem != concat(width)) options["stem_width"] = stem;
+    return options;
+  }
+
+  void require_own_form(const Options& options) {
+    const std::vector<int> blocks = options.blocks_per_stage();
+    const std::string depths = list_pattern({blocks.begin(), blocks.end()});
+    const int64_t width = options.base_width.value_or(64);
+    const auto doubling = [](int64_t first) {
+      return list_pattern({first, 2 * first, 4 * first, 8 * first});
+    };
+    require_setting("depths", depths);
+    require_setting("layer_type", options.has_bottlenecks() ? "bottleneck" : "basic");
+    require_setting("hidden_sizes", doubling(options.has_bottlenecks() ? 4 * width : width));
+    require_arguments(
+        {{"layers", depths},
+         {"channels", doubling(width)},
+         {"cardinality", kAnyValue},
+         {"base_width", kAnyValue},
+         {"stem_type", options.resnet_d ? "deep" : ""},
+         {"stem_width", options.resnet_d ? concat(options.stem_width.value_or(width) / 2) : kAnyValue},
+         {"avg_down", options.resnet_d ? "true" : "false"},
+         {"replace_stem_pool", "false"},
+         {"block_reduce_first", "1"},
+         {"down_kernel_size", "1"}});
+  }
+
   static Middle pooling_middle(const Options& options) {
     return [&](Unit& block, int64_t width, int64_t stride) -> Step {
       const auto conv = ConvLayer::create(

@@ -13,35 +13,75 @@ const std::map<std::string, VitOptions::Shape>& shapes() {
   return kShapes;
 }
 
+/// A size that is no square gets `otherwise`, and the model then refuses it by its key.
+std::string stated_side(const WeightsOrigin& origin, const std::string& key, const std::string& otherwise) {
+  const std::string side = origin.setting(key, otherwise);
+  return side.starts_with('[') ? otherwise : side;
+}
+
+VitOptions::Shape transformers_shape(const WeightsOrigin& origin, bool is_dino, bool has_swiglu) {
+  const auto count = [&](const char* key, double otherwise) {
+    return static_cast<int64_t>(stated_number(origin, key, otherwise));
+  };
+  VitOptions::Shape shape{count("hidden_size", 768), count("num_hidden_layers", 12),
+                          count("num_attention_heads", 12), count("intermediate_size", 3072)};
+  if (is_dino)
+    shape.mlp_width =
+        static_cast<int64_t>(static_cast<double>(shape.width) * stated_number(origin, "mlp_ratio", 4));
+  // Each half of a SwiGLU has two thirds of that width, rounded up to a multiple of 8.
+  if (has_swiglu) shape.mlp_width = 2 * (((shape.mlp_width * 2 / 3) + 7) / 8 * 8);
+  return shape;
+}
+
 Settings of_transformers(const WeightsOrigin& origin) {
   const bool is_dino = origin.architecture.starts_with("dinov2");
   const bool has_registers = origin.architecture == "dinov2_with_registers";
-  Settings options = {{"form", is_dino ? "dinov2" : "vit"},
-                      {"patch_size", origin.setting("patch_size", is_dino ? "14" : "16")},
-                      {"image_size", origin.setting("image_size", "224")},
-                      {"norm_eps", origin.setting("layer_norm_eps", is_dino ? "1e-6" : "1e-12")},
-                      {"qkv_bias", origin.setting("qkv_bias", "true")},
-                      {"antialias", has_registers ? "true" : "false"}};
+  const bool has_swiglu = is_dino && origin.setting("use_swiglu_ffn") == "true";
+  Settings options = {
+      {"form", is_dino ? "dinov2" : "vit"},
+      {"patch_size", stated_side(origin, "patch_size", is_dino && !has_registers ? "14" : "16")},
+      {"image_size", stated_side(origin, "image_size", "224")},
+      {"norm_eps", origin.setting("layer_norm_eps", is_dino ? "1e-6" : "1e-12")},
+      {"qkv_bias", origin.setting("qkv_bias", "true")},
+      {"antialias", has_registers ? "true" : "false"}};
   if (has_registers) options["register_tokens"] = origin.setting("num_register_tokens", "4");
   if (is_dino && origin.setting("architectures").find("ForImageClassification") != std::string::npos)
     options["pooling"] = "token_and_mean";
 
-  const Settings sizes = {{"width", origin.setting("hidden_size", "768")},
-                          {"depth", origin.setting("num_hidden_layers", "12")},
-                          {"heads", origin.setting("num_attention_heads", "12")}};
-  const std::string mlp_width = is_dino ? "" : origin.setting("intermediate_size", "3072");
-  for (const auto& [variant, shape] : shapes()) {
-    if (sizes != Settings{{"width", concat(shape.width)},
-                          {"depth", concat(shape.depth)},
-                          {"heads", concat(shape.heads)}} ||
-        (!is_dino && mlp_width != concat(shape.mlp_width)))
-      continue;
+  const VitOptions::Shape shape = transformers_shape(origin, is_dino, has_swiglu);
+  // DINOv2's giant stands for SwiGLU.
+  for (const auto& [variant, usual] : shapes()) {
+    if (shape != usual || has_swiglu || (is_dino && variant == "giant")) continue;
     options["variant"] = variant;
     return options;
   }
-  if (origin.setting("use_swiglu_ffn") == "true") options["variant"] = "giant";
-  if (!is_dino) options["mlp_width"] = mlp_width;
-  options.insert(sizes.begin(), sizes.end());
+  if (has_swiglu) options["variant"] = "giant";
+  options.insert({{"width", concat(shape.width)},
+                  {"depth", concat(shape.depth)},
+                  {"heads", concat(shape.heads)},
+                  {"mlp_width", concat(shape.mlp_width)}});
+  return options;
+}
+
+Settings of_timm(const WeightsOrigin& origin, const std::string& variant, const char* form, int patch,
+                 int size) {
+  const std::string pooling = origin.setting("model_args.global_pool", origin.setting("global_pool"));
+  Settings options = {
+      {"variant", variant},
+      {"form", form},
+      {"patch_size", stated_side(origin, "model_args.patch_size", concat(patch))},
+      {"image_size", stated_side(origin, "model_args.img_size",
+                                 stated_side(origin, "pretrained_cfg.input_size", concat(size)))},
+      {"pooling", pooling == "avg" ? "mean" : "token"}};
+  if (origin.settings.contains("model_args.mlp_ratio")) {
+    VitOptions usual;
+    usual.variant = variant;
+    usual.form = form;
+    const double width =
+        stated_number(origin, "model_args.embed_dim", static_cast<double>(usual.shape().width));
+    options["mlp_width"] =
+        concat(static_cast<int64_t>(width * stated_number(origin, "model_args.mlp_ratio", 0)));
+  }
   return options;
 }
 
@@ -99,13 +139,7 @@ Architectures vit_architectures(const WeightsOrigin& origin) {
   Architectures known;
   const auto add = [&](const std::string& name, const std::string& variant, const char* form, int patch,
                        int size) -> Settings& {
-    const std::string pooling =
-        origin.setting("model_args.global_pool", origin.setting("global_pool", "token"));
-    return known[name] = {{"variant", variant},
-                          {"form", form},
-                          {"patch_size", concat(patch)},
-                          {"image_size", origin.setting("model_args.img_size", concat(size))},
-                          {"pooling", pooling == "avg" ? "mean" : pooling}};
+    return known[name] = of_timm(origin, variant, form, patch, size);
   };
   for (const int size : {224, 384}) {
     for (const std::string variant : {"tiny", "small", "base", "large"}) {
@@ -126,7 +160,14 @@ Architectures vit_architectures(const WeightsOrigin& origin) {
     add("vit_" + variant + "_patch14_dinov2", variant, "dinov2", 14, 518);
     add("vit_" + variant + "_patch14_reg4_dinov2", variant, "dinov2", 14, 518)["register_tokens"] = "4";
   }
-  for (const char* name : {"vit", "dinov2", "dinov2_with_registers"}) known[name] = of_transformers(origin);
+  known = with_stated_options(std::move(known), origin,
+                              {{"model_args.embed_dim", "width"},
+                               {"model_args.depth", "depth"},
+                               {"model_args.num_heads", "heads"},
+                               {"model_args.qkv_bias", "qkv_bias"}});
+  // Other architectures use the same keys with other types.
+  for (const char* name : {"vit", "dinov2", "dinov2_with_registers"})
+    known[name] = origin.architecture == name ? of_transformers(origin) : Settings();
   return known;
 }
 

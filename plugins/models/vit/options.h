@@ -25,6 +25,8 @@ struct VitOptions : HeadOptions {
     int64_t depth;
     int64_t heads;
     int64_t mlp_width;
+
+    bool operator==(const Shape&) const = default;
   };
 
   void declare(dtengine::Schema& schema);

@@ -39,17 +39,22 @@ class TransformerBlock : public Unit {
     second_scale_ = scale("ls2");
     drop_path_ = register_module("drop_path", std::make_shared<dtengine::DropPath>(drop_path));
 
-    // The names of transformers, and of DINOv2's authors.
+    // The names of transformers 4 and 5, and of DINOv2's authors.
     for (const auto& [theirs, ours] : {std::pair("layernorm_before", "norm1"),
                                        {"layernorm_after", "norm2"},
                                        {"attention.attention", "attn"},
                                        {"attention.output.dense", "attn.proj"},
+                                       {"attention.q_proj", "attn.query"},
+                                       {"attention.k_proj", "attn.key"},
+                                       {"attention.v_proj", "attn.value"},
+                                       {"attention.o_proj", "attn.proj"},
                                        {"intermediate.dense", "mlp.fc1"},
                                        {"output.dense", "mlp.fc2"},
                                        {"layer_scale1.lambda1", "ls1.gamma"},
                                        {"layer_scale2.lambda1", "ls2.gamma"},
                                        {"mlp.weights_in", "mlp.fc1"},
                                        {"mlp.weights_out", "mlp.fc2"},
+                                       {"mlp.down_proj", "mlp.fc2"},
                                        {"mlp.w12", "mlp.fc1"},
                                        {"mlp.w3", "mlp.fc2"}})
       alias(theirs, ours);
@@ -108,6 +113,7 @@ class VisionTransformer : public Network {
                                          context.num_classes)));
     start_like_a_transformer();
     describe_foreign_forms();
+    require_own_form();
   }
 
   std::vector<std::string> classifier_modules() const override {
@@ -186,8 +192,9 @@ class VisionTransformer : public Network {
   }
 
   NamedTensors adapt_from(NamedTensors weights, const WeightsOrigin& origin) const override {
-    if (origin.architecture.empty() && weights.contains("encoder.layer.0.layernorm_before.weight") &&
-        options_.norm_eps == Options().norm_eps) {
+    const bool is_of_transformers = weights.contains("encoder.layer.0.layernorm_before.weight") ||
+                                    weights.contains("layers.0.layernorm_before.weight");
+    if (origin.architecture.empty() && is_of_transformers && options_.norm_eps == Options().norm_eps) {
       throw dtengine::InputError(
           "they are of transformers' ViT, whose norms have another eps; give their folder with its "
           "config.json, or add model.norm_eps=1e-12");
@@ -225,15 +232,42 @@ class VisionTransformer : public Network {
                                        {"embeddings.position_embeddings", "pos_embed"},
                                        {"embeddings.patch_embeddings.projection", "patch_embed.proj"},
                                        {"encoder.layer", "blocks"},
+                                       {"layers", "blocks"},
                                        {"layernorm", "norm"}})
       alias(theirs, ours);
     set_architectures(
         R"((vit|deit3?)_[a-z]+(_distilled)?_patch\d+_(\d+|(reg4_)?dinov2)|vit|dinov2(_with_registers)?)");
-    for (const char* key : {"hidden_act", "model_args.act_layer"}) require_setting(key, "gelu");
+  }
+
+  void require_own_form() {
+    const VitOptions::Shape shape = options_.shape();
+    const bool pools_patches = options_.pooling == "mean";
+    require_setting("hidden_act", options_.has_swiglu() ? "gelu|silu" : "gelu(_python)?");
+    require_setting("head_dim", concat(shape.width / shape.heads));
     for (const char* key : {"global_pool", "model_args.global_pool"})
-      require_setting(key, options_.pooling == "mean" ? "avg" : "token");
-    require_setting("num_attention_heads", concat(options_.shape().heads));
-    require_setting("model_args.num_heads", concat(options_.shape().heads));
+      require_setting(key, pools_patches ? "avg" : "token");
+    for (const char* key : {"num_attention_heads", "model_args.num_heads"})
+      require_setting(key, concat(shape.heads));
+    // Patches and the grid of positions are squares.
+    for (const char* key : {"image_size", "patch_size", "model_args.img_size", "model_args.patch_size",
+                            "pretrained_cfg.input_size"})
+      require_setting(key, R"(\d+)");
+    require_arguments({{"embed_dim", kAnyValue},
+                       {"depth", kAnyValue},
+                       {"mlp_ratio", kAnyValue},
+                       {"qkv_bias", kAnyValue},
+                       {"dynamic_img_size", kAnyValue},
+                       {"init_values", options_.layer_scale() ? kAnyValue : R"(0(\.0)?)"},
+                       {"reg_tokens", concat(options_.register_tokens)},
+                       {"no_embed_class", options_.positioned_prefix() == 0 ? "true" : "false"},
+                       {"fc_norm", pools_patches ? "true" : "false"},
+                       {"act_layer", options_.has_swiglu() ? "silu" : "gelu"},
+                       {"norm_layer", "layernorm"},
+                       {"pos_embed", "learn"}});
+    for (const char* key : {"class_token", "proj_bias", "final_norm"}) require_arguments({{key, "true"}});
+    for (const char* key : {"qk_norm", "scale_attn_norm", "scale_mlp_norm", "pre_norm", "pool_include_prefix",
+                            "dynamic_img_pad"})
+      require_arguments({{key, "false"}});
   }
 
   Options options_;

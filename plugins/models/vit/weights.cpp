@@ -5,17 +5,19 @@
 namespace zoo {
 namespace {
 
-void join_qkv(NamedTensors& weights, const std::string& attention, const char* tensor) {
+/// Makes one layer, `whole`, of the `layers` that read the same input. Each name ends with a dot.
+void join_layers(NamedTensors& weights, const std::string& block, std::initializer_list<const char*> layers,
+                 const char* whole, const char* tensor) {
   std::vector<at::Tensor> parts;
-  for (const char* part : {".query.", ".key.", ".value."}) {
-    const auto found = weights.find(attention + part + tensor);
+  for (const char* layer : layers) {
+    const auto found = weights.find(block + layer + tensor);
     if (found == weights.end() || found->second.dim() == 0 ||
         (!parts.empty() && found->second.sizes() != parts[0].sizes()))
       return;
     parts.push_back(found->second);
   }
-  for (const char* part : {".query.", ".key.", ".value."}) weights.erase(attention + part + tensor);
-  weights[attention + ".qkv." + tensor] = at::cat(parts);
+  for (const char* layer : layers) weights.erase(block + layer + tensor);
+  weights[block + whole + tensor] = at::cat(parts);
 }
 
 void fit_positions(NamedTensors& weights, const VitOptions& options) {
@@ -40,8 +42,11 @@ void fit_positions(NamedTensors& weights, const VitOptions& options) {
 
 void convert_vit_weights(NamedTensors& weights, const VitOptions& options) {
   for (int64_t block = 0; block < options.shape().depth; ++block) {
-    for (const char* tensor : {"weight", "bias"})
-      join_qkv(weights, concat("blocks.", block, ".attn"), tensor);
+    const std::string path = concat("blocks.", block, '.');
+    for (const char* tensor : {"weight", "bias"}) {
+      join_layers(weights, path, {"attn.query.", "attn.key.", "attn.value."}, "attn.qkv.", tensor);
+      join_layers(weights, path, {"mlp.gate_proj.", "mlp.up_proj."}, "mlp.fc1.", tensor);
+    }
   }
   fit_positions(weights, options);
   weights.erase("mask_token");  // Only pretraining masks patches.

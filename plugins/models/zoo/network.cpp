@@ -1,9 +1,12 @@
 #include "network.h"
 
+#include <cstdlib>
 #include <regex>
 
 namespace zoo {
 namespace {
+
+constexpr const char* kArguments = "model_args.";
 
 /// The parts of ZCls's blocks, as those of `repvgg`, `acblock` and `dbb`. A longer name comes before its
 /// start.
@@ -68,6 +71,32 @@ int64_t rounded_width(double width, int64_t multiple) {
   return static_cast<double>(nearest) < 0.9 * width ? nearest + multiple : nearest;
 }
 
+std::string list_pattern(const std::vector<int64_t>& numbers) {
+  std::string items;
+  for (const int64_t number : numbers) items += concat(items.empty() ? "" : ",", number);
+  return "\\[" + items + "\\]";
+}
+
+double stated_number(const WeightsOrigin& origin, const std::string& key, double otherwise) {
+  const std::string text = origin.setting(key);
+  if (text.empty()) return otherwise;
+  char* end = nullptr;
+  const double number = std::strtod(text.c_str(), &end);
+  if (*end != '\0' || !(number >= 0 && number <= 1e6))
+    throw dtengine::InputError(
+        concat("they state ", key, ": ", text.substr(0, 100), ", which is no number from 0 to a million"));
+  return number;
+}
+
+Architectures with_stated_options(Architectures known, const WeightsOrigin& origin,
+                                  const std::map<std::string, std::string>& options) {
+  for (const auto& [key, option] : options) {
+    if (!origin.settings.contains(key)) continue;
+    for (auto& [name, own] : known) own[option] = origin.setting(key);
+  }
+  return known;
+}
+
 void Aliases::alias_layer(const LayerNames& foreign, const LayerNames& own) {
   alias(foreign.conv, own.conv);
   alias(foreign.norm, own.norm);
@@ -129,11 +158,61 @@ NamedTensors Network::adapt_from(NamedTensors weights, const WeightsOrigin& orig
                "', which this model does not compute, even where its tensors fit; use other weights"));
   }
   for (const auto& [key, value] : origin.settings) {
-    if (architectures_.empty() || !settings_.contains(key) || settings_.at(key) == value) continue;
-    throw dtengine::InputError(concat("they are of an architecture with ", key, ": ", value,
+    const std::string shown = value.substr(0, 100);
+    const bool is_computed = settings_.contains(key) ? std::regex_match(shown, std::regex(settings_.at(key)))
+                                                     : !key.starts_with(kArguments);
+    if (architectures_.empty() || is_computed) continue;
+    throw dtengine::InputError(concat("they are of an architecture with ", key, ": ", shown,
                                       ", which this model does not compute; use other weights"));
   }
   return adapt(std::move(weights));
+}
+
+void Network::require_arguments(const std::map<std::string, std::string>& patterns) {
+  for (const auto& [key, pattern] : patterns) require_setting(kArguments + key, pattern);
+}
+
+std::map<std::string, std::string> Network::usual_settings() {
+  std::map<std::string, std::string> patterns = {{"hidden_act", "relu"},
+                                                 {"downsample_in_bottleneck", "false"},
+                                                 {"downsample_in_first_stage", "false"},
+                                                 {"global_pool", "avg"},
+                                                 {"style", "pytorch"},
+                                                 {"model_args.output_stride", "32"},
+                                                 {"model_args.global_pool", "avg"},
+                                                 {"model_args.act_layer", "relu"},
+                                                 {"model_args.norm_layer", "batchnorm(2d)?"},
+                                                 {"model_args.pad_type", ""}};
+  // With any of these, transformers builds other layers than those of the architecture.
+  for (const char* key : {"auto_map", "quantization_config", "pruned_heads", "per_layer_config"})
+    patterns[key] = "";
+  // These act only in training or on fresh weights, or loading fits the model to them.
+  for (const char* key : {"drop_rate",
+                          "drop_path_rate",
+                          "drop_connect_rate",
+                          "drop_block_rate",
+                          "drop_block_size",
+                          "pos_drop_rate",
+                          "patch_drop_rate",
+                          "proj_drop_rate",
+                          "attn_drop_rate",
+                          "bn_momentum",
+                          "zero_init_last",
+                          "weight_init",
+                          "fix_init",
+                          "head_init_scale",
+                          "num_classes",
+                          "img_size",
+                          "pretrained",
+                          "exportable",
+                          "scriptable",
+                          "no_jit",
+                          "pretrained_strict",
+                          "device",
+                          "dtype"})
+    patterns[concat(kArguments, key)] = kAnyValue;
+  for (const char* key : {"num_channels", "model_args.in_chans"}) patterns[key] = "1|3";
+  return patterns;
 }
 
 void Network::start_like_a_transformer() {

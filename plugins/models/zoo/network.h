@@ -65,6 +65,20 @@ struct DropPathOption {
   }
 };
 
+/// The pattern of a setting that cannot change the model's outputs, or that becomes one of its options.
+inline constexpr const char* kAnyValue = ".*";
+
+/// The pattern of a setting that must be this list.
+std::string list_pattern(const std::vector<int64_t>& numbers);
+
+/// The number that the weights state, or `otherwise`.
+double stated_number(const WeightsOrigin& origin, const std::string& key, double otherwise);
+
+/// Gives every architecture the options that the weights state. `options` has their names by the weights'
+/// keys.
+Architectures with_stated_options(Architectures known, const WeightsOrigin& origin,
+                                  const std::map<std::string, std::string>& options);
+
 class Network : public dtengine::BackboneModel, public Aliases {
  public:
   NamedTensors adapt(NamedTensors weights) const override;
@@ -75,24 +89,20 @@ class Network : public dtengine::BackboneModel, public Aliases {
 
   /// The names that other frameworks have for its forms. The tensors' shapes tell those apart.
   void set_architectures(std::string pattern) { architectures_ = std::move(pattern); }
-  /// Weights that state another value are refused.
-  void require_setting(const std::string& key, const std::string& value) { settings_[key] = value; }
+  /// Weights that state the setting are refused unless its value matches `pattern`. They are also refused for
+  /// any key of timm's `model_args` that the model has not named here.
+  void require_setting(const std::string& key, const std::string& pattern) { settings_[key] = pattern; }
+  /// For keys of timm's `model_args`.
+  void require_arguments(const std::map<std::string, std::string>& patterns);
 
   /// Every weight of a convolution or a linear layer starts N(0, 0.02), and every bias at 0.
   void start_like_a_transformer();
 
  private:
+  static std::map<std::string, std::string> usual_settings();
+
   std::string architectures_;
-  std::map<std::string, std::string> settings_ = {{"hidden_act", "relu"},
-                                                  {"downsample_in_bottleneck", "false"},
-                                                  {"downsample_in_first_stage", "false"},
-                                                  {"global_pool", "avg"},
-                                                  {"style", "pytorch"},
-                                                  {"model_args.output_stride", "32"},
-                                                  {"model_args.global_pool", "avg"},
-                                                  {"model_args.act_layer", "relu"},
-                                                  {"model_args.aa_layer", "null"},
-                                                  {"model_args.pad_type", ""}};
+  std::map<std::string, std::string> settings_ = usual_settings();
 };
 
 }  // namespace zoo
