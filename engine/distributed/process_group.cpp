@@ -64,19 +64,23 @@ std::vector<std::string> ProcessGroup::exchange(const std::string& text, const s
 
 at::Tensor ProcessGroup::gather_rows(const at::Tensor& rows, const std::string& what) const {
   const at::Tensor shapes = gather_to_all(at::tensor(rows.sizes()), what);
-  std::vector<at::Tensor> parts = {rows.contiguous()};
+  std::vector<at::Tensor> own = {rows.contiguous()};
+  if (size() == 1) return own.front();
+  // A rank without a batch cannot know how many columns there are.
+  const at::Tensor all = rows.new_empty({rank() == 0 ? shapes.select(1, 0).sum().item<int64_t>() : 0,
+                                         shapes.select(1, 1).max().item<int64_t>()});
   guarded(what, [&] {
-    if (rank() != 0 && rows.numel() > 0) connection_->processes->send(parts, 0, /*tag=*/0)->wait();
-    for (int from = 1; rank() == 0 && from < size(); ++from) {
-      std::vector<at::Tensor> part = {
-          at::empty({shapes[from][0].item<int64_t>(), shapes[from][1].item<int64_t>()}, at::kDouble)};
-      if (part[0].numel() > 0) connection_->processes->recv(part, from, /*tag=*/0)->wait();
-      parts.push_back(part[0]);
+    if (rank() != 0 && rows.numel() > 0) connection_->processes->send(own, 0, /*tag=*/0)->wait();
+    for (int64_t from = 0, first = 0; rank() == 0 && from < size(); ++from) {
+      std::vector<at::Tensor> part = {all.narrow(0, first, shapes[from][0].item<int64_t>())};
+      first += part[0].size(0);
+      if (part[0].numel() == 0) continue;
+      if (shapes[from][1].item<int64_t>() != all.size(1)) throw Error("the ranks differ in their columns");
+      if (from == 0) part[0].copy_(rows);
+      if (from > 0) connection_->processes->recv(part, static_cast<int>(from), /*tag=*/0)->wait();
     }
   });
-  // A rank without a batch cannot know how many columns there are.
-  std::erase_if(parts, [](const at::Tensor& part) { return part.size(1) == 0; });
-  return parts.empty() ? rows : at::cat(parts);
+  return all;
 }
 
 void ProcessGroup::guarded(const std::string& what, const std::function<void()>& collective) const {

@@ -11,12 +11,47 @@
 #include "engine/util/signals.h"
 
 namespace dtengine {
+namespace {
+
+/// Joins one metric's records. Those with a row for each sample go straight into one tensor, since joining
+/// them at the end would take twice their memory.
+class RecordStore {
+ public:
+  explicit RecordStore(int64_t samples) : samples_(samples) {}
+
+  void add(const at::Tensor& records, int64_t batch_size) {
+    const int64_t rows = records.size(0);
+    if (parts_.empty() && !block_.defined() && rows == batch_size)
+      block_ = records.new_empty({samples_, records.size(1)});
+    if (parts_.empty() && block_.defined() && records.size(1) == block_.size(1) && used_ + rows <= samples_) {
+      block_.narrow(0, used_, rows).copy_(records);
+      used_ += rows;
+    } else {
+      parts_.push_back(records);
+    }
+  }
+
+  at::Tensor joined(at::ScalarType type) const {
+    std::vector<at::Tensor> all = parts_;
+    if (block_.defined()) all.insert(all.begin(), block_.narrow(0, 0, used_));
+    if (all.empty()) return at::zeros({0, 0}, type);
+    return all.size() == 1 ? all.front() : at::cat(all);
+  }
+
+ private:
+  int64_t samples_;
+  at::Tensor block_;
+  int64_t used_ = 0;
+  std::vector<at::Tensor> parts_;  ///< What does not fit into the block, and all that follows.
+};
+
+}  // namespace
 
 at::Tensor checked_records(const Metric& metric, const Predictions& predictions, const Batch& batch) {
   const at::Tensor records = metric.records(predictions, batch);
   if (!records.defined() || records.dim() != 2)
     throw Error("its records must be a tensor of [rows, columns]");
-  return records.to(at::kCPU, at::kDouble);
+  return records.to(at::kCPU, metric.record_type());
 }
 
 MetricResult checked_result(const Metric& metric, const at::Tensor& records) {
@@ -33,6 +68,8 @@ MetricResult checked_result(const Metric& metric, const at::Tensor& records) {
       throw Error("its table '" + table.name + "' must have a value for each row and column");
     table.values = table.values.to(at::kCPU, at::kDouble);
   }
+  if (!std::ranges::all_of(result.class_thresholds, [](double value) { return std::isfinite(value); }))
+    throw Error("its class thresholds must be finite");
   return result;
 }
 
@@ -74,7 +111,7 @@ Evaluator::Collected Evaluator::collect(const Job& job, const Experiment& experi
   Loader loader(feed.source, evaluation_requests(range, plan.batch_size), feed.loading);
 
   Collected own;
-  std::vector<std::vector<at::Tensor>> by_batch(metrics_.size());
+  std::vector<RecordStore> stores(metrics_.size(), RecordStore(range.size()));
   for (std::optional<LoadedBatch> loaded; stop_signal() == 0 && (loaded = loader.next());) {
     job.check();
     std::ranges::move(loaded->bad_samples, std::back_inserter(own.bad_samples));
@@ -82,13 +119,13 @@ Evaluator::Collected Evaluator::collect(const Job& job, const Experiment& experi
     const Batch batch = feed.normalize(std::move(loaded->batch));
     const Predictions predictions = predict(experiment, batch);
     for (size_t i = 0; i < metrics_.size(); ++i)
-      by_batch[i].push_back(metrics_[i].call(checked_records, predictions, batch));
+      stores[i].add(metrics_[i].call(checked_records, predictions, batch), batch.size());
     if (plan.watcher) plan.watcher(predictions, batch);
     own.samples += batch.size();
     show_progress(static_cast<double>(own.samples) / static_cast<double>(range.size()), "evaluating");
   }
-  for (const auto& parts : by_batch)
-    own.records.push_back(parts.empty() ? at::zeros({0, 0}, at::kDouble) : at::cat(parts));
+  for (size_t i = 0; i < metrics_.size(); ++i)
+    own.records.push_back(stores[i].joined(metrics_[i].call(&Metric::record_type)));
   return own;
 }
 
@@ -99,6 +136,7 @@ void Evaluator::compute(const ProcessGroup& ranks, const Collected& own, Evaluat
     if (ranks.rank() != 0) continue;
     MetricResult result = metrics_[i].call(checked_result, records);
     scores.merge(result.scores);
+    if (evaluation.class_thresholds.empty()) evaluation.class_thresholds = std::move(result.class_thresholds);
     std::ranges::move(result.tables, std::back_inserter(evaluation.tables));
   }
   // Every rank then stops, or goes on, by the very same bits.

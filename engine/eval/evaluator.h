@@ -59,7 +59,7 @@ class Evaluator {
   std::vector<Score> scores_;
 };
 
-/// A metric's two stages, in float64 on the CPU. They throw if what it gives is not as it declares.
+/// A metric's two stages, on the CPU. They throw if what it gives is not as it declares.
 at::Tensor checked_records(const Metric& metric, const Predictions& predictions, const Batch& batch);
 MetricResult checked_result(const Metric& metric, const at::Tensor& records);
 

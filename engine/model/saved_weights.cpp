@@ -16,6 +16,7 @@ namespace {
 constexpr const char* kVersionKey = "weights_version";
 constexpr const char* kFormatVersion = "1";
 constexpr const char* kChecksumKey = "checksum";
+constexpr const char* kClassThresholdsKey = "class_thresholds";
 
 SavedWeights foreign_weights(const TensorFile& file) {
   const auto stated = [&](const char* key) {
@@ -59,6 +60,7 @@ TensorFile SavedWeights::to_file() const {
                                {"config", config},
                                {"structures", json_text(structures)}}};
   if (card.best_threshold) file.metadata[kBestThreshold] = number_text(*card.best_threshold);
+  if (!card.class_thresholds.empty()) file.metadata[kClassThresholdsKey] = json_text(card.class_thresholds);
   if (!tensors.empty()) file.metadata[kChecksumKey] = tensors_checksum(tensors);
   return file;
 }
@@ -93,6 +95,8 @@ SavedWeights SavedWeights::from_file(const TensorFile& file) {
         .config = metadata.at("config"),
         .structures = read("structures")};
     if (metadata.contains(kBestThreshold)) weights.card.best_threshold = read(kBestThreshold).get<double>();
+    if (metadata.contains(kClassThresholdsKey))
+      weights.card.class_thresholds = read(kClassThresholdsKey).get<std::vector<double>>();
     Image::check_size(weights.card.input_size);
     return weights;
   } catch (const std::exception& error) {

@@ -145,9 +145,12 @@ void Checkpointer::restore_optimizer(const NamedTensors& saved) const {
 TensorFile Checkpointer::weights_file(NamedTensors tensors, int64_t step,
                                       const std::optional<EvaluationResult>& evaluation) const {
   ModelCard card = training_.card();
-  if (evaluation && evaluation->step == step && evaluation->metrics.contains(kBestThreshold) &&
-      std::isfinite(evaluation->metrics.at(kBestThreshold)))
-    card.best_threshold = evaluation->metrics.at(kBestThreshold);
+  if (evaluation && evaluation->step == step) {
+    const auto threshold = evaluation->metrics.find(kBestThreshold);
+    if (threshold != evaluation->metrics.end() && std::isfinite(threshold->second))
+      card.best_threshold = threshold->second;
+    card.class_thresholds = evaluation->class_thresholds;
+  }
   return SavedWeights{.tensors = std::move(tensors),
                       .card = card,
                       .step = step,

@@ -15,10 +15,20 @@ Json write_milestone(const std::optional<EvaluationResult>& milestone) {
   return {{"step", milestone->step}, {"epoch", milestone->epoch}, {"metrics", milestone->metrics}};
 }
 
+/// A checkpoint also keeps the thresholds, since a resumed run writes its weights files again.
+Json write_saved_milestone(const std::optional<EvaluationResult>& milestone) {
+  Json json = write_milestone(milestone);
+  if (milestone && !milestone->class_thresholds.empty())
+    json["class_thresholds"] = milestone->class_thresholds;
+  return json;
+}
+
 std::optional<EvaluationResult> read_milestone(const Json& json) {
   if (json.is_null()) return std::nullopt;
-  return EvaluationResult{
-      .step = json.at("step"), .epoch = json.at("epoch"), .metrics = scores_from_json(json.at("metrics"))};
+  return EvaluationResult{.step = json.at("step"),
+                          .epoch = json.at("epoch"),
+                          .metrics = scores_from_json(json.at("metrics")),
+                          .class_thresholds = json.value("class_thresholds", std::vector<double>())};
 }
 
 }  // namespace
@@ -58,8 +68,8 @@ Json RunState::to_json() const {
   return {{"step", step},
           {"batches_per_epoch", timeline.batches_per_epoch},
           {"position_shift", timeline.shift},
-          {"last", write_milestone(standing.last)},
-          {"best", write_milestone(standing.best)},
+          {"last", write_saved_milestone(standing.last)},
+          {"best", write_saved_milestone(standing.best)},
           {"score_to_beat", standing.score_to_beat ? Json(*standing.score_to_beat) : Json()},
           {"evaluations_without_gain", standing.evaluations_without_gain},
           {"last_evaluated_step", last_evaluated_step},

@@ -88,7 +88,10 @@ void Trainer::evaluate(bool counts) {
     reporter_.log_skipped(state_, Split::kValidation, evaluation->bad_samples);
   }
 
-  scored_ = {.step = state_.step, .epoch = state_.epoch(), .metrics = evaluation->scores};
+  scored_ = {.step = state_.step,
+             .epoch = state_.epoch(),
+             .metrics = evaluation->scores,
+             .class_thresholds = evaluation->class_thresholds};
   if (counts) {
     state_.last_evaluated_step = state_.step;
     state_.owes_evaluation = false;

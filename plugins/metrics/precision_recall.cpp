@@ -2,6 +2,7 @@
 #include <ATen/ATen.h>
 
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 
 #include "dtengine/error.h"
@@ -21,27 +22,51 @@ struct Curve {
   double best_f1 = NAN;
 };
 
+/// A record has five bytes for each class: the log-odds of its probability as a float, and these flags.
+constexpr int64_t kBytesPerClass = sizeof(float) + 1;
+enum Flag : uint8_t { kIsTrue = 1, kIsPredicted = 2, kIsMultiLabel = 4 };
+
+/// What one sample's record says about one class.
+struct Verdict {
+  double score = 0;
+  bool is_true = false;
+  bool is_predicted = false;
+};
+
+std::vector<Verdict> verdicts_on(const at::Tensor& records, int64_t label) {
+  const auto bytes = records.accessor<uint8_t, 2>();
+  std::vector<Verdict> verdicts(records.size(0));
+  for (int64_t sample = 0; sample < records.size(0); ++sample) {
+    const uint8_t* own = &bytes[sample][label * kBytesPerClass];
+    float log_odds = 0;
+    std::memcpy(&log_odds, own, sizeof(log_odds));
+    const uint8_t flags = own[sizeof(log_odds)];
+    verdicts[sample] = {.score = 1 / (1 + std::exp(-static_cast<double>(log_odds))),
+                        .is_true = (flags & kIsTrue) != 0,
+                        .is_predicted = (flags & kIsPredicted) != 0};
+  }
+  return verdicts;
+}
+
 /// Samples of equal score are passed together.
-Curve curve_of(const at::Tensor& any_scores, const at::Tensor& any_truth) {
-  const auto [sorted, order] = any_scores.sort(/*stable=*/true, 0, /*descending=*/true);
-  const at::Tensor ordered = any_truth.index_select(0, order);
-  const auto scores = sorted.accessor<double, 1>();
-  const auto truth = ordered.accessor<bool, 1>();
-  const auto positives = any_truth.sum().item<double>();
+Curve curve_of(std::vector<Verdict> verdicts, double positives) {
   if (positives == 0) return {};
+  std::ranges::sort(verdicts, std::greater(), &Verdict::score);
   Curve curve{.average_precision = 0, .auc = 0, .best_f1 = 0};
   double hits = 0;
   double earlier_hits = 0;
   double earlier_misses = 0;
-  for (int64_t i = 0; i < scores.size(0); ++i) {
-    hits += truth[i] ? 1 : 0;
-    if (i + 1 < scores.size(0) && scores[i + 1] == scores[i]) continue;
+  for (size_t i = 0; i < verdicts.size(); ++i) {
+    hits += verdicts[i].is_true ? 1 : 0;
+    const bool is_last = i + 1 == verdicts.size();
+    if (!is_last && verdicts[i + 1].score == verdicts[i].score) continue;
     const auto passed = static_cast<double>(i + 1);
     curve.average_precision += (hits - earlier_hits) / positives * hits / passed;
     curve.auc += (passed - hits - earlier_misses) * (hits + earlier_hits) / 2;
     if (f1(hits, passed, positives) > curve.best_f1) {
       curve.best_f1 = f1(hits, passed, positives);
-      curve.best_threshold = scores[i];
+      // Halfway to the next score, so that neither rounding nor a slightly weaker image falls below it.
+      curve.best_threshold = std::midpoint(verdicts[i].score, is_last ? 0.0 : verdicts[i + 1].score);
     }
     earlier_hits = hits;
     earlier_misses = passed - hits;
@@ -76,65 +101,80 @@ class PrecisionRecall : public dtengine::Metric {
             {.name = "auc", .is_detail = true}};
   }
 
-  /// A row for each sample: its probabilities, and then its multi-hot vector, or its label and the predicted
-  /// one.
+  at::ScalarType record_type() const override { return at::kByte; }
+
+  /// A row for each sample.
   at::Tensor records(const dtengine::Predictions& predictions, const dtengine::Batch& batch) const override {
     const auto multi_hot = batch.fields.find(dtengine::kMultiHot);
     if (!predictions.logits.defined() || predictions.logits.dim() != 2 ||
         (multi_hot == batch.fields.end() && !batch.labels.defined()))
       throw dtengine::InputError(
           "it needs a model that gives logits, and data with one or more classes for each image");
-    const at::Tensor logits = predictions.logits.to(at::kDouble);
+    const int64_t classes = std::ssize(class_names_);
+    const at::Tensor logits = predictions.logits.to(at::kCPU, at::kDouble);
     const bool is_multi_label = multi_hot != batch.fields.end();
-    const at::Tensor shares = (is_multi_label ? logits.sigmoid() : logits.softmax(1))
-                                  .slice(1, 0, std::ssize(class_names_))
-                                  .nan_to_num();
-    // A last column tells the two apart.
-    if (is_multi_label) return at::cat({shares, multi_hot->second, logits.new_ones({batch.size(), 1})}, 1);
-    return at::cat({shares, at::stack({batch.labels, logits.argmax(1), at::zeros_like(batch.labels)}, 1)}, 1);
+    const auto one_hot = [&](const at::Tensor& labels) {
+      return labels.unsqueeze(1).eq(at::arange(classes));
+    };
+    at::Tensor log_odds = (is_multi_label ? logits : logits.softmax(1).logit()).slice(1, 0, classes);
+    log_odds = log_odds.masked_fill(log_odds.isnan(), -INFINITY);
+    const at::Tensor truth = is_multi_label ? multi_hot->second.cpu().gt(0) : one_hot(batch.labels.cpu());
+    const at::Tensor predicted =
+        is_multi_label ? log_odds.sigmoid().ge(threshold_) : one_hot(logits.argmax(1));
+    const at::Tensor flags =
+        (truth * int{kIsTrue}) + (predicted * int{kIsPredicted}) + (is_multi_label ? int{kIsMultiLabel} : 0);
+    const at::Tensor number_bytes = log_odds.to(at::kFloat).flatten().contiguous().view(at::kByte);
+    return at::cat({number_bytes.view({logits.size(0), classes, -1}), flags.to(at::kByte).unsqueeze(2)}, 2)
+        .flatten(1);
   }
 
   dtengine::MetricResult compute(const at::Tensor& records) const override {
     const int64_t classes = std::ssize(class_names_);
-    const at::Tensor shares = records.slice(1, 0, classes);
-    const bool is_multi_label = records[0][-1].item<double>() != 0;
-    const auto one_hot = [&](int64_t column) {
-      return records.slice(1, column, column + 1).eq(at::arange(classes));
-    };
-    const at::Tensor truth = is_multi_label ? records.slice(1, classes, 2 * classes).gt(0) : one_hot(classes);
-    const at::Tensor predicted = is_multi_label ? shares.ge(threshold_) : one_hot(classes + 1);
-
+    const bool is_multi_label = (records[0][-1].item<uint8_t>() & kIsMultiLabel) != 0;
     std::vector<double> rows;
+    std::vector<double> thresholds;
+    double all_hits = 0;
+    double all_chosen = 0;
+    double all_positives = 0;
     for (int64_t label = 0; label < classes; ++label) {
-      const at::Tensor own = truth.select(1, label);
-      const auto positives = own.sum().item<double>();
-      const auto chosen = predicted.select(1, label).sum().item<double>();
-      const auto hits = (own & predicted.select(1, label)).sum().item<double>();
-      const Curve curve = curve_of(shares.select(1, label), own);
+      std::vector<Verdict> verdicts = verdicts_on(records, label);
+      const auto count = [&](const auto& holds) {
+        return static_cast<double>(std::ranges::count_if(verdicts, holds));
+      };
+      const double positives = count(&Verdict::is_true);
+      const double chosen = count(&Verdict::is_predicted);
+      const double hits =
+          count([](const Verdict& verdict) { return verdict.is_true && verdict.is_predicted; });
+      const Curve curve = curve_of(std::move(verdicts), positives);
       const auto share = [&](double whole) {
         return chosen + positives == 0 ? NAN : hits / std::max(whole, 1.0);
       };
       rows.insert(rows.end(),
                   {f1(hits, chosen, positives), share(chosen), share(positives), curve.average_precision,
                    curve.auc, curve.best_threshold, curve.best_f1, positives});
+      if (is_multi_label) thresholds.push_back(positives > 0 ? curve.best_threshold : threshold_);
+      all_hits += hits;
+      all_chosen += chosen;
+      all_positives += positives;
     }
     const at::Tensor table = at::tensor(rows).view({classes, -1});
     const auto mean = [&](int64_t column) {
       return table.select(1, column).nanmean().nan_to_num().item<double>();
     };
-    const auto total = [](const at::Tensor& flags) { return flags.sum().item<double>(); };
-    const double chosen = is_multi_label ? total(predicted) : static_cast<double>(records.size(0));
+    // A single-label model predicts something for every sample, even if that is none of the data's classes.
+    if (!is_multi_label) all_chosen = static_cast<double>(records.size(0));
     return {.scores = {{"macro_f1", mean(0)},
                        {"macro_precision", mean(1)},
                        {"macro_recall", mean(2)},
                        {"map", mean(3)},
                        {"auc", mean(4)},
-                       {"micro_f1", f1(total(truth & predicted), chosen, std::max(total(truth), 1.0))}},
+                       {"micro_f1", f1(all_hits, all_chosen, std::max(all_positives, 1.0))}},
             .tables = {{.name = "precision_recall",
                         .rows = class_names_,
                         .columns = {"f1", "precision", "recall", "ap", "auc", "best_threshold", "best_f1",
                                     "samples"},
-                        .values = table}}};
+                        .values = table}},
+            .class_thresholds = thresholds};
   }
 
  private:
