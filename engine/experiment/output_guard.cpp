@@ -10,57 +10,96 @@ namespace {
 
 using Kind = OutputGuard::Kind;
 
+constexpr size_t kBytesOfAnOutput = 4096;
+
 bool are_our_weights(const fs::path& file) try {
   return !read_weights_file(file).is_foreign();
 } catch (const InputError&) {
   return false;
 }
 
-/// By the columns that the built-in tasks give. A list of labels may start in much the same way.
-bool is_our_csv(std::string_view text) {
-  constexpr std::array kStarts = {"image,label,prediction,score,label_score\n",
-                                  "image,labels,predictions,label_score,",
-                                  "image,name,score,left,top,right,bottom", "image,name,share\n"};
-  return std::ranges::any_of(kStarts, [&](const char* start) { return text.starts_with(start); });
-}
-
-/// Besides an earlier output, that is a placeholder: a short file with the output's ending that is not of its
-/// format.
-bool may_replace(const fs::path& file, Kind kind) {
-  constexpr size_t kBytesToLookAt = 4096;
-  const std::vector<uint8_t> start = read_start(file, kBytesToLookAt);
+/// Whether the file's first bytes are those of an output of this kind.
+bool is_earlier_output(const fs::path& file, Kind kind, Bytes start) {
   const std::string_view text = as_text(start);
-  const std::string ending = lower_case(file.extension().string());
-  const bool is_placeholder =
-      text.size() < kBytesToLookAt && text.find_first_of("{[<") == std::string_view::npos;
-  if (text.empty()) return true;
   switch (kind) {
     case Kind::kPredictions:
-      return text.starts_with("[\n{\"image") || text == "[\n]\n" || (is_placeholder && ending == ".json") ||
-             is_our_csv(text);
+      return text.starts_with("[\n{\"image") || text == "[\n]\n";
     case Kind::kOnnx:  // The producer's name follows the format's version.
-      return text.substr(1).starts_with(
-                 "\x08\x12\x08"
-                 "dtengine") ||
-             (is_placeholder && text.front() != '\x08');
+      return !text.empty() && text.substr(1).starts_with(
+                                  "\x08\x12\x08"
+                                  "dtengine");
     case Kind::kEmbeddings:  // NumPy ends its own header with a comma.
-      return (text.starts_with("\x93NUMPY") && text.substr(0, 128).find(")} ") != std::string_view::npos) ||
-             is_placeholder;
+      return text.starts_with("\x93NUMPY") && text.substr(0, 128).find(")} ") != std::string_view::npos;
     case Kind::kDrawing:
-      return is_drawing(file) || (is_placeholder && image_format(start).empty());
+      return is_drawing(file);
     case Kind::kWeights:
-      return starts_like_weights(start) ? are_our_weights(file) : is_placeholder;
+      return starts_like_weights(start) && are_our_weights(file);
     case Kind::kPage:
-      return text.find(" - dtengine</title>") != std::string_view::npos || is_placeholder;
+      return text.find(" - dtengine</title>") != std::string_view::npos;
     case Kind::kTrace:
-      return text.starts_with(R"({"traceEvents":[{"name":)") || is_placeholder;
+      return text.starts_with(R"({"traceEvents":[{"name":)");
     case Kind::kBenchResults:
-      return true;  // Results are added to it, once it has been read as such a file.
+      return !text.empty();  // Results are added to it, once it has been read as such a file.
   }
   return false;
 }
 
+/// An empty file, or a short one with the output's ending that is not of its format.
+bool is_placeholder(const fs::path& file, Kind kind, Bytes start) {
+  const std::string_view text = as_text(start);
+  if (text.empty()) return true;
+  if (text.size() >= kBytesOfAnOutput || text.find_first_of("{[<") != std::string_view::npos) return false;
+  switch (kind) {
+    case Kind::kPredictions:
+      return lower_case(file.extension().string()) == ".json";
+    case Kind::kOnnx:
+      return text.front() != '\x08';
+    case Kind::kDrawing:
+      return image_format(start).empty();
+    case Kind::kWeights:
+      return !starts_like_weights(start);
+    default:
+      return true;
+  }
+}
+
+/// Data sets read such a file only if an option names it, so they need not be opened to clear it.
+bool is_never_searched_for(const fs::path& file) {
+  constexpr std::array<std::string_view, 8> kEndings = {".csv",  ".safetensors", ".pt",   ".pth",
+                                                        ".onnx", ".npy",         ".html", ".htm"};
+  return std::ranges::count(kEndings, lower_case(file.extension().string())) > 0;
+}
+
+/// The run that has `path` as its folder, as its weights or as a checkpoint.
+std::optional<fs::path> run_with(const fs::path& path) {
+  std::error_code ignored;
+  fs::path folder = fs::weakly_canonical(fs::absolute(path), ignored);
+  for (int level = 0; level < 3; ++level, folder = folder.parent_path()) {
+    if (is_stored_config(RunFolder(folder).config())) return folder;
+  }
+  return std::nullopt;
+}
+
+[[noreturn]] void refuse_output(const fs::path& out, const std::string& what) {
+  throw InputError(concat(display_path(out), ' ', what, "; choose another name"));
+}
+
 }  // namespace
+
+OutputGuard guard_inputs(const Target& target, const Config& config) {
+  const Value resolved = config.resolved();
+  OutputGuard guard;
+  guard.config_ = &config;
+  guard.protect(target.files);
+  guard.protect(paths_in(resolved));
+  if (target.run) {
+    guard.run_config_ = target.config;
+  } else {
+    guard.model_sources_ = target.files;
+  }
+  for (const auto& [key, location] : starting_weights(resolved)) guard.model_sources_.emplace_back(location);
+  return guard;
+}
 
 void OutputGuard::protect(const std::vector<fs::path>& inputs) {
   for (const fs::path& input : inputs) {
@@ -68,42 +107,61 @@ void OutputGuard::protect(const std::vector<fs::path>& inputs) {
   }
 }
 
-void OutputGuard::require_free(const fs::path& out, Kind kind) const {
-  const auto refuse = [&](const char* what) {
-    throw InputError(concat(display_path(out), ' ', what, "; choose another name"));
-  };
-  if (is_folder(out)) refuse("is a folder");
+void OutputGuard::require_free(const fs::path& out, Kind kind,
+                               const std::vector<std::string>& earlier_starts) const {
+  if (is_folder(out)) refuse_output(out, "is a folder");
+  if (std::ranges::any_of(spellings_of(out), RunFolder::belongs_to_a_run))
+    refuse_output(out, "is a run's own file, which would be lost");
   std::error_code ignored;
-  const fs::path given = fs::absolute(out);
-  // As written, with the links in its folder followed, and with all links followed.
-  for (const fs::path& name :
-       {given.lexically_normal(), fs::weakly_canonical(given.parent_path(), ignored) / given.filename(),
-        fs::weakly_canonical(given, ignored)}) {
-    if (RunFolder::belongs_to_a_run(name)) refuse("is a run's own file, which would be lost");
+  if (!fs::is_regular_file(out, ignored)) {
+    if (!fs::is_other(out, ignored)) require_outside_data(out, kind);
+    return;
   }
-  if (!fs::is_regular_file(out, ignored)) return;
-  if (is_input(out)) refuse("is one of the command's inputs, which would be lost");
-  if (!may_replace(out, kind))
-    refuse("is not an earlier output of this command, and would be lost. Remove it first if you mean that");
+  if (const auto identity = File::identity(out); identity && inputs_.contains(*identity))
+    refuse_output(out, "is one of the command's inputs, which would be lost");
+  const std::vector<uint8_t> start = read_start(out, kBytesOfAnOutput);
+  const bool is_ours = is_earlier_output(out, kind, start) ||
+                       std::ranges::any_of(earlier_starts, [&](std::string_view earlier) {
+                         return as_text(start).starts_with(earlier.substr(0, kBytesOfAnOutput));
+                       });
+  if (is_ours && is_never_searched_for(out)) return;
+  if (data().reads(out) || (!is_ours && data().dedicated_folder(out)))
+    refuse_output(out, "is one of the data's files, which are inputs, and would be lost");
+  if (!is_ours && !is_placeholder(out, kind, start)) {
+    refuse_output(
+        out, "is not an earlier output of this command, and would be lost. Remove it first if you mean that");
+  }
+  require_outside_data(out, kind);
 }
 
-bool OutputGuard::is_input(const fs::path& file) const {
-  const auto identity = File::identity(file);
-  for (const SampleSource* source : sources_) {
-    for (int64_t index = 0; index < source->info().size; ++index) {
-      const fs::path sample = source->origin(index).file;
-      if (sample.empty()) break;
-      if (File::identity(sample) == identity) return true;
+void OutputGuard::require_outside_data(const fs::path& out, Kind kind) const {
+  if (is_never_searched_for(out)) return;
+  const std::optional<fs::path> folder =
+      kind == Kind::kDrawing ? data().folder_taking_image(out) : data().folder_taking_labels(out);
+  if (!folder) return;
+  throw InputError(concat(display_path(out), " lies in the data's folder ", display_path(*folder),
+                          file_exists(out) ? ", whose files are inputs, and would be lost"
+                                           : ", and could become part of the data",
+                          "; choose a place outside that folder"));
+}
+
+DataFiles& OutputGuard::data() const {
+  if (data_) return *data_;
+  DataFiles& files = data_.emplace();
+  if (config_ == nullptr) return files;
+  files.add(*config_, sources_);
+  files.add_work_place(fs::current_path());
+  files.add_work_place(config_->output_dir);
+  if (run_config_) files.add_run(*run_config_);
+  for (const fs::path& path : model_sources_) {
+    try {
+      if (const auto run = file_exists(path) ? run_with(path) : std::nullopt)
+        files.add_run(ConfigSource::from_run(*run));
+    } catch (const InputError&) {
+      continue;  // Weights stay usable beside a damaged config.
     }
   }
-  return identity && inputs_.contains(*identity);
-}
-
-OutputGuard guard_inputs(const Target& target, const Config& config) {
-  OutputGuard guard;
-  guard.protect(target.files);
-  guard.protect(paths_in(config.resolved()));
-  return guard;
+  return files;
 }
 
 }  // namespace dtengine

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "engine/data/sample_source.h"
+#include "engine/experiment/data_files.h"
 #include "engine/experiment/target.h"
 #include "engine/util/files.h"
 
@@ -29,18 +29,29 @@ class OutputGuard {
   void protect(const std::vector<fs::path>& inputs);
   void protect(const SampleSource& source) { sources_.push_back(&source); }
 
-  /// Throws InputError if `out` is an input or a run's own file, by any name; or if it holds something, and
-  /// is not an earlier output of this kind.
-  void require_free(const fs::path& out, Kind kind) const;
+  /// Throws InputError if `out` is an input, a file of the data or a run's own file, by any name; if it would
+  /// become part of the data; or if it holds something, and is not an earlier output of this kind. A file
+  /// with one of the `earlier_starts` counts as an earlier output too.
+  void require_free(const fs::path& out, Kind kind,
+                    const std::vector<std::string>& earlier_starts = {}) const;
 
  private:
-  bool is_input(const fs::path& file) const;
+  friend OutputGuard guard_inputs(const Target& target, const Config& config);
+
+  void require_outside_data(const fs::path& out, Kind kind) const;
+  /// The first call opens the data sets that the command itself has not.
+  DataFiles& data() const;
 
   std::set<std::pair<uint64_t, uint64_t>> inputs_;
   std::vector<const SampleSource*> sources_;
+  const Config* config_ = nullptr;
+  std::optional<ConfigSource> run_config_;  ///< As it is stored, since overrides may name other data.
+  std::vector<fs::path> model_sources_;     ///< Files and folders that may be a run's.
+  mutable std::optional<DataFiles> data_;
 };
 
-/// Protects the target, and every file that it or the config names.
+/// Protects the target, every file that it or the config names, the config's data, and the data of each run
+/// that the weights come from. `config` must outlive the guard.
 OutputGuard guard_inputs(const Target& target, const Config& config);
 
 }  // namespace dtengine
