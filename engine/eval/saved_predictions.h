@@ -1,8 +1,7 @@
 #pragma once
 
-#include "dtengine/task.h"
-#include "engine/data/sample_source.h"
-#include "engine/distributed/process_group.h"
+#include "engine/experiment/experiment.h"
+#include "engine/util/csv.h"
 #include "engine/util/files.h"
 
 namespace dtengine {
@@ -11,20 +10,25 @@ namespace dtengine {
 /// list.
 class SavedPredictions {
  public:
-  SavedPredictions(const SampleSource& source, const Plugin<Task>& task, fs::path path)
-      : source_(source), task_(task), path_(std::move(path)) {}
+  SavedPredictions(const Experiment& experiment, const SampleSource& source, fs::path path);
 
   void add(const Predictions& predictions, const Batch& batch);
   /// Every rank must call this, and the first writes.
-  void write(const ProcessGroup& ranks) const;
+  void write(const ProcessGroup& ranks);
+
+  /// How an earlier file of saved predictions may start, judging by the entries so far and by the columns
+  /// that the loaded tasks declare.
+  std::vector<std::string> earlier_starts() const;
 
  private:
   bool is_csv() const { return lower_case(path_.extension().string()) == ".csv"; }
+  void write_csv(const ProcessGroup& ranks);
 
+  const Experiment& experiment_;
   const SampleSource& source_;
-  const Plugin<Task>& task_;
   fs::path path_;
-  std::string entries_;  ///< Each after a comma.
+  CsvTable table_;
+  std::string json_entries_;  ///< Each after a comma.
 };
 
 }  // namespace dtengine

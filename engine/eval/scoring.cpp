@@ -27,10 +27,12 @@ Evaluation Scoring::run(const fs::path& predictions) const {
     if (!saves || !job().is_root()) return;
     OutputGuard guard = guard_inputs(target_, config());
     guard.protect(source);
-    guard.require_free(predictions, OutputGuard::Kind::kPredictions);
+    SavedPredictions trial(*this, source, predictions);
+    validation_->run_trial(std::bind_front(&SavedPredictions::add, &trial));
+    guard.require_free(predictions, OutputGuard::Kind::kPredictions, trial.earlier_starts());
     make_folder(fs::absolute(predictions).parent_path());
   });
-  SavedPredictions saved(source, task().plugin, predictions);
+  SavedPredictions saved(*this, source, predictions);
   Evaluation evaluation =
       validation_->run(saves ? std::bind_front(&SavedPredictions::add, &saved) : PredictionWatcher())
           .value_or(Evaluation());

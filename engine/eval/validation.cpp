@@ -34,12 +34,14 @@ int64_t Validation::batch_size() const {
 }
 
 void Validation::try_out(LoadedConfig& loaded) const {
-  loaded.stage("data.val", {}, [&] {
-    const auto trial =
-        evaluator_.run(Job(), experiment_, experiment_.feed(*data_),
-                       {.count = std::min(kTrialSamples, data_->info().size), .batch_size = batch_size()});
-    require_tolerable(trial.value_or(Evaluation()).bad_samples, {}, *data_, loaded.config.data.skip_bad);
-  });
+  loaded.stage("data.val", {},
+               [&] { require_tolerable(run_trial().bad_samples, {}, *data_, loaded.config.data.skip_bad); });
+}
+
+Evaluation Validation::run_trial(const PredictionWatcher& watcher) const {
+  const EvaluationPlan plan{
+      .count = std::min(kTrialSamples, data_->info().size), .batch_size = batch_size(), .watcher = watcher};
+  return evaluator_.run(Job(), experiment_, experiment_.feed(*data_), plan).value_or(Evaluation());
 }
 
 std::optional<Evaluation> Validation::run(const PredictionWatcher& watcher) const {

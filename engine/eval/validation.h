@@ -24,6 +24,8 @@ class Validation {
 
   /// What would otherwise only show at the first evaluation, hours later, shows on a few samples now.
   void try_out(LoadedConfig& loaded) const;
+  /// The first few samples, on this rank alone.
+  Evaluation run_trial(const PredictionWatcher& watcher = {}) const;
   /// Nothing if a stop signal comes meanwhile. Every rank must call this.
   std::optional<Evaluation> run(const PredictionWatcher& watcher = {}) const;
 

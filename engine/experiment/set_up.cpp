@@ -9,7 +9,9 @@ namespace dtengine {
 namespace {
 
 void require_trained(LoadedConfig& loaded, const Network& network) {
-  if (network.untrained.empty() || loaded.use != Use::kResults || loaded.problems.count() > 0) return;
+  const bool needs_all_weights =
+      loaded.use == Use::kResults || (loaded.use == Use::kEmbeddings && !network.has_trained_features);
+  if (network.untrained.empty() || !needs_all_weights || loaded.problems.count() > 0) return;
   const std::optional<int> by_id = network.traits.heads.classes_if_by_id;
   const std::string remedy =
       by_id && !network.checksums.empty()

@@ -13,16 +13,25 @@ TaskContext task_context(const Network& network, const ModelCard& card, std::opt
           .model_gives_logits = dynamic_cast<const Classifier*>(model) != nullptr};
 }
 
-std::string best_fitting_task(const Registry& registry, const TaskContext& context, const DatasetInfo* data) {
-  std::string best;
-  Task::Fit best_fit = Task::Fit::kNone;
+std::vector<std::pair<std::string, Plugin<Task>>> tasks_without_options(const Registry& registry,
+                                                                        const TaskContext& context) {
+  std::vector<std::pair<std::string, Plugin<Task>>> tasks;
   for (const Registry::Entry& entry : registry.entries()) {
     if (entry.kind != Task::kKind) continue;
     Problems problems;
     Component<Task> task(entry.name);
     task.read({}, {.problems = problems, .registry = registry});
-    const Task::Fit fit = task.is_valid() ? task.build(context).call(&Task::fit, data) : Task::Fit::kNone;
-    if (fit > best_fit) std::tie(best, best_fit) = std::pair(entry.name, fit);
+    if (task.is_valid()) tasks.emplace_back(entry.name, task.build(context));
+  }
+  return tasks;
+}
+
+std::string best_fitting_task(const Registry& registry, const TaskContext& context, const DatasetInfo* data) {
+  std::string best;
+  Task::Fit best_fit = Task::Fit::kNone;
+  for (const auto& [name, task] : tasks_without_options(registry, context)) {
+    const Task::Fit fit = task.call(&Task::fit, data);
+    if (fit > best_fit) std::tie(best, best_fit) = std::pair(name, fit);
   }
   return best;
 }

@@ -13,6 +13,10 @@ struct ChosenTask {
 
 TaskContext task_context(const Network& network, const ModelCard& card, std::optional<int> stated_classes);
 
+/// Each loaded task that needs no options, with its name, in the order of loading.
+std::vector<std::pair<std::string, Plugin<Task>>> tasks_without_options(const Registry& registry,
+                                                                        const TaskContext& context);
+
 /// Of the tasks that need no options. Of two that fit equally, the one that was loaded first. `data` may be
 /// null.
 std::string best_fitting_task(const Registry& registry, const TaskContext& context, const DatasetInfo* data);

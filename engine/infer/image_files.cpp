@@ -6,66 +6,153 @@
 #include "engine/experiment/output_guard.h"
 #include "engine/images/drawing.h"
 #include "engine/infer/embeddings.h"
+#include "engine/infer/flag_effects.h"
+#include "engine/infer/prediction.h"
 #include "engine/infer/prediction_inputs.h"
 #include "engine/infer/predictor.h"
+#include "engine/util/memory_limit.h"
+#include "engine/util/signals.h"
 
 namespace dtengine {
+namespace {
 
-bool predict_files(const Target& target, const PredictionPlan& plan,
-                   const std::function<void(const fs::path&, const Answer&)>& show) {
-  const auto inputs = PredictionInputs::from(plan.words, {plan.drawings, plan.class_maps});
-  Predictor predictor(target, inputs.overrides, plan.use, plan.options.min_score);
-  OutputGuard guard = guard_inputs(target, predictor.config());
-  guard.protect(inputs.images);
-  const auto free_names_in = [&](const fs::path& folder) {
-    std::vector<fs::path> names = folder.empty() ? std::vector<fs::path>() : inputs.mirrored_in(folder);
-    for (const fs::path& name : names) guard.require_free(name, OutputGuard::Kind::kDrawing);
-    return names;
-  };
-  const std::vector<fs::path> drawings = free_names_in(plan.drawings);
-  const std::vector<fs::path> class_maps = free_names_in(plan.class_maps);
-  if (!drawings.empty() && !class_maps.empty() &&
-      fs::weakly_canonical(drawings[0]) == fs::weakly_canonical(class_maps[0]))
-    throw InputError("--draw and --masks would write the same files; give each its own folder");
-  const bool embeds = !plan.embeddings.empty();
-  if (embeds) {
-    predictor.require_embeddings();
-    if (lower_case(plan.embeddings.extension().string()) != ".npy")
-      throw InputError("--embeddings " + display_path(plan.embeddings) + ": end the name with .npy");
-    guard.require_free(plan.embeddings, OutputGuard::Kind::kEmbeddings);
+/// Explains the exception being handled, which one image has caused.
+std::string image_failure() {
+  const std::string message = current_exception_message();
+  // Plugins and LibTorch pass an allocator's failure on as text.
+  const bool lacks_memory =
+      std::ranges::any_of(std::array{"out of memory", "allocate memory", "bad_alloc"},
+                          [&](const char* sign) { return message.find(sign) != std::string::npos; });
+  return lacks_memory
+             ? "the image is too large for the memory; cut it into tiles, or shrink it with a `resize` "
+               "in data.val.transforms"
+             : message;
+}
+
+class FilePredictor {
+ public:
+  FilePredictor(const Target& target, const PredictionPlan& plan)
+      : plan_(plan),
+        inputs_(PredictionInputs::from(plan.words, {plan.drawings, plan.class_maps})),
+        predictor_(target, inputs_.overrides,
+                   embeds() && plan.use == Use::kResults ? Use::kEmbeddings : plan.use,
+                   plan.options.min_score),
+        options_(with_thresholds(plan.options, predictor_.card())),
+        has_answers_(plan.use != Use::kResults || predictor_.network().untrained.empty()) {
+    if (embeds()) predictor_.require_embeddings();
+    if (!has_answers_) require_only_embeddings();
+    choose_outputs(target);
+    predictor_.fuse();
+    require_effect(predictor_, plan.given_flags);
   }
-  AnswerOptions options = plan.options;
-  options.best_threshold = predictor.card().best_threshold;
-  predictor.fuse();
-  const FixedWeights fixed;
 
-  Embeddings embeddings;
-  bool read_all = true;
-  for (size_t i = 0; i < inputs.images.size(); ++i) {
-    Answer answer;
-    try {
-      const Picture picture = predictor.open(inputs.images[i]);
-      answer = predictor.answer(picture, options);
-      if (embeds) embeddings.add(predictor.embedding(picture));
-      show(inputs.images[i], answer);
-      if (!drawings.empty()) {
-        Image image = picture.decode();
-        draw(image, answer.drawing, predictor.card().class_names);
-        save_image(drawings[i], image);
+  bool run(const AnswerPrinter& printer) {
+    if (!predictor_.device().is_gpu()) limit_memory_to_what_is_free();
+    const FixedWeights fixed;
+    printer.start(answer_columns(has_answers_ ? predictor_.task().traits : TaskTraits()));
+    Embeddings embeddings;
+    bool did_all = true;
+    for (size_t index = 0; index < inputs_.images.size(); ++index) {
+      if (stop_signal() != 0) return false;
+      const std::optional<Result> result = compute(index);
+      if (!result || !save_pictures(index, *result)) {
+        did_all = false;
+        continue;
       }
-    } catch (const InputError& error) {
-      spdlog::error("{}: {}", inputs.images[i].string(), error.what());
-      read_all = false;
-      continue;
+      if (embeds()) embeddings.add(result->embedding);
+      printer.show(inputs_.images[index], result->answer);
     }
-    if (class_maps.empty()) continue;
-    if (!answer.drawing.class_map.is_defined())
-      throw InputError(concat("--masks: ", predictor.task().plugin.label(),
-                              " gives no class for each pixel; remove the flag"));
-    save_class_map(class_maps[i], answer.drawing.class_map, std::ssize(predictor.card().class_names));
+    if (embeds()) embeddings.write(plan_.embeddings);
+    return did_all;
   }
-  if (embeds) embeddings.write(plan.embeddings);
-  return read_all;
+
+ private:
+  struct Result {
+    Answer answer;
+    std::vector<float> embedding;
+    Image drawing;
+  };
+
+  bool embeds() const { return !plan_.embeddings.empty(); }
+
+  void require_only_embeddings() const {
+    if (!plan_.given_flags.empty() || !plan_.drawings.empty() || !plan_.class_maps.empty()) {
+      throw InputError(
+          predictor_.network().untrained +
+          ". The model gives embeddings but no classes; remove --top, --min-score, --logits, --draw "
+          "and --masks");
+    }
+    spdlog::info("the weights have no classifier that fits, so only the names of the images are printed");
+  }
+
+  void choose_outputs(const Target& target) {
+    OutputGuard guard = guard_inputs(target, predictor_.config());
+    guard.protect(inputs_.images);
+    const auto free_names_in = [&](const fs::path& folder) {
+      std::vector<fs::path> names = folder.empty() ? std::vector<fs::path>() : inputs_.mirrored_in(folder);
+      for (const fs::path& name : names) guard.require_free(name, OutputGuard::Kind::kDrawing);
+      return names;
+    };
+    drawings_ = free_names_in(plan_.drawings);
+    class_maps_ = free_names_in(plan_.class_maps);
+    if (!drawings_.empty() && !class_maps_.empty() &&
+        fs::weakly_canonical(fs::absolute(drawings_[0])) ==
+            fs::weakly_canonical(fs::absolute(class_maps_[0])))
+      throw InputError("--draw and --masks would write the same files; give each its own folder");
+    if (!embeds()) return;
+    if (lower_case(plan_.embeddings.extension().string()) != ".npy")
+      throw InputError("--embeddings " + display_path(plan_.embeddings) + ": end the name with .npy");
+    guard.require_free(plan_.embeddings, OutputGuard::Kind::kEmbeddings);
+  }
+
+  void log_failure(size_t index) const {
+    spdlog::error("{}: {}", inputs_.images[index].string(), image_failure());
+  }
+
+  std::optional<Result> compute(size_t index) const try {
+    const Picture picture = predictor_.open(inputs_.images[index]);
+    Result result;
+    if (has_answers_) result.answer = predictor_.answer(picture, options_);
+    if (embeds()) result.embedding = predictor_.embedding(picture);
+    if (!drawings_.empty()) {
+      result.drawing = picture.decode();
+      draw(result.drawing, result.answer.drawing, predictor_.card().class_names);
+    }
+    return result;
+  } catch (const std::exception&) {
+    log_failure(index);
+    return std::nullopt;
+  }
+
+  /// A file that cannot be written ends the command, since the next one would fail too.
+  bool save_pictures(size_t index, const Result& result) const try {
+    if (!class_maps_.empty()) {
+      const Field& map = result.answer.drawing.class_map;
+      if (!map.is_defined())
+        throw InputError(concat("--masks: ", predictor_.task().plugin.label(),
+                                " gives no class for each pixel; remove the flag"));
+      save_class_map(class_maps_[index], map, std::ssize(predictor_.card().class_names));
+    }
+    if (!drawings_.empty()) save_image(drawings_[index], result.drawing);
+    return true;
+  } catch (const std::bad_alloc&) {
+    log_failure(index);
+    return false;
+  }
+
+  const PredictionPlan& plan_;
+  PredictionInputs inputs_;
+  Predictor predictor_;
+  AnswerOptions options_;
+  bool has_answers_;  ///< False for weights without a classifier, which give only embeddings.
+  std::vector<fs::path> drawings_;
+  std::vector<fs::path> class_maps_;
+};
+
+}  // namespace
+
+bool predict_files(const Target& target, const PredictionPlan& plan, const AnswerPrinter& printer) {
+  return FilePredictor(target, plan).run(printer);
 }
 
 }  // namespace dtengine

@@ -12,14 +12,21 @@ struct PredictionPlan {
   std::vector<std::string> words;  ///< Images, folders of them, and overrides.
   Use use = Use::kResults;
   AnswerOptions options;
+  std::vector<AnswerFlag> given_flags;  ///< The options that the user has set.
   /// Folders that get a file for each image, unless they are empty.
   fs::path drawings;
   fs::path class_maps;
   fs::path embeddings;  ///< A file with a row for each image that is shown, unless it is empty.
 };
 
-/// Logs each image that cannot be read, and goes on. False if there was one.
-bool predict_files(const Target& target, const PredictionPlan& plan,
-                   const std::function<void(const fs::path&, const Answer&)>& show);
+struct AnswerPrinter {
+  /// Gets the CSV columns that the task declares, before the first answer.
+  std::function<void(const std::vector<std::string>&)> start;
+  std::function<void(const fs::path&, const Answer&)> show;
+};
+
+/// Logs each image that cannot be read or is too large, and goes on. False if there was one. It stops early
+/// at a stop signal that is deferred.
+bool predict_files(const Target& target, const PredictionPlan& plan, const AnswerPrinter& printer);
 
 }  // namespace dtengine

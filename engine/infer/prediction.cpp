@@ -6,6 +6,31 @@
 
 namespace dtengine {
 
+Answer first_answer(const Plugin<Task>& task, const Predictions& predictions, const AnswerOptions& options) {
+  Answer answer = task.call(&Task::answer, predictions, 0, options);
+  if (!options.with_logits || !predictions.logits.defined() || predictions.logits.dim() != 2 ||
+      answer.json.find("logits") != nullptr)
+    return answer;
+  const at::Tensor own = predictions.logits[0].to(at::kCPU, at::kDouble).contiguous();
+  const std::vector<double> logits(own.const_data_ptr<double>(), own.const_data_ptr<double>() + own.numel());
+  answer.json.set("logits", Value::numbers(logits));
+  std::string& line = answer.details.emplace_back("logits:");
+  for (const double value : logits) line += concat(' ', value);
+  return answer;
+}
+
+AnswerOptions with_thresholds(AnswerOptions options, const ModelCard& card) {
+  options.best_threshold = card.best_threshold;
+  options.class_thresholds = card.class_thresholds;
+  return options;
+}
+
+std::vector<std::string> answer_columns(const TaskTraits& traits) {
+  std::vector<std::string> columns = traits.answer_columns;
+  columns.insert(columns.begin(), "image");
+  return columns;
+}
+
 std::vector<Object> objects_of(const Instances& found, const Original& original) {
   const at::Tensor boxes = found.boxes.to(at::kCPU, at::kDouble);
   const int64_t count = boxes.size(0);

@@ -1,11 +1,10 @@
 #include "engine/infer/prediction_inputs.h"
 
+#include <algorithm>
 #include <map>
 #include <set>
 
-#include <algorithm>
 #include "dtengine/error.h"
-#include "dtengine/text.h"
 #include "engine/datasets/image_paths.h"
 #include "engine/images/drawing.h"
 
@@ -15,6 +14,14 @@ namespace {
 fs::path plain_path(const fs::path& path) {
   const fs::path normal = fs::absolute(path).lexically_normal();
   return normal.has_filename() ? normal : normal.parent_path();
+}
+
+fs::path short_png_name(fs::path image) {
+  return image.replace_extension(".png");
+}
+
+fs::path long_png_name(const fs::path& image) {
+  return image.native() + ".png";
 }
 
 }  // namespace
@@ -47,15 +54,31 @@ PredictionInputs PredictionInputs::from(const std::vector<std::string>& words,
 }
 
 std::vector<fs::path> PredictionInputs::mirrored_in(const fs::path& folder) const {
-  std::vector<fs::path> names;
-  std::set<fs::path> taken;
-  std::map<fs::path, int> copies;
+  std::vector<fs::path> full_names;
+  std::map<fs::path, std::set<fs::path>> wanted_by;
   for (const fs::path& image : images) {
-    const fs::path inner = file_exists(image) ? plain_path(image).lexically_relative(root) : image.filename();
-    const fs::path stem = (folder / inner).replace_extension();
-    fs::path name = stem.string() + ".png";
-    while (!taken.insert(name).second) name = concat(stem.string(), '-', ++copies[stem] + 1, ".png");
-    names.push_back(std::move(name));
+    const bool exists = file_exists(image);
+    const fs::path& full = full_names.emplace_back(
+        folder / (exists ? plain_path(image).lexically_relative(root) : image.filename()));
+    if (exists) wanted_by[short_png_name(full)].insert(full);
+  }
+  // A long name may in turn be another image's short one, as that of a.jpg is for a.jpg.png.
+  std::set<fs::path> keep_their_ending;
+  for (const auto& [name, rivals] : wanted_by) {
+    if (rivals.size() == 1) continue;
+    for (const fs::path& rival : rivals) {
+      for (fs::path full = rival; keep_their_ending.insert(full).second;) {
+        const auto displaced = wanted_by.find(long_png_name(full));
+        if (displaced != wanted_by.end()) full = *displaced->second.begin();
+      }
+    }
+  }
+  std::vector<fs::path> names(images.size());
+  for (size_t i = 0; i < images.size(); ++i) {
+    names[i] = short_png_name(full_names[i]);
+    // A PNG image's own folder is refused as an output, with or without a rival.
+    if (keep_their_ending.contains(full_names[i]) && File::identity(names[i]) != File::identity(images[i]))
+      names[i] = long_png_name(full_names[i]);
   }
   return names;
 }

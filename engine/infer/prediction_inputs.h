@@ -16,7 +16,8 @@ struct PredictionInputs {
   /// From files, folders and `key=value` words. Within a folder, earlier drawings in `outputs` are left out.
   static PredictionInputs from(const std::vector<std::string>& words, const std::vector<fs::path>& outputs);
 
-  /// For each image, its path from the root, within `folder` and as a PNG file. No two are the same.
+  /// For each image, its path from the root, within `folder` and as a PNG file. Images that would share a
+  /// name keep their own ending before that, as in a.jpg.png.
   std::vector<fs::path> mirrored_in(const fs::path& folder) const;
 };
 

@@ -30,12 +30,18 @@ LoadedConfig with_min_score(LoadedConfig loaded, std::optional<double> min_score
 
 Predictor::Predictor(const Target& target, const std::vector<std::string>& overrides, Use use,
                      std::optional<double> min_score, const Experiment* host)
-    : Experiment(lone_job(),
-                 with_min_score(load_config(target.config, overrides, Purpose::kInference, use), min_score),
-                 target.start(), host) {
-  loaded().stage("data.val.transforms", {},
-                 [&] { preprocessor_ = std::make_unique<Preprocessor>(config().data, Split::kValidation); });
-  loaded().problems.throw_if_any();
+    : Predictor(lone_job(),
+                with_min_score(load_config(target.config, overrides, Purpose::kInference, use), min_score),
+                target.start(), host) {}
+
+Predictor::Predictor(const Job& job, LoadedConfig config, Start start, const Experiment* host)
+    : Experiment(job, std::move(config), std::move(start), host) {
+  job.together("set-up", [&] {
+    loaded().stage("data.val.transforms", {}, [&] {
+      preprocessor_ = std::make_unique<Preprocessor>(loaded().config.data, Split::kValidation);
+    });
+    loaded().problems.throw_if_any();
+  });
   model().call(&Model::train, false);
 }
 
@@ -80,7 +86,7 @@ Batch Predictor::batch_of(const Picture& picture) const {
 }
 
 Answer Predictor::answer(const Picture& picture, const AnswerOptions& options) const {
-  return task().plugin.call(&Task::answer, predict(*this, batch_of(picture)), 0, options);
+  return first_answer(task().plugin, predict(*this, batch_of(picture)), options);
 }
 
 void Predictor::require_embeddings() const {
@@ -102,6 +108,15 @@ std::vector<float> Predictor::embedding(const Picture& picture) const {
         .contiguous();
   });
   return {features.const_data_ptr<float>(), features.const_data_ptr<float>() + features.numel()};
+}
+
+Batch Predictor::noise_batch(int64_t count) const {
+  const Size size = card().input_size;
+  const Images one = noise_image(size, card().channels, network().traits, device());
+  return {.images = {.pixels = one.pixels.repeat({count, 1, 1, 1}).contiguous(device().layout()),
+                     .sizes = std::vector<Size>(count, size)},
+          .originals = std::vector<Original>(count, Original{.size = size}),
+          .indices = std::vector<int64_t>(count)};
 }
 
 ModelCost Predictor::cost(Size image) const {

@@ -12,6 +12,8 @@ class Predictor : public Experiment {
   /// Blocks are not yet fused. A model that has a `min_score` gives all down to this one, if it is lower.
   Predictor(const Target& target, const std::vector<std::string>& overrides, Use use,
             std::optional<double> min_score = {}, const Experiment* host = nullptr);
+  /// One on each rank of `job`, from a config that is loaded for inference.
+  Predictor(const Job& job, LoadedConfig config, Start start, const Experiment* host = nullptr);
 
   /// False if there were no blocks.
   bool fuse();
@@ -26,6 +28,8 @@ class Predictor : public Experiment {
   /// any.
   std::vector<float> embedding(const Picture& picture) const;
   void require_embeddings() const;
+  /// Copies of one image of noise, of the model's usual size, ready for `predict`.
+  Batch noise_batch(int64_t count) const;
 
  private:
   Batch batch_of(const Picture& picture) const;

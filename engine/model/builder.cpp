@@ -22,6 +22,13 @@ void allow_fused_biases(const torch::nn::Module& model, const NamedTensors& weig
   }
 }
 
+bool are_within(const std::vector<std::string>& tensors, const std::vector<std::string>& modules) {
+  return std::ranges::all_of(tensors, [&](const std::string& name) {
+    return std::ranges::any_of(modules,
+                               [&](const std::string& module) { return name.starts_with(module + '.'); });
+  });
+}
+
 }  // namespace
 
 ModelBuilder::ModelBuilder(Component<Model> model, ModelBuilderContext context, const SavedWeights* weights)
@@ -138,6 +145,8 @@ bool ModelBuilder::try_to_load() {
   network_.loaded = {network_.model.object()};
   network_.checksums.insert(tensors_checksum(weights_->tensors));
   network_.untrained = head.has_fresh_rows ? head.note : "";
+  network_.has_trained_features =
+      are_within(fit.fresh, head_modules(model, network_.traits.heads, context_.num_classes));
   fit.notes.push_back(head.note);
   std::ranges::copy_if(fit.notes, std::back_inserter(log_), std::not_fn(&std::string::empty));
   return true;

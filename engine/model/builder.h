@@ -19,6 +19,7 @@ struct Network {
   std::set<std::string> checksums;      ///< Of those files' tensors.
   /// What has random values, and why; empty if nothing has.
   std::string untrained = "the config has no 'weights', so the model is untrained";
+  bool has_trained_features = false;  ///< Whether all weights were loaded, but perhaps the classifier's.
 };
 
 struct ModelBuilderContext {

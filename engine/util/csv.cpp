@@ -1,6 +1,8 @@
 #include "engine/util/csv.h"
 
+#include <algorithm>
 #include <array>
+#include <utility>
 
 #include "dtengine/text.h"
 #include "engine/util/unicode.h"
@@ -34,25 +36,34 @@ std::string cell_of(const Json& value) {
 
 }  // namespace
 
+std::string csv_header(const std::vector<std::string>& columns) {
+  std::string line;
+  for (const std::string& column : columns) line += text_cell(column) + ',';
+  if (!line.empty()) line.back() = '\n';
+  return line;
+}
+
+void CsvTable::add_columns(const std::vector<std::string>& names) {
+  for (const std::string& name : names) position_of(name);
+}
+
+size_t CsvTable::position_of(const std::string& column) {
+  const auto [found, is_new] = positions_.emplace(printable(column), columns_.size());
+  if (is_new) columns_.push_back(found->first);
+  return found->second;
+}
+
 void CsvTable::fill(Row& row, const std::string& key, const Json& value) {
   constexpr std::array kSides = {"left", "top", "right", "bottom"};
-  // The header must not depend on whether anything was found, nor on where.
-  if (value == Json::array() && (key == "classes" || key == "instances")) {
-    for (const char* column : {"name", "score"}) fill(row, column, nullptr);
-    if (key == "instances")
-      for (const char* side : kSides) fill(row, side, nullptr);
-    return;
-  }
   if (value.is_array() && std::ranges::all_of(value, &Json::is_number)) {
     const bool is_box = key == "box" && value.size() == kSides.size();
     for (size_t i = 0; i < value.size(); ++i)
       fill(row, is_box ? kSides.at(i) : concat(key, '_', i), value[i]);
     return;
   }
-  const auto [column, is_new] = columns_.emplace(key, columns_.size());
-  if (is_new) rows_.front().push_back(text_cell(key));
-  row.resize(std::max(row.size(), column->second + 1));
-  row[column->second] = cell_of(value);
+  const size_t position = position_of(key);
+  row.resize(std::max(row.size(), position + 1));
+  row[position] = cell_of(value);
 }
 
 void CsvTable::add(const Json& entry) {
@@ -66,15 +77,22 @@ void CsvTable::add(const Json& entry) {
         for (const auto& [key, part] : item.items()) fill(row, key, part);
       }
     }
-    rows_.push_back(std::move(row));
+    std::string& cells = rows_.emplace_back();
+    for (const std::string& cell : row) cells.append(cell).push_back('\n');
   }
 }
 
-std::string CsvTable::text() const {
+std::string CsvTable::take_rows(const std::vector<std::string>& columns) {
+  std::vector<size_t> positions(columns.size());
+  std::ranges::transform(columns, positions.begin(),
+                         [&](const std::string& name) { return position_of(name); });
   std::string text;
-  for (const Row& row : rows_) {
-    for (size_t i = 0; i < columns_.size(); ++i)
-      text.append(i < row.size() ? row[i] : "").push_back(i + 1 < columns_.size() ? ',' : '\n');
+  for (const std::string& row : std::exchange(rows_, {})) {
+    std::vector<std::string_view> cells(columns_.size());
+    for (size_t cell = 0, start = 0; start < row.size(); start += cells[cell++].size() + 1)
+      cells[cell] = std::string_view(row).substr(start, row.find('\n', start) - start);
+    for (size_t i = 0; i < positions.size(); ++i)
+      text.append(cells[positions[i]]).push_back(i + 1 < positions.size() ? ',' : '\n');
   }
   return text;
 }

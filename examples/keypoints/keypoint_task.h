@@ -17,7 +17,8 @@ class KeypointTask : public dtengine::Task {
             .default_metric = "pck",
             .trial_dataset = "{name: faces}",
             .trial_model = "{name: unet, width: 4, backbone: {name: resnet, depth: 20}}",
-            .worst_legend = "The validation images with the keypoint that is furthest off."};
+            .worst_legend = "The validation images with the keypoint that is furthest off.",
+            .answer_columns = {kField}};
   }
 
   Fit fit(const dtengine::DatasetInfo* data) const override {

@@ -16,7 +16,9 @@ class Classification : public dtengine::Task {
             .trial_dataset = "{name: synthetic, classes: 3}",
             .trial_model = "{name: resnet, depth: 20}",
             .worst_legend = "The validation images whose true class got the least probability.",
-            .ignored_fields = {dtengine::kMultiHot}};
+            .ignored_fields = {dtengine::kMultiHot},
+            .answer_columns = {"name", "score"},
+            .saved_columns = {"image", "label", "prediction", "score", "label_score"}};
   }
 
   Fit fit(const DatasetInfo* /*data*/) const override { return Fit::kFallback; }
@@ -46,9 +48,12 @@ class Classification : public dtengine::Task {
 
   Answer answer(const Predictions& predictions, int64_t image, const AnswerOptions& options) const override {
     const at::Tensor logits = logits_of_image(predictions, image);
-    Answer answer =
-        best_classes(context(), logits.softmax(0), options.top, options.with_logits ? logits : at::Tensor());
-    answer.drawing.caption = best_classes(context(), logits.softmax(0), 1, {}).drawing.caption;
+    const std::vector<double> scores = numbers_in(logits.softmax(0));
+    std::vector<int64_t> labels = labels_by_score(logits.softmax(0));
+    labels.resize(std::min<size_t>(labels.size(), options.top));
+    Answer answer = answer_of_classes(context(), labels, scores);
+    labels.resize(std::min<size_t>(labels.size(), 1));
+    answer.drawing.caption = answer_of_classes(context(), labels, scores).drawing.caption;
     return answer;
   }
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "dtengine/plugin.h"
 #include "dtengine/task.h"
@@ -47,13 +48,17 @@ class Detection : public dtengine::Task {
   using Task::Task;
 
   dtengine::TaskTraits traits() const override {
+    std::vector<std::string> columns = {"name", "score", "left", "top", "right", "bottom"};
+    if (context().model_traits.needs_masks) columns.emplace_back("mask");
     return {.default_metric = "coco_map",
             .trial_dataset = "{name: scenes}",
             .trial_model =
                 "{name: mask_rcnn, backbone: {name: resnet, depth: 18, base_width: 8}, fpn_width: 8, "
                 "box_width: 16, mask_width: 8, min_score: 0, max_detections: 5}",
             .worst_legend =
-                "The validation images with the most errors, at a confidence of 0.5 and an IoU of 0.5."};
+                "The validation images with the most errors, at a confidence of 0.5 and an IoU of 0.5.",
+            .answer_columns = columns,
+            .unused_flags = {dtengine::AnswerFlag::kTop}};
   }
 
   Fit fit(const dtengine::DatasetInfo* data) const override {
@@ -79,8 +84,8 @@ class Detection : public dtengine::Task {
                           const dtengine::AnswerOptions& options) const override {
     dtengine::Answer answer;
     Value instances = Value::list();
-    const double least_shown = options.min_score.value_or(options.best_threshold.value_or(kLeastShownScore));
     for (const Object& object : objects_in(predictions, image)) {
+      const double least_shown = options.threshold(object.label);
       if (object.score < options.min_score.value_or(options.json_has_weak ? 0 : least_shown)) continue;
       const auto [left, top, right, bottom] = object.box;
       const std::string name = context().class_name(object.label);
@@ -89,17 +94,22 @@ class Detection : public dtengine::Task {
                                                       {"score", Value::number(object.score)},
                                                       {"box", Value::numbers({left, top, right, bottom})}}));
       if (object.mask.is_defined()) entry.set("mask", encoded(object.mask));
+      const double logit = std::log(object.score / (1 - object.score));
+      if (options.with_logits) entry.set("logit", Value::number(logit));
       if (object.score < least_shown) continue;
       answer.details.push_back(concat(name, ' ', fixed_text(object.score, 2), "  [",
                                       dtengine::join({fixed_text(left, 0), fixed_text(top, 0),
                                                       fixed_text(right, 0), fixed_text(bottom, 0)}),
-                                      ']'));
+                                      ']', options.with_logits ? "  logit " + fixed_text(logit, 2) : ""));
       answer.drawing.marks.push_back({.box = object.box,
                                       .label = object.label,
                                       .note = fixed_text(object.score, 2),
                                       .mask = object.mask});
     }
     if (answer.details.empty()) answer.text = "  nothing found";
+    // The first answer settles the CSV columns that depend on a flag.
+    if (options.with_logits && !options.json_has_weak && instances.children.empty())
+      answer.json.set("logit", {});
     answer.json.set("instances", std::move(instances));
     return answer;
   }

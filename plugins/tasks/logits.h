@@ -32,24 +32,25 @@ inline at::Tensor logits_of_image(const Predictions& predictions, int64_t image)
   return predictions.logits[image].to(at::kCPU, at::kDouble);
 }
 
-/// The `count` classes with the highest `scores`.
-inline Answer best_classes(const dtengine::TaskContext& context, const at::Tensor& scores, int64_t count,
-                           const at::Tensor& shown_logits) {
-  const auto [sorted, labels] = scores.sort(/*stable=*/true, 0, /*descending=*/true);
+/// All labels, that of the highest score first.
+inline std::vector<int64_t> labels_by_score(const at::Tensor& scores) {
+  const at::Tensor labels = scores.argsort(/*stable=*/true, 0, /*descending=*/true).contiguous();
+  return {labels.const_data_ptr<int64_t>(), labels.const_data_ptr<int64_t>() + labels.numel()};
+}
+
+/// The classes of `labels`, in that order. `scores` has one for every class.
+inline Answer answer_of_classes(const dtengine::TaskContext& context, const std::vector<int64_t>& labels,
+                                const std::vector<double>& scores) {
   Answer answer;
   Value classes = Value::list();
-  for (int64_t i = 0; i < std::min(count, scores.numel()); ++i) {
-    const std::string name = context.class_name(labels[i].item<int64_t>());
-    const auto score = sorted[i].item<double>();
+  for (const int64_t label : labels) {
+    const std::string name = context.class_name(label);
+    const double score = scores[label];
     classes.children.push_back(Value::map({{"name", Value::string(name)}, {"score", Value::number(score)}}));
     answer.text += concat("  ", name, ' ', fixed_text(score, 4));
-    answer.drawing.caption += concat(i > 0 ? "\n" : "", name, ' ', fixed_text(score, 2));
+    answer.drawing.caption += concat(label == labels.front() ? "" : "\n", name, ' ', fixed_text(score, 2));
   }
   answer.json.set("classes", classes);
-  if (!shown_logits.defined()) return answer;
-  answer.json.set("logits", Value::numbers(numbers_in(shown_logits)));
-  std::string& line = answer.details.emplace_back("logits:");
-  for (const double value : numbers_in(shown_logits)) line += concat(' ', value);
   return answer;
 }
 

@@ -4,8 +4,6 @@
 namespace tasks {
 namespace {
 
-constexpr double kUsualThreshold = 0.5;
-
 class MultiLabel : public dtengine::Task {
  public:
   using Task::Task;
@@ -16,7 +14,9 @@ class MultiLabel : public dtengine::Task {
         .default_metric = "precision_recall",
         .trial_dataset = "{name: scenes, annotations: multi_hot}",
         .trial_model = "{name: resnet, depth: 20}",
-        .worst_legend = "The misclassified validation images with the highest loss, at a threshold of 0.5."};
+        .worst_legend = "The misclassified validation images with the highest loss, at a threshold of 0.5.",
+        .answer_columns = {"name", "score"},
+        .saved_columns = {"image", "labels", "predictions", "label_score"}};
   }
 
   Fit fit(const DatasetInfo* data) const override {
@@ -45,13 +45,12 @@ class MultiLabel : public dtengine::Task {
 
   Answer answer(const Predictions& predictions, int64_t image, const AnswerOptions& options) const override {
     const at::Tensor logits = logits_of_image(predictions, image);
-    const auto found = logits.sigmoid()
-                           .ge(options.min_score.value_or(options.best_threshold.value_or(kUsualThreshold)))
-                           .sum()
-                           .item<int64_t>();
-    Answer answer =
-        best_classes(context(), logits.sigmoid(), found, options.with_logits ? logits : at::Tensor());
-    if (found == 0) answer.text.insert(0, "  no class");
+    const std::vector<double> scores = numbers_in(logits.sigmoid());
+    std::vector<int64_t> found;
+    std::ranges::copy_if(labels_by_score(logits), std::back_inserter(found),
+                         [&](int64_t label) { return scores[label] >= options.threshold(label); });
+    Answer answer = answer_of_classes(context(), found, scores);
+    if (found.empty()) answer.text.insert(0, "  no class");
     return answer;
   }
 
@@ -77,15 +76,20 @@ class MultiLabel : public dtengine::Task {
     };
     const at::Tensor scores = logits_of_image(predictions, image).sigmoid();
     const std::vector<std::string> labels = names_where(batch.fields.at(dtengine::kMultiHot)[image].gt(0));
-    const std::vector<std::string> predicted = names_where(scores.ge(kUsualThreshold));
+    const std::vector<double> numbers = numbers_in(scores);
+    std::vector<std::string> predicted;
+    for (int64_t label = 0; label < std::ssize(numbers); ++label) {
+      if (numbers[label] >= names.answer_options.threshold(label))
+        predicted.push_back(context().class_name(label));
+    }
     Value entry = Value::map({{"image", Value::string(names.image)},
                               {"labels", listed(labels)},
                               {"predictions", listed(predicted)},
                               {"label_score", Value::number(label_score(predictions, batch, image))}});
-    const std::vector<double> numbers = numbers_in(scores);
     if (!names.is_for_csv) entry.set("scores", Value::numbers(numbers));
+    // Value::set searches the keys so far, which would take quadratic time.
     for (int64_t label = 0; names.is_for_csv && label < std::ssize(numbers); ++label)
-      entry.set("score " + context().class_name(label), Value::number(numbers[label]));
+      entry.children.emplace_back(Value::number(numbers[label])).key = "score " + context().class_name(label);
     return {entry};
   }
 

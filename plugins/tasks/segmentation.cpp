@@ -42,7 +42,8 @@ class Segmentation : public dtengine::Task {
             .trial_model = "{name: unet, width: 4, backbone: {name: resnet, depth: 20}}",
             .worst_legend =
                 "The validation images with the largest share of wrong pixels, which are tinted by their "
-                "predicted class."};
+                "predicted class.",
+            .answer_columns = {"name", "share"}};
   }
 
   Fit fit(const DatasetInfo* data) const override {

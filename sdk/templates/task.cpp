@@ -27,7 +27,8 @@ class Grading : public dtengine::Task {
             .default_metric = "accuracy",
             .trial_dataset = "{name: synthetic, classes: 5}",
             .trial_model = "{name: resnet, depth: 20}",
-            .worst_legend = "The validation images whose predicted grade is furthest from the true one."};
+            .worst_legend = "The validation images whose predicted grade is furthest from the true one.",
+            .answer_columns = {"grade"}};
   }
 
   void check(const dtengine::DatasetInfo& data) const override {

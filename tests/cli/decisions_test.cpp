@@ -2,7 +2,6 @@
 #include <torch/torch.h>
 
 #include "engine/model/weights_source.h"
-#include "engine/util/csv.h"
 #include "tests/support/helpers.h"
 #include "tests/support/image_files.h"
 #include "tests/support/photos_fixture.h"
@@ -14,30 +13,6 @@ using testing::HasSubstr;
 using testing::StartsWith;
 
 using Decisions = Photos;
-
-TEST(Csv, TextStaysTextAndListsBecomeRowsOrColumns) {
-  CsvTable table;
-  table.add(Json::parse(R"({"image": " =1+1", "instances": []})"));
-  table.add(Json::parse(
-      R"({"image": "a,\"b\"\n", "instances": [{"name": "@x", "box": [-1, 2, 3, 4.5]}, {"name": "-y"}], "logits": [-2]})"));
-  EXPECT_THAT(table.text(),
-              StartsWith("image,name,score,left,top,right,bottom,logits_0\n' =1+1,,,,,,,\n\"a,\"\"b\"\""));
-  EXPECT_THAT(table.text(),
-              testing::AllOf(HasSubstr("\",'@x,,-1,2,3,4.5,-2\n"), testing::EndsWith("\",'-y,,,,,,-2\n")));
-  EXPECT_EQ(std::ranges::count(table.text(), '\n'), 4);
-}
-
-TEST(Csv, HasItsColumnsWhenNothingIsFound) {
-  const auto text_of = [](const char* entry) {
-    CsvTable table;
-    table.add(Json::parse(entry));
-    return table.text();
-  };
-  EXPECT_EQ(text_of(R"({"image": "a", "instances": []})"),
-            "image,name,score,left,top,right,bottom\na,,,,,,\n");
-  EXPECT_EQ(text_of(R"({"image": "a", "classes": [], "logits": [-1]})"),
-            "image,name,score,logits_0\na,,,-1\n");
-}
 
 TEST_F(Decisions, PredictionsGoToCsvAndReplaceNoList) {
   rename_class("red", "=red");

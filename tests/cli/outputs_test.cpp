@@ -51,7 +51,7 @@ TEST_F(Outputs, DrawingsMirrorTheirImagesAndReplaceNone) {
     EXPECT_EQ(std::ranges::count(outcome.out, '\n'), 3);
   }
   EXPECT_THAT(contents("photos/marked"),
-              testing::UnorderedElementsAre(testing::Key("x.png"), testing::Key("x-2.png"),
+              testing::UnorderedElementsAre(testing::Key("x.png.png"), testing::Key("x.jpg.png"),
                                             testing::Key("old/x.png")));
 }
 

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <functional>
+#include <regex>
 
 #include "dtengine/error.h"
 #include "dtengine/text.h"
@@ -35,6 +36,34 @@ std::string choices_of(const CLI::Option& option) {
   std::string choices = open == std::string::npos ? "" : type.substr(open + 1, type.find('}') - open - 1);
   std::ranges::replace(choices, ',', ' ');
   return choices;
+}
+
+std::vector<int> sides_in(const std::string& text) {
+  constexpr int kLongestSide = 16384;
+  std::vector<int> sides;
+  std::smatch parts;
+  if (std::regex_match(text, parts, std::regex(R"( *(\d{1,5})(?: *, *(\d{1,5}))? *)")))
+    sides = {std::stoi(parts[1]), std::stoi(parts[parts[2].matched ? 2 : 1])};
+  if (sides.empty() || std::ranges::min(sides) < 1 || std::ranges::max(sides) > kLongestSide) {
+    throw CLI::ValidationError(
+        "--size", concat("'", text, "' is not SIDE or HEIGHT,WIDTH with sides from 1 to ", kLongestSide));
+  }
+  return sides;
+}
+
+/// CLI11 gives a flag the next word, whatever that is, so a forgotten value would swallow another flag.
+/// An empty value, as from a variable that is not set, would turn the flag off.
+std::string missing_value_complaint(const std::string& value) {
+  if (value.empty()) return "its value is empty";
+  if (!value.starts_with("--")) return "";
+  return concat("its value is missing before '", value, "'. If that is the value, write ./", value);
+}
+
+void require_values(CLI::App& command) {
+  for (CLI::Option* option : command.get_options()) {
+    if (!option->get_positional() && option->get_items_expected_max() > 0)
+      option->check(CLI::Validator(missing_value_complaint, ""));
+  }
 }
 
 CommandWords words_of(const CLI::App* command) {
@@ -75,6 +104,7 @@ class CommandLine {
     add_check_plugin();
     add_reference();
     add_completion();
+    for (CLI::App* command : app_.get_subcommands({})) require_values(*command);
   }
 
   int execute(int argc, char** argv) {
@@ -135,11 +165,11 @@ class CommandLine {
   }
 
   static void add_size(CLI::App& command, std::vector<int>& size) {
-    command.add_option("--size", size, "Of the image, as SIDE or HEIGHT,WIDTH; by default, the data's")
-        ->delimiter(',')
-        ->expected(1, 2)
-        ->allow_extra_args(false)
-        ->check(CLI::Range(1, 16384));
+    command
+        .add_option_function<std::string>(
+            "--size", [&size](const std::string& text) { size = sides_in(text); },
+            "Size of the input image, as SIDE or HEIGHT,WIDTH; by default, that of the data")
+        ->type_name("SIZE");
   }
 
   void add_run() {
@@ -164,8 +194,8 @@ class CommandLine {
     command.add_flag("--json", eval_.json, "Print JSON");
     command
         .add_option("--save-predictions", eval_.predictions,
-                    "As CSV if the name ends in .csv, and otherwise as JSON, with detections in COCO's "
-                    "results format")
+                    "Path of a file that gets every prediction: CSV if it ends in .csv, and otherwise JSON, "
+                    "with detections in COCO's results format")
         ->type_name("FILE");
   }
 
@@ -190,23 +220,28 @@ class CommandLine {
         .add_flag("--csv", predict_.csv, "Print CSV, with a row for each class or detection that is given")
         ->excludes(json);
     command.add_flag("--logits", predict_.logits,
-                     "Give a classifier's raw outputs too, in the order of its classes");
-    command.add_option("--top", predict_.top, "How many classes to give; by default 5, or with --csv 1")
+                     "Also give a classifier's raw outputs, in the order of its classes, or the log-odds of "
+                     "each detection");
+    command
+        .add_option("--top", predict_.top,
+                    "Number of classes that a classifier gives; by default 5, or with --csv 1")
         ->check(CLI::Range(1, 10'000'000));
     command
         .add_option("--min-score", predict_.min_score,
-                    "The least confidence to give; by default the weights' best threshold, or 0.5. --json "
-                    "has all detections")
+                    "Lowest confidence of a detection or a multi-label class; by default the thresholds "
+                    "stored in the weights file, or 0.5. Without it, --json lists every detection")
         ->check(CLI::Range(0.0, 1.0));
-    command.add_option("--draw", predict_.drawings, "Write each image there with its result drawn on it")
+    command
+        .add_option("--draw", predict_.drawings,
+                    "Folder that gets a copy of each image, with its result drawn on it")
         ->type_name("DIR");
     command
         .add_option("--masks", predict_.masks,
-                    "Write a PNG of class indices there for each image, at its own size")
+                    "Folder that gets a PNG file of class indices for each image, from a segmentation model")
         ->type_name("DIR");
     command
         .add_option("--embeddings", predict_.embeddings,
-                    "Write a row of pooled features for each image, as .npy")
+                    "Path of a .npy file that gets a row of pooled features for each image")
         ->type_name("FILE");
   }
 
@@ -218,7 +253,8 @@ class CommandLine {
         examples({"export runs/my --best --out my.pt", "export runs/my --out my.onnx --raw-pixels"}));
     add_target(command, export_.target);
     add_allow_untrained(command, export_.target);
-    command.add_option("--out", export_.out, "Ending in .safetensors, .pt or .onnx")
+    command
+        .add_option("--out", export_.out, "Path of the file to write, ending in .safetensors, .pt or .onnx")
         ->required()
         ->type_name("FILE");
     command.add_flag("--no-fuse", export_.no_fuse, "Keep the blocks' branches");
@@ -231,11 +267,15 @@ class CommandLine {
     CLI::App& command = add_command("import", "Write the config that means the same as another trainer's",
                                     import_config, import_);
     command.footer(examples({"import zcls r50_cifar100.yaml --out my.yaml"}));
-    command.add_option("framework", import_.framework, "Whose config it is")
+    command.add_option("framework", import_.framework, "The trainer that the config was written for")
         ->required()
         ->check(CLI::IsMember({"zcls"}));
-    command.add_option("config", import_.config, "That config")->required()->type_name("FILE");
-    command.add_option("--out", import_.out, "Ours")->required()->type_name("FILE");
+    command.add_option("config", import_.config, "Path of the config to import")
+        ->required()
+        ->type_name("FILE");
+    command.add_option("--out", import_.out, "Path of the dtengine config to write")
+        ->required()
+        ->type_name("FILE");
   }
 
   void add_info() {
@@ -301,11 +341,12 @@ class CommandLine {
     CLI::App& command =
         add_command("new-plugin", "Write a small, working plugin in a new folder", new_plugin, new_plugin_);
     command.footer(examples({"new-plugin model my_net"}));
-    command.add_option("kind", new_plugin_.kind, "Of plugin")
+    command.add_option("kind", new_plugin_.kind, "The kind of plugin")
         ->required()
         ->check(CLI::IsMember({"model", "block", "sampler", "metric", "dataset", "transform", "task", "loss",
                                "optimizer", "schedule"}));
-    command.add_option("name", new_plugin_.name, "Of the folder, and in configs")->required();
+    command.add_option("name", new_plugin_.name, "Name of the new folder, and of the plugin in configs")
+        ->required();
   }
 
   void add_check_plugin() {
@@ -337,7 +378,9 @@ class CommandLine {
           return 0;
         });
     command.footer("Example, for ~/.bashrc:\n  source <(dtengine completion bash)");
-    command.add_option("shell", shell_, "Which")->required()->check(CLI::IsMember({"bash", "zsh"}));
+    command.add_option("shell", shell_, "The shell: bash or zsh")
+        ->required()
+        ->check(CLI::IsMember({"bash", "zsh"}));
   }
 
   std::string explain(const CLI::ParseError& error) const {

@@ -1,7 +1,10 @@
+#include <cmath>
+
 #include "engine/infer/image_files.h"
 #include "engine/runlog/console.h"
 #include "engine/util/csv.h"
 #include "engine/util/exit_status.h"
+#include "engine/util/signals.h"
 #include "engine/util/unicode.h"
 #include "tools/cli/commands.h"
 
@@ -20,29 +23,73 @@ Json answer_json(const fs::path& path, const Answer& answer) {
   return json;
 }
 
+/// Prints each image's rows at once if the task declares its columns. Otherwise the header is only known at
+/// the end, so a stop signal is deferred until the rows are printed.
+class CsvPrinter {
+ public:
+  void start(const std::vector<std::string>& declared) {
+    table_.add_columns(declared);
+    streams_ = declared.size() > 1;
+    if (!streams_) defer_stop_signals();
+  }
+
+  void add(const Json& entry) {
+    table_.add(entry);
+    if (streams_) flush();
+  }
+
+  void flush() {
+    const std::vector<std::string>& columns = table_.columns();
+    if (printed_columns_ > 0 && columns.size() > printed_columns_) {
+      throw Error(concat("--csv: the task gives the column '", columns[printed_columns_],
+                         "', which its `answer_columns` lack; use --json"));
+    }
+    print((printed_columns_ == 0 ? csv_header(columns) : "") + table_.take_rows(columns));
+    printed_columns_ = columns.size();
+  }
+
+ private:
+  CsvTable table_;
+  bool streams_ = false;
+  size_t printed_columns_ = 0;
+};
+
+PredictionPlan prediction_plan(const PredictArguments& arguments) {
+  PredictionPlan plan{.words = arguments.target.overrides,
+                      .use = arguments.target.use(),
+                      .options = {.top = arguments.top.value_or(arguments.csv ? 1 : AnswerOptions().top),
+                                  .min_score = arguments.min_score,
+                                  .with_logits = arguments.logits,
+                                  .json_has_weak = !arguments.csv},
+                      .drawings = arguments.drawings,
+                      .class_maps = arguments.masks,
+                      .embeddings = arguments.embeddings};
+  // CLI11's check of the range lets NaN through.
+  if (std::isnan(arguments.min_score.value_or(0)))
+    throw InputError("--min-score must be a number from 0 to 1");
+  if (arguments.top) plan.given_flags.push_back(AnswerFlag::kTop);
+  if (arguments.min_score) plan.given_flags.push_back(AnswerFlag::kMinScore);
+  if (arguments.logits) plan.given_flags.push_back(AnswerFlag::kLogits);
+  return plan;
+}
+
 }  // namespace
 
 int predict_images(const PredictArguments& arguments) {
-  const PredictionPlan plan{
-      .words = arguments.target.overrides,
-      .use = arguments.target.use(),
-      .options = {.top = arguments.top.value_or(arguments.csv ? 1 : AnswerOptions().top),
-                  .min_score = arguments.min_score,
-                  .with_logits = arguments.logits,
-                  .json_has_weak = !arguments.csv},
-      .drawings = arguments.drawings,
-      .class_maps = arguments.masks,
-      .embeddings = arguments.embeddings};
-  CsvTable table;
-  const bool read_all = predict_files(open_target(arguments.target.path, arguments.target.best), plan,
-                                      [&](const fs::path& path, const Answer& answer) {
-                                        if (arguments.csv) return table.add(answer_json(path, answer));
-                                        if (arguments.json)
-                                          return print(json_text(answer_json(path, answer)) + '\n');
-                                        print_answer_as_text(path, answer);
-                                      });
-  if (arguments.csv) print(table.text());
-  return read_all ? 0 : kExitBadInput;
+  CsvPrinter csv;
+  const auto start = [&](const std::vector<std::string>& columns) {
+    if (arguments.csv) csv.start(columns);
+  };
+  const auto show = [&](const fs::path& path, const Answer& answer) {
+    if (arguments.csv) return csv.add(answer_json(path, answer));
+    if (arguments.json) return print(json_text(answer_json(path, answer)) + '\n');
+    print_answer_as_text(path, answer);
+  };
+  const bool did_all = predict_files(open_target(arguments.target.path, arguments.target.best),
+                                     prediction_plan(arguments), {.start = start, .show = show});
+  if (arguments.csv) csv.flush();
+  if (stop_signal() != 0) return 128 + stop_signal();
+  return did_all ? 0 : kExitBadInput;
 }
 
 }  // namespace dtengine::cli
