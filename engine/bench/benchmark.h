@@ -1,6 +1,7 @@
 // Timings on this rank. Nothing is written but a trace, if one is asked for.
 #pragma once
 
+#include "engine/infer/predictor.h"
 #include "engine/train/training.h"
 #include "engine/util/files.h"
 
@@ -19,8 +20,8 @@ using Latencies = std::vector<double>;
 Latencies measure_training(const Training& training, const BenchmarkPlan& plan);
 /// The loader alone, up to batches of bytes that are ready to go to the device.
 Latencies measure_loading(const Training& training, const BenchmarkPlan& plan);
-/// Predictions for one batch that is already on the device, with blocks fused if `fuses`.
-Latencies measure_inference(const Training& training, const BenchmarkPlan& plan, bool fuses);
+/// Predictions for one batch that is already on the device: the data's first images, or else noise.
+Latencies measure_inference(const Predictor& predictor, int batch_size, const BenchmarkPlan& plan);
 
 /// Of values that are not empty, for a `share` from 0 to 1. It interpolates between neighbours.
 double percentile(std::vector<double> values, double share);

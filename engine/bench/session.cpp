@@ -15,12 +15,30 @@ fs::path trace_name(const BenchOptions& options, BenchCell cell) {
   return concat("trace-", options.mode, '-', cell.ranks, 'x', cell.batch_size, ".json");
 }
 
-Latencies measure(const Training& training, const BenchOptions& options, BenchCell cell) {
+struct Measurement {
+  Latencies latencies;
+  std::optional<int64_t> peak_bytes;
+  std::string device;
+};
+
+Measurement measure(const Job& job, const Target& target, const BenchOptions& options,
+                    std::vector<std::string> overrides, BenchCell cell) {
   BenchmarkPlan plan{.warmup = options.warmup, .iterations = options.iterations};
-  if (options.profile && training.job().is_root()) plan.trace = trace_name(options, cell);
-  if (options.mode == "train") return measure_training(training, plan);
-  return options.mode == "data" ? measure_loading(training, plan)
-                                : measure_inference(training, plan, !options.no_fuse);
+  if (options.profile && job.is_root()) plan.trace = trace_name(options, cell);
+  const auto on = [](const Device& device, Latencies latencies) {
+    return Measurement{
+        .latencies = std::move(latencies), .peak_bytes = device.peak_bytes(), .device = device.description()};
+  };
+  if (options.mode == "infer") {
+    Predictor predictor(job, load_bench_config(target, options, overrides), target.start());
+    if (!options.no_fuse) predictor.fuse();
+    return on(predictor.device(), measure_inference(predictor, cell.batch_size, plan));
+  }
+  if (!options.batch_sizes.empty())
+    overrides.push_back(concat("data.batch_size=", int64_t{cell.batch_size} * job.size()));
+  const Training training(job, load_bench_config(target, options, overrides), target.start());
+  return on(training.device(),
+            options.mode == "train" ? measure_training(training, plan) : measure_loading(training, plan));
 }
 
 /// Speeds are summed over ranks, and latencies pooled.
@@ -71,6 +89,12 @@ std::vector<double> prepare_files(const OutputGuard& guard, const BenchOptions& 
 
 }  // namespace
 
+LoadedConfig load_bench_config(const Target& target, const BenchOptions& options,
+                               const std::vector<std::string>& overrides) {
+  return load_config(target.config, overrides,
+                     options.mode == "infer" ? Purpose::kInference : Purpose::kTraining, Use::kCosts);
+}
+
 BenchOutcome run_benchmarks(const Job& job, const Target& target, const BenchOptions& options,
                             const Config& config, const std::vector<std::string>& overrides) {
   std::vector<BenchCell> cells;
@@ -86,20 +110,16 @@ BenchOutcome run_benchmarks(const Job& job, const Target& target, const BenchOpt
   BenchResults results(options.mode);
   bool has_passed = true;
   for (size_t i = 0; i < cells.size(); ++i) {
-    std::vector<std::string> own = overrides;
-    if (!options.batch_sizes.empty())
-      own.push_back(concat("data.batch_size=", int64_t{cells[i].batch_size} * job.size()));
-    const Training training(job, load_config(target.config, own, Purpose::kTraining, Use::kCosts),
-                            target.start());
-    Json metrics = metrics_of(job, measure(training, options, cells[i]), cells[i], options.mode == "data");
+    const Measurement measured = measure(job, target, options, overrides, cells[i]);
+    Json metrics = metrics_of(job, measured.latencies, cells[i], options.mode == "data");
     if (!job.is_root()) continue;
-    if (const auto bytes = training.device().peak_bytes()) metrics["peak_device_mb"] = *bytes >> 20;
+    if (measured.peak_bytes) metrics["peak_device_mb"] = *measured.peak_bytes >> 20;
     const double speed = metrics[BenchResults::kSpeed];
     spdlog::info(
         "{} x batch {}: {:.1f} images/s; half of the iterations within {:.2f} ms, 99% within {:.2f} ms; on "
         "{}",
         job.size(), cells[i].batch_size, speed, metrics["latency_p50_ms"].get<double>(),
-        metrics["latency_p99_ms"].get<double>(), training.device().description());
+        metrics["latency_p99_ms"].get<double>(), measured.device);
     results.set(cells[i], metrics);
     if (!options.results_file.empty())
       BenchResults::merge_into(options.results_file, options.mode, cells[i], metrics);

@@ -39,6 +39,22 @@ TEST_F(Bench, SpeedIsTheMedianIterationsAndLatenciesAreInOrder) {
   }
 }
 
+TEST_F(Bench, InferenceNeedsOnlyWeights) {
+  ASSERT_THAT(run("run", {"model={}", "model={name: resnet, depth: 20}", "train.length=1 step"}),
+              ends_with(0));
+  const Arguments infer = {"--mode=infer", "--warmup=0", "--iterations=1", "--batch-sizes=3", "threads=1"};
+  for (const int ranks : {1, 2}) {
+    const Outcome outcome = dtengine(
+        Arguments{"bench", "run/final.safetensors", concat("distributed.processes=", ranks)} + infer);
+    ASSERT_THAT(outcome, ends_with(0, {"noise of 8x8"}));
+    EXPECT_GT(Json::parse(outcome.out)["metrics"][std::to_string(ranks)]["3"]["images_per_second"], 0);
+  }
+  const Outcome with_data = dtengine(Arguments{"bench", "run"} + infer);
+  EXPECT_THAT(with_data, ends_with(0));
+  EXPECT_THAT(with_data.err, testing::Not(testing::HasSubstr("noise")));
+  EXPECT_THAT(bench({"--no-fuse"}), ends_with(2, {"--no-fuse has no effect"}));
+}
+
 TEST_F(Bench, MergesIntoAResultsFileFromSeveralProcessesAtOnce) {
   write_atomically(scratch / "results.json",
                    R"({"model": "mine", "metrics": {"8": {"2": {"images_per_second": 5}}}})");

@@ -6,8 +6,10 @@
 namespace dtengine::cli {
 
 int bench(const BenchArguments& arguments) {
+  if (arguments.no_fuse && arguments.mode != "infer")
+    throw InputError("--no-fuse has no effect without --mode infer, since training never fuses blocks");
   const Target target = open_target(arguments.target.path, arguments.target.best);
-  const LoadedConfig config = load_config(target.config, arguments.target.overrides, Purpose::kTraining);
+  const LoadedConfig config = load_bench_config(target, arguments, arguments.target.overrides);
   return Job::run(config.distribution(), [&](const Job& job) {
     const BenchOutcome outcome =
         run_benchmarks(job, target, arguments, config.config, arguments.target.overrides);
