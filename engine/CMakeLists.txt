@@ -51,7 +51,7 @@ engine_library(cuda SOURCES ${cuda_source} PRIVATE nccl_headers)
 engine_library(device USES util cuda)
 engine_library(distributed USES util runlog cuda device PRIVATE Threads::Threads)
 engine_library(datasets HOT_LOOPS USES util images config
-  PRIVATE ZLIB::ZLIB pugixml::pugixml simdjson::simdjson absl::strings plain::lmdb LibArchive::LibArchive)
+  PRIVATE ZLIB::ZLIB pugixml::pugixml simdjson::simdjson absl::strings LibArchive::LibArchive)
 set_target_properties(engine_datasets PROPERTIES UNITY_BUILD_BATCH_SIZE 12)
 engine_library(transforms HOT_LOOPS USES util images)
 engine_library(data HOT_LOOPS USES util images device PRIVATE Threads::Threads Crc32c::crc32c)

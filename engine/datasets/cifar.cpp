@@ -129,7 +129,7 @@ class Cifar : public Dataset {
     return concat(display_path(files_.images.at(file)), " #", index - (file > 0 ? ends_[file - 1] : 0));
   }
   SampleOrigin origin(int64_t index) const override {
-    return {.place = real_path_ + " #" + std::to_string(index)};
+    return {.place = real_path_ + " #" + std::to_string(index), .size = CifarImages::kImageBytes};
   }
 
  private:

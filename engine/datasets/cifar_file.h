@@ -18,6 +18,7 @@ struct CifarLayout {
 class CifarImages {
  public:
   static constexpr Size kSize{.height = 32, .width = 32};
+  static constexpr size_t kImageBytes = size_t{3} * kSize.height * kSize.width;
 
   explicit CifarImages(const CifarLayout& layout) : layout_(layout) {}
 
@@ -29,9 +30,9 @@ class CifarImages {
   Image image(int64_t index) const;
 
  private:
-  static constexpr size_t kPlaneBytes = size_t{kSize.height} * kSize.width;
+  static constexpr size_t kPlaneBytes = kImageBytes / 3;
 
-  size_t record_bytes() const { return layout_.label_bytes + (3 * kPlaneBytes); }
+  size_t record_bytes() const { return layout_.label_bytes + kImageBytes; }
 
   CifarLayout layout_;
   std::vector<uint8_t> records_;

@@ -88,7 +88,8 @@ class IdxDataset : public Dataset {
 
   std::string name_of(int64_t index) const override { return concat(display_path(path_), " #", index); }
   SampleOrigin origin(int64_t index) const override {
-    return {.place = real_path_ + " #" + std::to_string(index)};
+    return {.place = real_path_ + " #" + std::to_string(index),
+            .size = images_.values.size() / labels_.size()};
   }
 
  private:
