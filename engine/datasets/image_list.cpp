@@ -43,9 +43,10 @@ class ImageList : public LabelledFiles {
           .must([this] { return columns.label_separator != ""; }, "must not be empty; put a blank in quotes");
       schema.add("split_column", columns.split,
                  "the title of the column of splits, or its number from 1; by default, it is worked out");
-      schema.add("allow_ambiguous", columns.allow_ambiguous,
-                 "choose among columns of 0 and 1 by their titles, and take labels that look like several as "
-                 "classes, where the list would be refused");
+      schema.add(
+          "allow_ambiguous", columns.allow_ambiguous,
+          "choose the columns of labels by their titles alone, and take labels that look like several as "
+          "classes, where the list would be refused as ambiguous");
       numbered.declare(schema);
       schema.add("suffix", suffix, "added to each path, such as .jpg; by default, the files show it");
       LabelledFilesOptions::declare(schema);

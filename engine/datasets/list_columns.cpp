@@ -145,8 +145,9 @@ Columns::Columns(std::vector<std::string> header, const std::vector<SampleRow>& 
   if (!labels_.empty()) return;
   labels_ = guess_label_columns(rows);
   has_class_columns_ = labels_.size() > 1;
-  if (!named.allow_ambiguous)
-    refuse_lost_class_columns(rows, named.split || split_marks_validation_ || !has_class_columns_);
+  if (named.allow_ambiguous) return;
+  refuse_lost_class_columns(rows, named.split || split_marks_validation_ || !has_class_columns_);
+  if (!has_class_columns_) refuse_doubtful_label_column(rows);
 }
 
 ListRow Columns::read(const std::vector<std::string_view>& fields) const {
@@ -280,6 +281,22 @@ std::vector<size_t> Columns::guess_label_columns(const std::vector<SampleRow>& r
   std::erase_if(candidates, std::not_fn(is_class));
   throw InputError(concat("any of the columns ", join(titles), " could hold the labels; set 'label_column'",
                           candidates.size() > 1 ? ", or " + classes_remedy(titles_of(candidates)) : ""));
+}
+
+/// The column of labels may be empty in the first rows, which are all that is looked at, and "y" beside "x"
+/// is a coordinate.
+void Columns::refuse_doubtful_label_column(const std::vector<SampleRow>& rows) const {
+  const std::string chosen = title_of(labels_.front());
+  for (size_t column = 0; column < header_.size(); ++column) {
+    const std::string& title = header_[column];
+    if (column == path_) continue;
+    if (is_label_title(title) && !is_label_title(chosen) && is_empty_column(rows, column))
+      throw InputError(concat("the column '", title, "' is empty in the first rows, so '", chosen,
+                              "' could hold the labels too; set 'label_column'"));
+    if (is_one_of(title, {"x"}) && is_one_of(chosen, {"y"}))
+      throw InputError(
+          concat("the column '", chosen, "' could hold the labels or a coordinate; set 'label_column'"));
+  }
 }
 
 /// Titles have chosen the columns of labels. If those hold 0 and 1, a column that was passed over may be a

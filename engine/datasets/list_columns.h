@@ -46,6 +46,7 @@ class Columns {
   std::optional<size_t> guess_split_column(const std::vector<SampleRow>& rows) const;
   std::vector<size_t> columns_of_classes(const std::vector<SampleRow>& rows, const ListColumns& named) const;
   std::vector<size_t> guess_label_columns(const std::vector<SampleRow>& rows) const;
+  void refuse_doubtful_label_column(const std::vector<SampleRow>& rows) const;
   void refuse_lost_class_columns(const std::vector<SampleRow>& rows, bool is_split_certain) const;
   bool is_class_column(const std::vector<SampleRow>& rows, size_t column) const;
   std::vector<std::string> titles_of(const std::vector<size_t>& columns) const;

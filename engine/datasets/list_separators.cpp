@@ -105,4 +105,15 @@ void refuse_missing_separator(const std::vector<SeenLabel>& seen) {
   }
 }
 
+void refuse_several_numbers(const std::vector<SeenLabel>& seen) {
+  for (const std::string_view separator : {"|", ";", ",", " "}) {
+    const LabelParts parts(seen, separator);
+    for (size_t label = 0; label < seen.size(); ++label) {
+      if (parts.is_made_of_numbers(label))
+        seen[label].refuse(
+            "is several numbers, but an image has one class; correct it, or list it in 'classes'");
+    }
+  }
+}
+
 }  // namespace dtengine

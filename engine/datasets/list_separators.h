@@ -21,4 +21,7 @@ void refuse_other_separator(const std::vector<SeenLabel>& seen, const SeparatorU
 /// For a list without a `label_separator`. Throws InputError if `seen` shows a separator.
 void refuse_missing_separator(const std::vector<SeenLabel>& seen);
 
+/// For a format that has one class for each image. Throws InputError for a label such as "3 7".
+void refuse_several_numbers(const std::vector<SeenLabel>& seen);
+
 }  // namespace dtengine

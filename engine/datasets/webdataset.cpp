@@ -6,6 +6,7 @@
 #include "engine/datasets/builtins.h"
 #include "engine/datasets/division.h"
 #include "engine/datasets/list_labels.h"
+#include "engine/datasets/list_separators.h"
 #include "engine/datasets/shard_index.h"
 #include "engine/datasets/shard_paths.h"
 #include "engine/datasets/text_options.h"
@@ -120,6 +121,7 @@ class WebDataset : public Dataset {
                            .num_classes = context.num_classes,
                            .are_indices = options.rules.has_index_labels(),
                            .are_separated = true};
+    if (rules.classes.names.empty()) refuse_several_numbers(seen);
     ListClasses classes = classes_of(seen, rules);
     for (Entry& entry : entries_) entry.label = classes.labels[entry.label];
     info_.class_names = std::move(classes.names);

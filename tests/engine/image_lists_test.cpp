@@ -197,6 +197,7 @@ TEST_F(Labelled, AListsOwnSplitsAreKept) {
   EXPECT_THAT(rows(*list("name,label,is_valid\na.jpg,x,No\nb.jpg,y,Yes\n")), ElementsAre("a.jpg=x"));
   EXPECT_THAT(rows(*list("file,label,split\na.jpg,x,valid\nb.jpg,x,valid\n", ", split: val")),
               ElementsAre("a.jpg=x", "b.jpg=x"));
+  EXPECT_THAT(refusal([&] { list(text + "e.jpg,x,\n"); }), HasSubstr("line 6 has no split"));
   EXPECT_THAT(list(text + "e.jpg,x,trian\n")->info().repairs.at(0).cases, ElementsAre(HasSubstr("line 6")));
 }
 
@@ -212,6 +213,8 @@ TEST_F(Labelled, WhatIsWrongOrAmbiguousIsNamed) {
       {"a.jpg,rust\na.jpg,scab\nb.jpg,rust\n", "multi-label"},
       {"a.jpg,sea lion\nb.jpg,cat\nc.jpg,sea lion|cat\n", "set 'label_separator: \"|\"'"},
       {"file,label,is_valid\na.jpg,x,no\nb.jpg,y,later\n", "must have true or false under 'is_valid'"},
+      {"file,x,y,animal\na.jpg,3,4,cat\nb.jpg,5,6,dog\n", "'y' could hold the labels or a coordinate"},
+      {"file,site,label\na.jpg,north,\nb.jpg,south,\n", "'label' is empty in the first rows"},
       {"a.jpg,n01 0 1 12 14\nb.jpg,n01 3 1 9 14\n", "a class followed by numbers"},
       {"a.jpg,1\nb.jpg,-1\n", "line 2: the label '-1'"},
       {"a.jpg,cat\nTotal,1\n", "line 2: there is no image 'Total'"},

@@ -1,6 +1,8 @@
 // Files that hold many samples: what their labels mean, and that no damage goes unnamed.
 #include <fstream>
 
+#include "engine/datasets/shard_index.h"
+#include "engine/util/digest.h"
 #include "tests/support/helpers.h"
 #include "tests/support/image_files.h"
 #include "tests/support/packed_files.h"
@@ -103,6 +105,22 @@ TEST_F(PackedData, AnIndexThatAllowedPaddingDoesNotServeWithoutIt) {
   EXPECT_EQ(shard(shard_of({"0", "1"}) + std::string(30720, '\0'), ", allow_padding: true")->info().size, 2);
   EXPECT_THAT(refusal([&] { open("webdataset", "shards", "shard-1.tar"); }),
               testing::HasSubstr("only zeros"));
+}
+
+TEST_F(PackedData, AnIndexThatRelease02CachedDoesNotHideZeros) {
+  const fs::path path = scratch.write("a.tar", shard_of({"0"}) + std::string(30720, '\0'));
+  const FileStatus status = file_status(path).value_or(FileStatus());
+  Digest identity;
+  identity.add(path.native()).add(status.inode).add(status.size).add(status.modified).add("").add("");
+  scratch.write(concat("cache/shards/", std::hex, identity.value(), ".index"),
+                index_text({{.key = "0", .offset = 512, .size = 6, .label = "0"}}));
+  EXPECT_THAT(refusal([&] { open("webdataset", "shards", "a.tar"); }), testing::HasSubstr("only zeros"));
+}
+
+TEST_F(PackedData, SeveralIndicesInOneClsAreNoClass) {
+  for (const std::string several : {"0 1", "[0, 1]", "1,0"})
+    EXPECT_THAT(refusal([&] { shard(shard_of({"0", several, "1"})); }),
+                testing::HasSubstr("sample '1': the label '" + several + "' is several numbers"));
 }
 
 TEST_F(PackedData, ImagesOfZerosAtTheEndOfAFileAreRefused) {
