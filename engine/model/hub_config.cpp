@@ -48,7 +48,8 @@ std::vector<std::string> stated_names(const HubKeys& keys, const std::string& ke
 /// Loading would take the classes that the config counts out of a larger head, and give other probabilities.
 void require_rows(const HubKeys& keys, const std::string& key, int64_t classes, int64_t rows) {
   if (classes > 0 && rows > 0 && classes != rows)
-    keys.refuse(key, concat("does not match the ", rows, " classes of the weights' head"));
+    keys.refuse(key, concat("does not match the ", rows,
+                            " classes of the weights' head; correct or remove that key"));
 }
 
 void add_timm_classes(SavedWeights& weights, const HubKeys& config, const HubKeys& pretrained) {

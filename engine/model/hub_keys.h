@@ -35,7 +35,7 @@ class HubKeys {
     try {
       return has(key) ? map_.at(key).get<T>() : otherwise;
     } catch (const HubJson::exception&) {
-      refuse(key, "has the wrong type");
+      refuse(key, concat("has the wrong type (", map_.at(key).type_name(), ")"));
     }
   }
 

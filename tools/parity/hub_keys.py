@@ -119,7 +119,7 @@ def check_timms_keys(folder: Path, picture: Image.Image) -> Iterator[Finding]:
 
 def check_processors(folder: Path, picture: Image.Image) -> Iterator[Finding]:
     repository = folder / "processed"
-    config = transformers.ViTConfig(intermediate_size=40, patch_size=8, num_labels=CLASSES, **SIZES)
+    config = transformers.ViTConfig(intermediate_size=40, patch_size=8, **SIZES | {"num_labels": CLASSES})
     model: Any = shaken(transformers.ViTForImageClassification(config))
     model.save_pretrained(repository)
     for keys in PROCESSORS:
