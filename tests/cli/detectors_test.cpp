@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "engine/config/compose.h"
 #include "engine/images/formats.h"
 #include "engine/model/weights_source.h"
 #include "tests/support/helpers.h"
@@ -193,6 +194,14 @@ TEST_F(Detectors, RefuseDataAndSizesThatDoNotSuitThem) {
               ends_with(2, {"segm_map"}));
   EXPECT_THAT(run("e", detector("ssd") + Arguments{"model.backbone=tiny"}),
               ends_with(2, {"cannot be a backbone"}));
+}
+
+TEST(FinetuneSsd, ClipsGradientsForAnyBackbone) {
+  Problems problems;
+  const Value config = load_config_file(source_dir() / "configs/finetune_ssd.yaml", problems);
+  const Value* limit = find_key(config, "optimizer.clip_norm");
+  ASSERT_NE(limit, nullptr);
+  EXPECT_EQ(limit->text, "10");
 }
 
 }  // namespace
