@@ -192,6 +192,15 @@ TEST_P(EachDetectorExport, GivesTheBoxesOfPredictWhereScoresAreTied) {
 INSTANTIATE_TEST_SUITE_P(, EachDetectorExport, testing::Values("ssd", "mask_rcnn"),
                          [](const auto& each) { return each.param; });
 
+TEST_F(OnnxExport, HasTheThresholdsOfItsWeights) {
+  for (const auto& [model, annotations, key] :
+       {std::tuple("resnet", "multi_hot", "class_thresholds"), {"ssd", "objects", "best_threshold"}}) {
+    train(small_models().at(model), annotations, {"--restart"});
+    EXPECT_EQ(OnnxSession(exported()).metadata(key),
+              read_safetensors(scratch / "run/final.safetensors").metadata.at(key));
+  }
+}
+
 TEST_F(OnnxExport, AnOutsidersModelInMixedPrecisionWithRawPixels) {
   train("tiny", "", {"precision=bf16"});
   OnnxSession session(exported({"--raw-pixels"}));

@@ -97,7 +97,7 @@ TEST_F(OnnxMetadata, ItsTransformsGiveTheSizeOfTheGraph) {
   EXPECT_EQ(sizes_after({"--size=37,51", transforms + "[{name: resize, size: [32, 32]}]"}),
             "resize[37, 51] [37,51]");
   EXPECT_EQ(sizes_after({transforms + "[{name: resize, size: 32, max_size: 64}]"}), "resize[32, 32] [32,32]");
-  EXPECT_EQ(sizes_after({"--size=40,40", transforms + "[square_pad]"}), "square_pad resize[40, 40] [40,40]");
+  EXPECT_EQ(sizes_after({"--size=40", transforms + "[square_pad]"}), "square_pad resize[40, 40] [40,40]");
 }
 
 TEST_F(OnnxMetadata, APrecisionThatTheFileWillNotHaveIsRefused) {
