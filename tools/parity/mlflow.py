@@ -104,7 +104,7 @@ def later_histories(
     """After the run `killed` has finished."""
     (original,) = server.runs("killed & more")
     shutil.copytree(folder / "killed", folder / "copy")
-    output_of(*command("copy", "killed"), "train.length=46 epochs", "--allow-changes")
+    output_of(*command("copy", "killed"), "train.length=251 epochs", "--allow-changes")
     both = server.runs("killed & more")
     yield Finding(
         "MLflow after a copy is resumed: what differs", (len(both) != 2) + (original not in both), 0
@@ -128,9 +128,10 @@ def later_histories(
 
 def check_mlflow(folder: Path) -> Iterator[Finding]:
     server = Server(folder)
+    # Long enough to outlast the retries of a request.
     longer = {
         "threads": 1,
-        "train": {"length": "45 epochs", "log_every": "1 step"},
+        "train": {"length": "250 epochs", "log_every": "1 step"},
         "checkpoint": {"every": "50 steps"},
     }
     config = write_config(folder, CONFIG | longer)
@@ -166,7 +167,7 @@ def check_mlflow(folder: Path) -> Iterator[Finding]:
             run = runs.enter_context(started("alone"))
         run.send_signal(signal.SIGCONT)
         wait_until(
-            lambda: "is not up to date" in (folder / "alone/stdout.log").read_text(),
+            lambda: "The run goes on" in (folder / "alone/stdout.log").read_text(),
             "the run does not notice",
         )
         run.send_signal(signal.SIGSTOP)
