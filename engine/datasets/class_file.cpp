@@ -3,6 +3,7 @@
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
+#include <array>
 #include <set>
 #include <span>
 
@@ -29,10 +30,13 @@ struct ClassLine {
 };
 
 using ClassLines = std::vector<ClassLine>;
+/// Moves the number from the line's name to its `number`. False if there is none.
+using NumberTaker = bool (*)(ClassLine&);
 
 constexpr std::string_view kColumnMarks = ",;:=|\t";
 constexpr std::string_view kColumnGap = ",;:=|\t ";
 constexpr size_t kMaxNumberDigits = 9;
+constexpr size_t kMaxTitleLines = 3;
 
 std::string unquoted_name(std::string_view text) {
   FieldSplitter whole_line("\n");
@@ -44,12 +48,19 @@ ClassLines class_lines(std::string_view text, const std::vector<std::string>& kn
   const std::set<std::string> known(known_names.begin(), known_names.end());
   ClassLines found;
   bool follows_gap = false;
+  FieldSplitter splitter("\n");
   for (Lines lines(text); lines.next();) {
-    ClassLine line{.line = lines.number(), .name = unquoted_name(lines.text()), .follows_gap = follows_gap};
-    line.is_quoted = line.name != composed(trimmed(lines.text()));
-    line.is_known = known.contains(line.name);
-    follows_gap = line.name.empty();
-    if (!line.name.empty()) found.push_back(std::move(line));
+    // A stray quote joins lines, which are then several fields.
+    const std::vector<std::string_view>& names = splitter.split(lines.text());
+    for (const std::string_view name : names) {
+      if (name.empty()) continue;
+      found.push_back({.line = lines.number(),
+                       .name = composed(name),
+                       .is_quoted = names.size() == 1 && name != trimmed(lines.text()),
+                       .is_known = known.contains(composed(name)),
+                       .follows_gap = follows_gap});
+    }
+    follows_gap = names.empty();
   }
   return found;
 }
@@ -59,8 +70,28 @@ bool is_underline(const ClassLine& line) {
   return line.name.size() >= 3 && line.name.find_first_not_of("-=") == std::string::npos;
 }
 
+/// Also a Markdown fence, and the line that tells Excel the delimiter.
 bool is_decoration(const ClassLine& line) {
-  return !line.is_quoted && !line.is_known && (line.name.starts_with("# ") || is_underline(line));
+  return !line.is_quoted && !line.is_known &&
+         (line.name.starts_with("# ") || line.name.starts_with("```") || line.name.starts_with("sep=") ||
+          is_underline(line));
+}
+
+size_t count_lines_with(const ClassLines& lines, char letter) {
+  return std::ranges::count_if(
+      lines, [&](const ClassLine& line) { return line.name.find(letter) != std::string::npos; });
+}
+
+/// A spreadsheet writes delimiters for its empty cells and rows.
+void drop_empty_cells(ClassLines& lines) {
+  for (const char delimiter : {',', ';'}) {
+    if (2 * count_lines_with(lines, delimiter) <= lines.size()) continue;
+    for (ClassLine& line : lines) {
+      if (!line.is_quoted && !line.is_known)
+        line.name = unquoted_name(line.name.substr(0, line.name.find_last_not_of(delimiter) + 1));
+    }
+  }
+  std::erase_if(lines, [](const ClassLine& line) { return line.name.empty(); });
 }
 
 /// Splits "1 dog", "1: dog" or "1,dog". "001.Albatross" is a name.
@@ -70,7 +101,8 @@ bool take_leading_number(ClassLine& line) {
   const size_t end = text.find_first_not_of("0123456789", quotes);
   if (end == quotes || end > kMaxNumberDigits) return false;
   const bool has_bullet = text.compare(end, 2, ". ") == 0 || text[end] == ')';
-  const size_t gap = end + (has_bullet ? 1 : quotes);
+  const bool has_zero_fraction = text.compare(end, 2, ".0") == 0;
+  const size_t gap = end + (has_zero_fraction ? 2 : 0) + (has_bullet ? 1 : quotes);
   const size_t start = text.find_first_not_of(kColumnGap, gap);
   if (start == gap || start == std::string::npos) return false;
   line.number = std::stoll(text.substr(quotes, end - quotes));
@@ -90,9 +122,11 @@ bool take_trailing_number(ClassLine& line) {
   return !line.name.empty();
 }
 
+constexpr std::array<NumberTaker, 2> kNumberTakers = {&take_leading_number, &take_trailing_number};
+
 /// In order of number. Empty unless every line has a number. The number is part of the name where the rest
 /// repeats, as in "1 euro" and "2 euro".
-ClassLines numbered_lines(std::span<const ClassLine> lines, bool (*take_number)(ClassLine&)) {
+ClassLines numbered_lines(std::span<const ClassLine> lines, NumberTaker take_number) {
   ClassLines numbered(lines.begin(), lines.end());
   std::set<std::string> names;
   for (ClassLine& line : numbered) {
@@ -115,23 +149,37 @@ bool count_without_gaps(const ClassLines& numbered) {
 
 /// The classes in order of their numbers, or none if the lines have no numbers.
 ClassLines in_order_of_number(std::span<const ClassLine> lines) {
-  for (const auto take_number : {&take_leading_number, &take_trailing_number}) {
+  for (const NumberTaker take_number : kNumberTakers) {
     ClassLines numbered = numbered_lines(lines, take_number);
     if (count_without_gaps(numbered)) return numbered;
   }
   return {};
 }
 
-/// "Boeing 737" is a name, but "cat,17" is a row of a table.
+/// For lines that are not numbered one by one. "Boeing 737" is a name, but "cat,17" is a row of a table.
 void refuse_other_numbers(const ClassLines& lines) {
+  ClassLines with_number = lines;
+  std::erase_if(with_number, [](ClassLine line) { return !take_leading_number(line); });
   const bool is_table = std::ranges::all_of(lines, [](const ClassLine& line) {
     return line.name.find_first_of(kColumnMarks) != std::string::npos;
   });
-  if (!numbered_lines(lines, &take_leading_number).empty() ||
-      (is_table && !numbered_lines(lines, &take_trailing_number).empty()))
-    lines.front().refuse(
-        "has a number as every line does, but the numbers do not count the classes one by one; number the "
-        "classes from 0");
+  const char* reason =
+      "has a number as most lines do, but the numbers do not count the classes one by one; "
+      "number every class, from 0";
+  if (2 * with_number.size() > lines.size() && !numbered_lines(with_number, &take_leading_number).empty())
+    with_number.front().refuse(reason);
+  if (is_table && !numbered_lines(lines, &take_trailing_number).empty()) lines.front().refuse(reason);
+}
+
+/// "0,cat,red" has three columns, where "0 tench, Tinca tinca" has one name.
+void refuse_more_columns(const ClassLines& lines, const ClassLines& numbered) {
+  for (const char delimiter : {',', ';', '\t'}) {
+    const auto has_several = [&](const ClassLine& line) {
+      return std::ranges::count(line.name, delimiter) > 1;
+    };
+    if (count_lines_with(numbered, delimiter) == numbered.size() && std::ranges::all_of(lines, has_several))
+      lines.front().refuse("has more columns than a number and a name; remove the others");
+  }
 }
 
 std::set<std::string> title_words(const ClassLine& line) {
@@ -168,32 +216,54 @@ bool starts_with_heading(const ClassLines& lines) {
          (heading.size() == 1 || std::ranges::all_of(heading, is_phrase));
 }
 
+/// "Flower species" or "Flowers" above names in lower case. "Background" is no plural.
+bool is_capitalised_heading(const ClassLines& lines) {
+  const std::string& first = lines.front().name;
+  const auto is_lower_case = [](const ClassLine& line) {
+    return line.name.front() >= 'a' && line.name.front() <= 'z';
+  };
+  return lines.size() > 2 && first.front() >= 'A' && first.front() <= 'Z' &&
+         (first.find(' ') != std::string::npos || first.ends_with('s')) &&
+         std::ranges::all_of(std::span(lines).subspan(1), is_lower_case);
+}
+
+/// The first number of the classes, if they are numbered below a few lines that have no number.
+std::optional<int64_t> first_number_below_titles(const ClassLines& lines) {
+  for (const NumberTaker take_number : kNumberTakers) {
+    const auto first = std::ranges::find_if(lines, [&](ClassLine line) { return take_number(line); });
+    const size_t titles = first - lines.begin();
+    const ClassLines numbered = numbered_lines({first, lines.end()}, take_number);
+    if (titles > 0 && titles <= kMaxTitleLines && numbered.size() > 1 && count_without_gaps(numbered))
+      return numbered.front().number;
+  }
+  return std::nullopt;
+}
+
 TitleLikeness likeness_of_first(const ClassLines& lines) {
-  if (lines.size() < 2 || lines.front().is_known) return TitleLikeness::kName;
-  const std::span rest = std::span(lines).subspan(1);
+  if (lines.size() < 2 || lines.front().is_known || !in_order_of_number(lines).empty())
+    return TitleLikeness::kName;
   const auto ends_with_colon = [](const ClassLine& line) {
     return line.name.size() > 1 && line.name.ends_with(':');
   };
-  if (ends_with_colon(lines.front()) && std::ranges::none_of(rest, ends_with_colon))
+  if (ends_with_colon(lines.front()) && std::ranges::none_of(std::span(lines).subspan(1), ends_with_colon))
     return TitleLikeness::kTitle;
   const TitleLikeness by_words = likeness_by_words(lines);
   if (by_words == TitleLikeness::kTitle) return by_words;
-  const ClassLines numbered = in_order_of_number(rest);
-  const bool heads_numbers = numbered.size() > 1 && in_order_of_number(lines).empty();
   // Above classes that count from 1, the line may be class 0.
-  if (heads_numbers) return numbered.front().number == 0 ? TitleLikeness::kTitle : TitleLikeness::kEither;
-  return starts_with_heading(lines) ? TitleLikeness::kEither : by_words;
+  if (const std::optional<int64_t> first = first_number_below_titles(lines))
+    return first == 0 ? TitleLikeness::kTitle : TitleLikeness::kEither;
+  return starts_with_heading(lines) || is_capitalised_heading(lines) ? TitleLikeness::kEither : by_words;
 }
 
-void drop_titles(ClassLines& lines) {
-  constexpr int kMaxTitles = 3;
+void keep_only_classes(ClassLines& lines) {
   for (size_t i = 1; i < lines.size(); ++i)
     lines[i].follows_gap = lines[i].follows_gap || is_underline(lines[i - 1]);
   std::erase_if(lines, is_decoration);
+  drop_empty_cells(lines);
   if (lines.size() > 1 && (lines.front().name.starts_with('[') || lines.front().name.ends_with('{')) &&
       (lines.back().name.ends_with(']') || lines.back().name.ends_with('}')))
     lines.front().refuse("opens a list in brackets; write only a name on each line");
-  for (int title = 0; title < kMaxTitles; ++title) {
+  for (size_t title = 0; title < kMaxTitleLines; ++title) {
     const TitleLikeness likeness = likeness_of_first(lines);
     if (likeness == TitleLikeness::kName) return;
     if (likeness == TitleLikeness::kEither)
@@ -207,11 +277,12 @@ void drop_titles(ClassLines& lines) {
 NamedClasses parse_class_file(std::string_view text, bool is_plain,
                               const std::vector<std::string>& known_names) {
   ClassLines lines = class_lines(text, known_names);
-  if (!is_plain) drop_titles(lines);
+  if (!is_plain) keep_only_classes(lines);
   if (lines.empty()) throw InputError("it names no class; give one on each line");
 
   NamedClasses classes;
   if (ClassLines numbered = is_plain ? ClassLines() : in_order_of_number(lines); !numbered.empty()) {
+    refuse_more_columns(lines, numbered);
     lines = std::move(numbered);
     classes.first_number = static_cast<int>(lines.front().number);
   } else if (!is_plain) {

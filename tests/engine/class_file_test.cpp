@@ -13,7 +13,9 @@ TEST(ClassFile, EveryUsualFormGivesTheSameClasses) {
         "# Written by hand\ncat\n# Of the sea\nsea lion\nfox", "1 sea lion\n0 cat\n2 fox\n",
         "0: cat\n1: sea lion\n2: fox\n", "00\tcat\n02\tfox\n01\tsea lion\n", "0. cat\n1. sea lion\n2. fox\n",
         "Nr;Tier\n0;cat\n1;sea lion\n2;fox\n",
-        "\"id\",\"name\"\n\"0\",\"cat\"\n\"1\",\"sea lion\"\n\"2\",\"fox\"\n", "fox 2\ncat 0\nsea lion 1\n",
+        "\"id\",\"name\"\n\"0\",\"cat\"\n\"1\",\"sea lion\"\n\"2\",\"fox\"\n",
+        "Zoo report,\n,\nNr,Tier,\n0.0,cat,\n1.0,sea lion,\n \n2.0,fox,\n,,\n",
+        "```\ncat\nsea lion\nfox\n```\n", "sep=;\ncat;\nsea lion;\nfox;\n", "fox 2\ncat 0\nsea lion 1\n",
         "animal,number\ncat,0\nsea lion,1\nfox,2\n"})
     EXPECT_THAT(parse_class_file(text).names, testing::ElementsAre("cat", "sea lion", "fox")) << text;
 }
@@ -26,10 +28,12 @@ TEST(ClassFile, NamesThatOnlyResembleTitlesAndNumbersStay) {
                                              {"0 - zero", "1 - one"},
                                              {"Boeing 737", "Airbus 320"},
                                              {"2", "0", "1"},
-                                             {"#", "-", ":", "["},
+                                             {"#", "-", ",", ":", "["},
+                                             {"Background", "cat", "dog"},
                                              {"price labels", "brand labels"},
                                              {"traffic light", "car", "label"},
-                                             {"3 wheeler"}}) {
+                                             {"3 wheeler"},
+                                             {"the \"big one", "pizza 12\" wide", "cake"}}) {
     std::string text;
     for (const std::string& name : names) text += name + '\n';
     EXPECT_EQ(parse_class_file(text).names, names);
@@ -45,6 +49,11 @@ TEST(ClassFile, WhatCouldBeReadInTwoWaysIsRefusedUnlessTheFileIsPlain) {
       {"Animals\n-------\ncat\ndog\n", "could be a title or a class"},
       {"Zoo survey\nMade in May\n\ncat\ndog\nfox\n", "could be a title or a class"},
       {"background\n1 cat\n2 dog\n", "could be a title or a class"},
+      {"Flower species\ndaisy\nrose\n", "could be a title or a class"},
+      {"Flowers\ndaisy\nrose\n", "could be a title or a class"},
+      {"3 fox\n0 cat\n1 dog\n", "do not count the classes one by one"},
+      {"0 cat\nfox\n1 dog\n", "do not count the classes one by one"},
+      {"0,cat,red\n1,dog,blue\n", "has more columns"},
       {"1 cat\n2 dog\n", "no class the number 0"},
       {"0 cat\n2 dog\n", "do not count the classes one by one"},
       {"cat,17\ndog,40\n", "do not count the classes one by one"},
