@@ -360,7 +360,7 @@ class ImageList : public LabelledFiles {
       // Other images share a row's set, but a joined set is one image's own and can grow in place.
       int32_t joined = label_of(earlier);
       if (joined < first_joined_set) {
-        class_sets_.push_back(std::vector<int64_t>(class_sets_[joined]));
+        class_sets_.push_back(class_sets_[joined]);
         joined = static_cast<int32_t>(class_sets_.size() - 1);
       }
       std::ranges::copy(class_sets_[label_of(later)], std::back_inserter(class_sets_[joined]));

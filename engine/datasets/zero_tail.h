@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <ranges>
 
 #include "dtengine/error.h"
 #include "dtengine/text.h"
@@ -13,9 +14,9 @@ namespace dtengine {
 /// zeros.
 inline void refuse_zero_tail(Bytes records, size_t record_bytes) {
   constexpr size_t kDiskBlock = 4096;
+  const auto backwards = std::views::reverse(records);
   const size_t zeros =
-      std::find_if(records.rbegin(), records.rend(), [](uint8_t byte) { return byte != 0; }) -
-      records.rbegin();
+      std::ranges::find_if(backwards, [](uint8_t byte) { return byte != 0; }) - backwards.begin();
   if (zeros < std::max(2 * record_bytes, kDiskBlock)) return;
   throw InputError(concat("its last ", zeros / record_bytes,
                           " images are only zeros, as in an unfinished download; download it again"));
