@@ -98,7 +98,7 @@ void AnnotatedImages::refuse_relative_boxes(const char* format) const {
 }
 
 void AnnotatedImages::finish(const AnnotatedImagesOptions& options) {
-  const std::vector<std::string> given = options.given_classes();
+  const std::vector<std::string> given = options.given_classes(described.class_names);
   if (!given.empty() || !described.classes_are_given) {
     std::vector<bool> is_used(described.class_names.size());
     for (const Entry& entry : entries) {

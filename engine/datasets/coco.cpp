@@ -363,7 +363,7 @@ class Coco : public Dataset {
   }
 
   void take_given_classes() {
-    std::vector<std::string> given = options_.given_classes();
+    std::vector<std::string> given = options_.given_classes(info_.class_names);
     if (given.empty()) return;
     std::vector<bool> is_used(info_.class_names.size());
     for (const StoredObject& object : std::views::join(objects_)) is_used[object.label] = true;

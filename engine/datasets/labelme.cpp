@@ -205,7 +205,7 @@ class Labelme : public AnnotatedImages {
 
   /// A label that only has points is a keypoint's, unless the user lists it as a class.
   void refuse_lost_classes() const {
-    const std::vector<std::string> given = options_.given_classes();
+    const std::vector<std::string> given = options_.given_classes(described.class_names);
     const ClassMatcher matcher(given);
     for (const auto& [label, counts] : counts_) {
       if (!given.empty() && !matcher.find(label)) continue;

@@ -52,7 +52,7 @@ class MaskFolder : public LabelledFiles {
         return !mask.empty() && !annotations_in(mask).annotations.objects.empty();
       });
     }
-    if (const auto part = options.part_to_take(context)) divide(*part, options);
+    take_part(options, context);
   }
 
   SampleFacts facts(int64_t /*index*/) const override { return {}; }

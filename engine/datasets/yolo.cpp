@@ -71,7 +71,7 @@ class Yolo : public AnnotatedImages {
   static constexpr Size kCommonSize = {1000, 1000};
 
   void take_classes(const YoloLayout& layout, const Options& options) {
-    const std::vector<std::string> given = options.given_classes();
+    const std::vector<std::string> given = options.given_classes(layout.class_names());
     for (const std::string& name :
          layout.names_its_classes() || given.empty() ? layout.class_names() : given) {
       if (labels_.emplace_back(label_of(name)) == std::ssize(described.class_ids)) {

@@ -51,16 +51,21 @@ class MaskFolders : public testing::Test {
     return palette_png_file(row_of(indices), palette);
   }
 
+  static std::string big_endian(uint64_t number) {
+    const std::string bytes = little_endian(number, 4);
+    return {bytes.rbegin(), bytes.rend()};
+  }
+
+  /// `content` starts with the chunk's type.
+  static std::string png_chunk(const std::string& content) {
+    return big_endian(content.size() - 4) + content +
+           big_endian(crc32(0, as_bytes(content).data(), content.size()));
+  }
+
   /// The same PNG file with an EXIF orientation.
   std::string turned(std::string png, int orientation) const {
     const std::string jpeg = with_orientation(photo, orientation);
-    const std::string content = "eXIf" + jpeg.substr(12, jpeg.size() - photo.size() - 10);
-    const auto big_endian = [](uint64_t number) {
-      const std::string bytes = little_endian(number, 4);
-      return std::string(bytes.rbegin(), bytes.rend());
-    };
-    return png.insert(33, big_endian(content.size() - 4) + content +
-                              big_endian(crc32(0, as_bytes(content).data(), content.size())));
+    return png.insert(33, png_chunk("eXIf" + jpeg.substr(12, jpeg.size() - photo.size() - 10)));
   }
 
   std::string problem(const std::string& options) const {
@@ -196,6 +201,14 @@ TEST_F(MaskFolders, AGreyPaletteGivesItsIndicesUnlessItsLevelsAreTheClasses) {
   EXPECT_THAT(problem(kTwo), HasSubstr("both levels and indices fit"));
   lay_out({indexed({0, 1, 1}, {kBlack, kWhite}), grey({0, 1, 255})});
   EXPECT_THAT(problem(kTwo), HasSubstr("both levels and indices fit"));
+}
+
+TEST_F(MaskFolders, AMaskOfOneBitHasTheValues0And1OrBlackAndWhite) {
+  // A row of eight bits has the same compressed data as a row of one byte.
+  const std::string header = "IHDR" + big_endian(3) + big_endian(1) + little_endian(1, 5);
+  lay_out({grey({0b0110'0000}).replace(8, 25, png_chunk(header))});
+  EXPECT_THAT(labels(*open(kTwo)), ElementsAre(0, 1, 1));
+  EXPECT_THAT(labels(*open("classes: {soil: 255, crop: 0}")), ElementsAre(1, 0, 0));
 }
 
 TEST_F(MaskFolders, IgnoreTakesAPalettesColourOrAnInstance) {

@@ -368,6 +368,17 @@ TEST_F(LabelmeFormat, TheEmbeddedImageIsUsedUnlessAFileHasItsPixels) {
   EXPECT_EQ(image_of_first(), embedded);
 }
 
+TEST_F(ObjectFormats, ACocoAreaIsRelativeWhereItsBoxIs) {
+  scratch.write("a.jpg", jpeg);
+  scratch.write("coco.json",
+                R"({"categories": [{"id": 1, "name": "dog"}], "images": [{"id": 1, "file_name": "a.jpg",
+      "height": 20, "width": 40}], "annotations": [{"image_id": 1, "category_id": 1, "bbox": [0, 0, 0.5, 0.25],
+      "area": 0.125}]})");
+  EXPECT_EQ(
+      open("name: coco, annotations: '@/coco.json', relative_boxes: true")->annotations(0).objects.at(0).area,
+      100);
+}
+
 TEST_F(ObjectFormats, OneNameInManyFoldersFindsEachImage) {
   constexpr int kFolders = 12;
   Json coco = {{"categories", Json::parse(R"([{"id": 1, "name": "dog"}])")}};

@@ -23,7 +23,7 @@ uint64_t digest_of_sample(const StoredSample& sample) {
   const auto* file = std::get_if<EncodedImage>(&sample.image);
   Digest digest;
   digest.add(as_text(file != nullptr ? Bytes(*file) : Bytes(std::get<Image>(sample.image).bytes())));
-  digest.add(sample.annotations.label);
+  digest.add(sample.annotations.label).add(sample.annotation_orientation);
   add_fields(digest, sample.annotations.fields);
   for (const Object& object : sample.annotations.objects) {
     digest.add(object.box).add(object.label).add(static_cast<uint64_t>(object.role));

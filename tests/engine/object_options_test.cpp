@@ -1,0 +1,182 @@
+// Each option of the data sets with objects or masks changes the result or is refused.
+#include <absl/strings/escaping.h>
+
+#include "engine/util/json.h"
+#include "tests/support/helpers.h"
+#include "tests/support/image_files.h"
+#include "tests/support/option_effects.h"
+#include "tests/support/paths.h"
+
+namespace dtengine::test {
+namespace {
+
+class ObjectOptions : public testing::Test {
+ protected:
+  /// The last has no object.
+  static constexpr std::array kNames = {"a.rf.1", "a.rf.2", "b", "c", "d", "e", "f", "g"};
+  static constexpr const char* kCafeInWindows1252 = "caf\xE9";
+
+  ObjectOptions() {
+    scratch.write("titled.txt", "name\ndog\n");
+    scratch.write("western.txt", concat(kCafeInWindows1252, "\ndog\n"));
+  }
+
+  static bool is_empty(const std::string& name) { return name == kNames.back(); }
+
+  /// Writes the folders `set` and `partial`, which has an image without an annotation.
+  void lay_out(const std::string& ending,
+               const std::function<std::string(const std::string&)>& annotation) const {
+    for (const std::string name : kNames) {
+      scratch.write(concat("set/", name, ".png"), image);
+      scratch.write(concat("set/", name, ending), annotation(name));
+    }
+    for (const char* name : {"bare", "x"}) scratch.write(concat("partial/", name, ".png"), image);
+    scratch.write("partial/x" + ending, annotation("x"));
+  }
+
+  /// Adds the rows of the options that all these data sets have.
+  void expect_effects(const std::string& dataset, std::vector<OptionEffect> rows) const {
+    rows.insert(rows.end(), {{"encoding", "windows-1252", "classes: western.txt"},
+                             {"plain_class_file", "true", "classes: titled.txt"}});
+    expect_option_effects(scratch.path(), dataset, with_division_rows(std::move(rows)));
+  }
+
+  Scratch scratch;
+  std::string image = png_file(plain_image({20, 40}, 9));
+};
+
+TEST_F(ObjectOptions, OfCoco) {
+  const auto write = [&](const std::string& file, const Json& changes, size_t changed = kNames.size()) {
+    Json coco = {{"categories", Json::parse(R"([{"id": 1, "name": "dog"}])")}};
+    for (size_t i = 0; i < kNames.size(); ++i) {
+      coco["images"].push_back(
+          {{"id", i}, {"file_name", concat(kNames[i], ".png")}, {"height", 20}, {"width", 40}});
+      Json annotation = {{"image_id", i}, {"category_id", 1}, {"bbox", {4, 4, 10, 8}}};
+      if (i < changed) annotation.update(changes);
+      if (!is_empty(kNames[i])) coco["annotations"].push_back(annotation);
+    }
+    scratch.write("set/" + file, coco.dump());
+  };
+  for (const char* name : kNames) {
+    for (const char* folder : {"set/", "other/"}) scratch.write(concat(folder, name, ".png"), image);
+  }
+  write("plain.json", Json::object());
+  write("shares.json", {{"bbox", {0.1, 0.1, 0.5, 0.5}}});
+  write("stated.json", {{"bbox_mode", 1}});
+  write("all_crowds.json", {{"iscrowd", 1}});
+  write("most_crowds.json", {{"iscrowd", 1}}, 5);
+  write("one_crowd.json", {{"iscrowd", 1}}, 1);
+  expect_effects("{name: coco, annotations: set/plain.json}",
+                 {{"annotations", "set/one_crowd.json"},
+                  {"root", "other"},
+                  {"crowds", "objects", "annotations: set/one_crowd.json"},
+                  {"crowds", "ignore", "annotations: set/most_crowds.json"},
+                  {"crowds", "ignore", "annotations: set/all_crowds.json", "every object is flagged"},
+                  {"box_format", "xyxy"},
+                  {"box_format", "cxcywh"},
+                  {"box_format", "xyxy", "annotations: set/stated.json", "box_format: it has no effect"},
+                  {"relative_boxes", "true", "annotations: set/shares.json"},
+                  {"skip_empty", "true"},
+                  {"classes", "[cat, dog]"},
+                  {"classes", "[cat]", "", "'dog' is not in 'classes'"}});
+}
+
+TEST_F(ObjectOptions, OfVoc) {
+  lay_out(".xml", [](const std::string& name) {
+    return is_empty(name) ? "<annotation/>"
+                          : "<annotation><object><name>dog</name><bndbox><xmin>2</xmin><ymin>4</ymin>"
+                            "<xmax>12</xmax><ymax>10</ymax></bndbox></object></annotation>";
+  });
+  scratch.write("set/ImageSets/Main/night.txt", "b\nc\n");
+  expect_effects("{name: voc, root: set}", {{"root", "partial", "unannotated: skip"},
+                                            {"unannotated", "skip", "root: partial"},
+                                            {"unannotated", "background", "root: partial"},
+                                            {"split", "night"},
+                                            {"split", "day", "", "neither a list nor a folder"},
+                                            {"skip_empty", "true"},
+                                            {"classes", "[cat, dog]"}});
+}
+
+TEST_F(ObjectOptions, OfYolo) {
+  lay_out(".txt", [](const std::string& name) { return is_empty(name) ? "" : "0 0.1 0.1 0.9 0.1 0.5 0.9"; });
+  scratch.write("tracked/x.png", image);
+  scratch.write("tracked/x.txt", "0 0.5 0.5 0.2 0.2 0.9 1");
+  scratch.write("data.yaml", "train: set\nnight: tracked\nnames: [dog]");
+  scratch.write("partial.yaml", "train: partial\nnames: [dog]");
+  expect_effects("{name: yolo, file: data.yaml}", {{"file", "partial.yaml", "unannotated: skip"},
+                                                   {"extra_numbers", "ignore"},
+                                                   {"extra_numbers", "polygon", "split: night"},
+                                                   {"unannotated", "skip", "file: partial.yaml"},
+                                                   {"unannotated", "background", "file: partial.yaml"},
+                                                   {"split", "night", "extra_numbers: polygon"},
+                                                   {"split", "day", "", "it has no 'day'"},
+                                                   {"skip_empty", "true"},
+                                                   {"classes", "[cat, dog]"}});
+}
+
+TEST_F(ObjectOptions, OfLabelme) {
+  const std::string embedded = absl::Base64Escape(png_file(plain_image({20, 40}, 200)));
+  const Json rectangle = Json::parse(
+      R"({"label": "dog", "points": [[2, 2], [8, 8]], "shape_type": "rectangle", "group_id": 1})");
+  const Json line = Json::parse(R"({"label": "dog", "points": [[2, 2], [9, 9]], "shape_type": "line"})");
+  lay_out(".json", [&](const std::string& name) {
+    const Json shapes = is_empty(name) ? Json::array() : Json::array({rectangle, rectangle});
+    return Json{{"shapes", shapes}, {"imageData", embedded}}.dump();
+  });
+  scratch.write("lines/x.json",
+                Json{{"shapes", Json::array({rectangle, line})}, {"imageData", embedded}}.dump());
+  expect_effects("{name: labelme, root: set}", {{"root", "partial", "unannotated: skip"},
+                                                {"image_source", "files"},
+                                                {"lines", "skip", "root: lines"},
+                                                {"lines", "boxes", "root: lines"},
+                                                {"join_rectangles", "true"},
+                                                {"unannotated", "skip", "root: partial"},
+                                                {"unannotated", "background", "root: partial"},
+                                                {"skip_empty", "true"},
+                                                {"classes", "[cat, dog]"}});
+}
+
+TEST_F(ObjectOptions, OfMaskFolder) {
+  const auto mask = [](uint8_t level, int width = 10) {
+    Image pixels({20, 40}, 1, {});
+    pixels.fill({0, 0, {5, width}}, {level, level, level});
+    return pixels;
+  };
+  for (const std::string name : kNames) {
+    scratch.write(concat("images/", name, ".png"), image);
+    scratch.write(concat("suffixed/", name, "_rgb.png"), image);
+    scratch.write(concat("masks/", name, ".png"), png_file(mask(is_empty(name) ? 0 : 1)));
+    scratch.write(concat("masks/", name, "_wide.png"), png_file(mask(1, 30)));
+    scratch.write(concat("palettes/", name, ".png"),
+                  palette_png_file(mask(1), {Color{1, 1, 1}, Color{0, 0, 0}}));
+    scratch.write(concat("turned/", name, ".tif"),
+                  tiff_with_tags({{256, 40}, {257, 20}, {258, 8}, {262, 1}, {274, 3}},
+                                 std::string(as_text(mask(1).bytes()))));
+  }
+  scratch.write("few/b.png", png_file(mask(1)));
+  expect_effects("{name: mask_folder, images: images, masks: masks, classes: [soil, dog]}",
+                 {{"images", "suffixed", "image_suffix: _rgb"},
+                  {"masks", "turned"},
+                  {"image_suffix", "_rgb", "images: suffixed"},
+                  {"image_suffix", "_rgb", "", "image_suffix: it has no effect"},
+                  {"mask_suffix", "_wide"},
+                  {"unannotated", "skip", "masks: few"},
+                  {"unannotated", "background", "masks: few"},
+                  {"classes", "{dog: 1, soil: 0}"},
+                  {"ignore", "0", "classes: {dog: 1}"},
+                  {"ignore", "0", "", "it is a class's value"},
+                  {"palette", "indices", "masks: palettes"},
+                  {"palette", "colours", "masks: palettes"},
+                  {"palette", "grey_levels", "masks: palettes"},
+                  {"palette", "indices", "classes: {soil: [0, 0, 0], dog: 1}", "cannot go with colours"},
+                  {"instances", "true", "classes: [dog]"},
+                  {"instances", "true", "", "list one name"},
+                  {"turn_masks", "false", "masks: turned"},
+                  {"skip_empty", "true", "instances: true, classes: [dog]"},
+                  {"skip_empty", "true", "", "needs 'instances: true'"},
+                  {"grey", "true"},
+                  {"encoding", "gbk", "", "encoding: it has no effect"}});
+}
+
+}  // namespace
+}  // namespace dtengine::test
