@@ -33,7 +33,7 @@ class GroupedUnit : public torch::nn::Module {
     const at::Tensor pixels = ConvLayer::chain(first_, input).permute({0, 2, 3, 1});
     const at::Tensor shuffled =
         pixels.unflatten(3, {-1, groups_}).transpose(3, 4).flatten(3).permute({0, 3, 1, 2});
-    return reduces_ ? at::cat({at::avg_pool2d(input, 3, 2, 1), last_->forward(shuffled)}, 1)
+    return reduces_ ? at::cat({dtengine::average_pool(input, 3, 2, 1), last_->forward(shuffled)}, 1)
                     : last_->forward(shuffled, input);
   }
 

@@ -65,6 +65,7 @@ class Call {
   void run(torch::jit::Stack& stack) {
     const c10::FunctionSchema& schema = operation_.schema();
     const size_t first = stack.size() - schema.arguments().size();
+    refuse_faulty_kernel(std::span(stack).subspan(first));
     for (size_t i = 0; i < schema.arguments().size(); ++i) {
       c10::IValue& value = stack[first + i];
       if (value.isDevice()) {
@@ -96,6 +97,14 @@ class Call {
   }
 
  private:
+  void refuse_faulty_kernel(std::span<const c10::IValue> arguments) const {
+    if (name_ != "aten::avg_pool2d_backward") return;
+    const bool pads = std::ranges::any_of(arguments[4].toIntVector(), [](int64_t side) { return side > 0; });
+    TORCH_CHECK(
+        !pads || arguments[1].toTensor().suggest_memory_format() != at::MemoryFormat::ChannelsLast,
+        "CUDA's channels-last gradient of avg_pool2d ignores the padding; use dtengine::average_pool");
+  }
+
   void use_device(c10::Device device) {
     if (!device.has_index()) device.set_index(current_gpu());
     TORCH_CHECK(!device_ || device_ == device, "Expected all tensors to be on the same device, but ", name_,

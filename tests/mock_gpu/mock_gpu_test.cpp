@@ -118,6 +118,8 @@ TEST_F(MockGpu, NoticesAPlantedItemAndAPlantedCpuTensor) {
   EXPECT_EQ(steps.at(1)["synchronisations"], Json({"aten::_local_scalar_dense"}));
   EXPECT_THAT(run("cpu", arguments, {{"TINY_FAULT", "cpu_tensor 3"}}),
               ends_with(1, {"Expected all tensors to be on the same device"}));
+  EXPECT_THAT(run("pooling", arguments, {{"TINY_FAULT", "padded_pooling 3"}}),
+              ends_with(1, {"use dtengine::average_pool"}));
 }
 
 TEST_F(MockGpu, RanksGiveTheLossesOfOne) {

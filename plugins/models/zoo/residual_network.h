@@ -55,7 +55,7 @@ class ResidualNetwork : public StagedClassifier {
 
 /// Takes the place of a stride, in ResNeSt and in ZCls's ResNet-D.
 inline at::Tensor average_down(const at::Tensor& input, int64_t stride) {
-  return stride == 1 ? input : at::avg_pool2d(input, 3, stride, 1);
+  return stride == 1 ? input : dtengine::average_pool(input, 3, stride, 1);
 }
 
 }  // namespace zoo

@@ -16,6 +16,12 @@ at::Tensor max_pool(const at::Tensor& input, Extent kernel, Extent stride, Exten
   return at::max_pool2d(input, *kernel, *stride, *padding);
 }
 
+at::Tensor average_pool(const at::Tensor& input, Extent kernel, Extent stride, Extent padding) {
+  if (input.is_cpu()) return at::avg_pool2d(input, *kernel, *stride, *padding);
+  const auto [rows, columns] = *padding;
+  return at::avg_pool2d(at::constant_pad_nd(input, {columns, columns, rows, rows}), *kernel, *stride);
+}
+
 at::Tensor global_average_pool(const at::Tensor& input) {
   // A sum's gradient is a view, where a mean's is written out.
   if (suits_tuned_kernels(input) && input.dim() == 4)

@@ -9,6 +9,10 @@ namespace dtengine {
 /// The largest value in each window of [N, C, H, W].
 at::Tensor max_pool(const at::Tensor& input, Extent kernel, Extent stride, Extent padding);
 
+/// The mean of each window of [N, C, H, W], in which padding counts as zeros. Use it in place of ATen's with
+/// padding, whose channels-last gradient is wrong on CUDA (pytorch/pytorch#188344).
+at::Tensor average_pool(const at::Tensor& input, Extent kernel, Extent stride, Extent padding);
+
 /// [N, C, H, W] to [N, C, 1, 1].
 at::Tensor global_average_pool(const at::Tensor& input);
 
