@@ -16,7 +16,9 @@ std::atomic<bool> is_tuned{true};
 [[maybe_unused]] const bool is_held_to_avx2 = []() noexcept {
   const char* capability = std::getenv("ATEN_CPU_CAPABILITY");
   if (capability == nullptr || std::string_view(capability) != "avx2") return false;
-  hwy::DisableTargets(HWY_AVX2 - 1);  // Highway gives the better instruction sets the lower bits.
+  // The better instruction sets have the lower bits. DisableTargets would not last: SupportedTargets undoes
+  // it.
+  hwy::SetSupportedTargetsForTest(hwy::SupportedTargets() & ~(HWY_AVX2 - 1));
   return true;
 }();
 }  // namespace

@@ -108,5 +108,12 @@ TEST_F(Cli, RunningOutOfMemoryNamesAccumulation) {
       ends_with(1, {"Set train.accumulate=4"}));
 }
 
+TEST_F(Cli, TheVariableThatHoldsATenToAvx2HoldsTheKernelsToo) {
+  const Outcome outcome =
+      run("run", {"device=cpu", "precision=auto", "train.length=1 step"}, {{"ATEN_CPU_CAPABILITY", "avx2"}});
+  EXPECT_THAT(outcome, ends_with(0, {"tuned kernels (", "), fp32"}));
+  EXPECT_THAT(outcome.out, testing::Not(testing::HasSubstr("AVX3")));
+}
+
 }  // namespace
 }  // namespace dtengine::test

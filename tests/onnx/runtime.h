@@ -75,7 +75,9 @@ inline std::map<std::string, std::vector<NamedTensors>> run_everywhere(
   for (size_t i = 0; i < inputs.size(); ++i)
     write_safetensors(arguments.emplace_back(folder / std::to_string(i)),
                       {.tensors = {{"images", inputs[i]}}});
-  EXPECT_THAT(Process(folder.path(), arguments, {}, {}, onnx_python()).wait(), ends_with(0));
+  // OpenVINO follows this variable only in part, and then crashes in its AVX-512 kernel for norms.
+  const Environment unrestricted = {{"ONEDNN_MAX_CPU_ISA", "ALL"}};
+  EXPECT_THAT(Process(folder.path(), arguments, unrestricted, {}, onnx_python()).wait(), ends_with(0));
   for (size_t i = 0; i < inputs.size(); ++i)
     outputs["OpenVINO"].push_back(read_safetensors(folder / concat(i, ".outputs")).tensors);
   return outputs;

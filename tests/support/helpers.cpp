@@ -85,13 +85,14 @@ Image image_of(const at::Tensor& pixels) {
 }
 
 void for_each_instruction_set(const std::function<void()>& check) {
+  const int64_t supported = hwy::SupportedTargets();
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     hwy::SetSupportedTargetsForTest(target);
     if (kernel_instruction_set() != hwy::TargetName(target)) continue;
     SCOPED_TRACE(kernel_instruction_set());
     check();
   }
-  hwy::SetSupportedTargetsForTest(0);
+  hwy::SetSupportedTargetsForTest(supported);
 }
 
 }  // namespace dtengine::test
