@@ -131,13 +131,22 @@ TEST_F(Recipes, PreciseNormsHaveTheStatisticsOfTheData) {
 }
 
 TEST_F(Recipes, RoutedRandWireEndsEqualOnBothRanksAndResumes) {
+  // The fixture's learning rate is too high for RandWire's head of 1,280 channels, routed or not. And its
+  // images would leave maps of one pixel, where a norm sees as few as two values, and its gradient can grow
+  // 300 times.
   const Arguments routed = ranks(2) + Arguments{
                                           "model={name: watched, inner: {name: randwire, routed: true, "
                                           "width: 4, nodes: 8, small_images: true, routing: {top_k: 2}}}",
-                                          "train={sync_bn: true, length: 2 epochs}"};
+                                          "train={sync_bn: true, length: 2 epochs}",
+                                          "optimizer.lr=0.01",
+                                          "data.train.dataset.size=24",
+                                          "data.val.dataset.size=24",
+                                          "data.train.transforms.0.size=24"};
   ASSERT_THAT(run("whole", routed, {{"WATCHED_STATE", scratch / "state"}}), ends_with(0, {"stay local"}));
   EXPECT_EQ(read_text(scratch / "state0"), read_text(scratch / "state1"));
   EXPECT_THAT(read_text(scratch / "state1"), testing::HasSubstr("nn_running_var"));
+  for (const Json& line : records("whole", "train"))
+    EXPECT_LT(line["loss"], 2 * std::log(6.0)) << line["step"];
   const Json usage = records("whole", "train").back()["summaries"]["node_usage.0"];
   ASSERT_EQ(usage.size(), 10);
   EXPECT_LT(*std::ranges::min_element(usage), usage[0]);
