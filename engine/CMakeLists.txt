@@ -52,7 +52,7 @@ engine_library(device USES util cuda)
 engine_library(distributed USES util runlog cuda device PRIVATE Threads::Threads)
 engine_library(datasets HOT_LOOPS USES util images config
   PRIVATE ZLIB::ZLIB pugixml::pugixml simdjson::simdjson absl::strings LibArchive::LibArchive)
-set_target_properties(engine_datasets PROPERTIES UNITY_BUILD_BATCH_SIZE 12)
+set_target_properties(engine_datasets PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 engine_library(transforms HOT_LOOPS USES util images)
 engine_library(data HOT_LOOPS USES util images device PRIVATE Threads::Threads Crc32c::crc32c)
 engine_library(optim USES util)

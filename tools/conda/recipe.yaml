@@ -41,7 +41,6 @@ requirements:
     - cpr
     - libcurl
     - libexif
-    - lmdb
     - freetype
     - font-ttf-dejavu-sans-mono
     - libabseil
