@@ -150,7 +150,7 @@ Value load(const fs::path& path, std::vector<fs::path> chain, Problems& problems
 }
 
 void apply_override(Value& root, const std::string& assignment, Problems& problems) {
-  const Place place{.source = "command line", .folder = fs::current_path()};
+  const Place place{.source = kCommandLine, .folder = fs::current_path()};
   const size_t equals = assignment.find('=');
   const std::string key = assignment.substr(0, equals);
   std::vector<std::string> parts = split_key(key);

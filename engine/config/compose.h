@@ -10,6 +10,9 @@
 
 namespace dtengine {
 
+/// The `source` of the place of an override.
+inline constexpr const char* kCommandLine = "command line";
+
 /// Sees each file as it was parsed, and may rewrite it.
 using FileFilter = std::function<void(Value& content, const std::filesystem::path& file)>;
 

@@ -5,10 +5,9 @@
 
 #include "dtengine/error.h"
 #include "dtengine/text.h"
-#include "engine/config/compose.h"
+#include "engine/config/former_behaviour.h"
 #include "engine/config/yaml.h"
 #include "engine/util/bytes.h"
-#include "engine/util/encoding.h"
 #include "engine/util/files.h"
 
 namespace dtengine {
@@ -16,54 +15,9 @@ namespace {
 
 constexpr std::string_view kVersionKey = "dtengine_config";
 
-void write_in(Value* map, const std::string& key, const char* yaml) {
-  if (map == nullptr || !map->is_map() || (map->find(key) != nullptr && !map->find(key)->is_null())) return;
-  Problems ignored;
-  map->set(key, parse_yaml(yaml, map->place, ignored));
-}
-
-/// 0.1 read a list or an annotation file that was not Unicode as Windows-1252.
-void write_in_first_encoding(Value& dataset) {
-  for (const char* key : {"file", "annotations"}) {
-    const Value* path = dataset.find(key);
-    if (std::error_code ignored; path == nullptr || !fs::is_regular_file(path->text, ignored)) continue;
-    try {
-      decode_text(read_text(path->text));
-    } catch (const InputError&) {
-      write_in(&dataset, "encoding", "windows-1252");
-    }
-  }
-}
-
-/// What 0.1 did with no option for it.
-void write_in_first_behaviour(Value& stored) {
-  const auto is_named = [](const Value* component, std::string_view name) {
-    return component != nullptr && component->find("name") != nullptr &&
-           component->find("name")->text == name;
-  };
-  write_in(stored.find("data"), "background", "none");
-  write_in(stored.find("data"), "pixel_range", "[0, 65535]");
-  write_in(stored.find("optimizer"), "freeze_statistics", "false");
-  if (is_named(stored.find("model"), "ssd")) write_in(stored.find("model"), "empty_negatives", "0");
-  if (find_key(stored, "data.val.dataset") != nullptr) {
-    write_in(find_key(stored, "data.val"), "allow_overlap", "true");
-    write_in(find_key(stored, "data.val"), "match_classes", "number");
-  }
-  for (Value* dataset : {find_key(stored, "data.train.dataset"), find_key(stored, "data.val.dataset")}) {
-    if (is_named(dataset, "image_folder") || is_named(dataset, "image_list") || is_named(dataset, "voc"))
-      write_in(dataset, "split", "all");
-    if (is_named(dataset, "image_folder") || is_named(dataset, "image_list"))
-      write_in(dataset, "group_copies", "false");
-    if (is_named(dataset, "image_list")) write_in(dataset, "first_label", "0");
-    if (is_named(dataset, "voc")) write_in(dataset, "unannotated", "skip");
-    if (is_named(dataset, "coco")) write_in(dataset, "crowds", "ignore");
-    if (is_named(dataset, "image_list") || is_named(dataset, "coco")) write_in_first_encoding(*dataset);
-  }
-}
-
 /// Each takes a config from its own version, counted from 1, to the next. One that follows a change of a key
 /// or a default renames the key, or writes in the value that was implied.
-constexpr std::array kUpgrades = {&remove_secrets, &write_in_first_behaviour};
+constexpr std::array kUpgrades = {&remove_secrets, &write_in_behaviour_of_0_1, &write_in_behaviour_of_0_2};
 constexpr size_t kVersion = kUpgrades.size() + 1;
 
 template <class Tree, class Visit>

@@ -1,10 +1,12 @@
 #include "engine/data/fingerprint.h"
 
 #include <ATen/ATen.h>
-#include <crc32c/crc32c.h>
+#include <ATen/Parallel.h>
 
 #include <algorithm>
+#include <numeric>
 
+#include "engine/data/content_hash.h"
 #include "engine/util/class_matcher.h"
 #include "engine/util/digest.h"
 #include "engine/util/files.h"
@@ -15,18 +17,13 @@ namespace {
 constexpr int64_t kMostRead = 256;
 constexpr uint64_t kLargestFileRead = 4U << 20U;
 
-Bytes bytes_of(const StoredSample& sample) {
-  const auto* file = std::get_if<EncodedImage>(&sample.image);
-  return file != nullptr ? Bytes(*file) : Bytes(std::get<Image>(sample.image).bytes());
-}
-
-int32_t image_digest(const SampleSource& source, int64_t index, uint64_t file_size, bool reads) {
-  Digest digest;
-  digest.add(file_size);
+/// `digest` has what is known of the sample without `reads`, which adds the sample as the data set gives it.
+int32_t image_digest(const SampleSource& source, int64_t index, Digest digest, uint64_t file_size,
+                     bool reads) {
   if (reads && file_size <= kLargestFileRead) {
     try {
       const StoredSample sample = source.stored(index);
-      const Bytes bytes = bytes_of(sample);
+      const Bytes bytes = image_bytes(sample);
       if (bytes.empty()) return Fingerprint::kNoImage;
       digest.add(crc32c::Crc32c(bytes.data(), bytes.size()));
       for (const Object& object : sample.annotations.objects) digest.add(object.box);
@@ -42,33 +39,80 @@ int32_t image_digest(const SampleSource& source, int64_t index, uint64_t file_si
   return static_cast<int32_t>(digest.value() | 1U);
 }
 
-}  // namespace
+/// The part of a sample's name that says nothing of its class.
+std::string base_name(const SampleOrigin& origin, int64_t index) {
+  const std::string name = relative_name(origin);
+  return name.empty() ? std::to_string(index) : name.substr(name.rfind('/') + 1);
+}
 
-Fingerprint take_fingerprint(const SampleSource& source) {
+/// The classes of its objects, and then its own, which may be kNoLabel.
+std::vector<int64_t> labels_of(const SampleSource& source, int64_t index, Fingerprint& print) {
+  SampleFacts facts = source.facts(index);
+  facts.object_labels.push_back(facts.label);
+  if (const int64_t highest = std::ranges::max(facts.object_labels); highest >= std::ssize(print.classes))
+    print.classes.resize(highest + 1);
+  return std::move(facts.object_labels);
+}
+
+void fill_in(Fingerprint& print, const SampleSource& source, int64_t stride) {
   const std::vector<SampleFile>& files = source.files();
-  const int64_t stride = (std::ssize(files) + kMostRead - 1) / kMostRead;
-  Fingerprint print{.labels = source.label_hash(),
-                    .images = at::empty({std::ssize(files)}, at::kInt),
-                    .classes = std::vector<uint64_t>(source.info().class_names.size())};
+  const bool is_small = source.is_small();
+  std::vector<int64_t> all(is_small ? files.size() : 0);
+  std::iota(all.begin(), all.end(), 0);
+  source.read_content(all);
   auto* images = print.images.mutable_data_ptr<int32_t>();
+  at::parallel_for(0, std::ssize(files), 16, [&](int64_t begin, int64_t end) {
+    for (int64_t index = begin; index < end; ++index) {
+      Digest digest = Digest().add(files[index].size).add(is_small ? files[index].content : 0);
+      try {
+        if (const fs::path mask = source.origin(index).annotation_file; !mask.empty())
+          digest.add(content_hash(mask));
+        images[index] = image_digest(source, index, digest, files[index].size, index % stride == 0);
+      } catch (const InputError&) {
+        images[index] = Fingerprint::kNoImage;
+      }
+    }
+  });
   for (int64_t index = 0; index < std::ssize(files); ++index) {
-    images[index] = image_digest(source, index, files[index].size, index % stride == 0);
-    SampleOrigin origin = source.origin(index);
-    origin.digest += origin.size + file_status(origin.annotation_file).value_or(FileStatus()).size;
-    const std::string name = relative_name(origin);
-    print.annotations += Digest().add(index).add(name).add(origin.digest).value();
-
-    // Summed, so that the samples' order does not matter.
-    Digest member;
-    member.add(name.empty() ? std::to_string(index) : name.substr(name.rfind('/') + 1))
-        .add(files[index].size);
-    SampleFacts facts = source.facts(index);
-    facts.object_labels.push_back(facts.label);
-    for (const int64_t label : facts.object_labels) {
-      if (label >= std::ssize(print.classes)) print.classes.resize(label + 1);
-      if (label != kNoLabel) print.classes[label] += member.add(origin.digest).value();
+    const SampleOrigin origin = source.origin(index);
+    print.annotations += Digest().add(index).add(relative_name(origin)).add(origin.digest).value();
+    // Summed, so that the samples' order does not matter. An object counts by its place among the image's,
+    // but the classes of a multi-label image are in an order that follows their names.
+    const Digest member = Digest().add(base_name(origin, index)).add(files[index].size);
+    uint64_t place = 0;
+    for (const int64_t label : labels_of(source, index, print)) {
+      if (label != kNoLabel)
+        print.classes[label] += Digest(member).add(source.info().has_objects ? place++ : 0).value();
     }
   }
+}
+
+void fill_in_as_version_1(Fingerprint& print, const SampleSource& source, int64_t stride) {
+  auto* images = print.images.mutable_data_ptr<int32_t>();
+  for (int64_t index = 0; index < std::ssize(source.files()); ++index) {
+    const SampleOrigin origin = source.origin(index);
+    const uint64_t file_size = origin.file.empty() ? 0 : source.files()[index].size;
+    images[index] = image_digest(source, index, Digest().add(file_size), file_size, index % stride == 0);
+    // Data sets of bare pixels, whose size is known without reading, stated no number of bytes.
+    const uint64_t digest = origin.digest + (source.facts(index).size == Size() ? origin.size : 0) +
+                            file_status(origin.annotation_file).value_or(FileStatus()).size;
+    print.annotations += Digest().add(index).add(relative_name(origin)).add(digest).value();
+    Digest member = Digest().add(base_name(origin, index)).add(file_size);
+    for (const int64_t label : labels_of(source, index, print)) {
+      if (label != kNoLabel) print.classes[label] += member.add(digest).value();
+    }
+  }
+}
+
+}  // namespace
+
+Fingerprint take_fingerprint(const SampleSource& source, int version) {
+  const int64_t count = std::ssize(source.files());
+  Fingerprint print{.version = version,
+                    .labels = source.label_hash(),
+                    .images = at::empty({count}, at::kInt),
+                    .classes = std::vector<uint64_t>(source.info().class_names.size())};
+  (version == 1 ? fill_in_as_version_1 : fill_in)(print, source, (count + kMostRead - 1) / kMostRead);
   return print;
 }
 
@@ -92,7 +136,7 @@ std::vector<std::string> follow_classes(const SampleSource& source, const std::v
   }
 
   std::vector<std::string> added;
-  const Fingerprint now = unknown.empty() ? Fingerprint() : take_fingerprint(source);
+  const Fingerprint now = unknown.empty() ? Fingerprint() : take_fingerprint(source, trained_on.version);
   for (const size_t label : unknown) {
     size_t row = 0;
     const size_t rows = std::min(names.size(), trained_on.classes.size());

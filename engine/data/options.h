@@ -34,11 +34,18 @@ struct TrainSplitOptions : SplitOptions {
 
 struct ValSplitOptions : SplitOptions {
   bool allow_overlap = false;
+  std::string copies = "auto";
   std::string match_classes = "name";
 
   void declare(Schema& schema) {
     SplitOptions::declare(schema);
     schema.add("allow_overlap", allow_overlap, "whether validation may have images that are trained on");
+    schema
+        .add("copies", copies,
+             "what happens to validation images that are copies of training images; auto leaves them out, "
+             "but refuses "
+             "the data if they are over half of it")
+        .one_of({"auto", "leave_out", "keep"});
     schema
         .add("match_classes", match_classes,
              "where no name is the model's: `number` takes label n for its nth class, and `position` does so "

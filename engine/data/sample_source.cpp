@@ -7,6 +7,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "engine/data/annotation_turn.h"
+#include "engine/data/content_hash.h"
 #include "engine/data/fields.h"
 #include "engine/images/orientation.h"
 #include "engine/util/class_matcher.h"
@@ -46,7 +48,11 @@ std::vector<int64_t> positions_of(const DatasetInfo& info, int64_t classes) {
 }
 
 SampleFile look_up(const SampleOrigin& origin) {
-  if (origin.file.empty()) return {.place = origin.place.empty() ? 0 : Digest().add(origin.place).value()};
+  if (origin.file.empty()) {
+    if (origin.place.empty()) return {.size = origin.size};
+    Digest place = Digest().add(origin.place);
+    return {.place = place.value(), .stamp = place.add(origin.size).value(), .size = origin.size};
+  }
   const std::optional<FileStatus> status = file_status(origin.file);
   if (!status || status->size == 0) return {.is_missing = !origin.is_guess};
   return {.place = Digest().add(status->device).add(status->inode).value(),
@@ -195,7 +201,10 @@ std::shared_ptr<const OpenedSample> SampleSource::open(int64_t index) const {
                    .annotations = std::move(stored.annotations)});
   if (!applies_orientation_) sample->picture.ignore_orientation();
   sample->annotated_size = stored.annotated_size.value_or(sample->picture.size());
-  reconcile_sizes(*sample, index);
+  const bool is_turned =
+      applies_orientation_ && turn_annotations(sample->annotations, sample->annotated_size,
+                                               stored.annotation_orientation, sample->picture, info_.fields);
+  reconcile_sizes(*sample, index, is_turned);
 
   Annotations& annotations = sample->annotations;
   if (annotations.label != kNoLabel) annotations.label = model_label(annotations.label);
@@ -210,11 +219,11 @@ std::shared_ptr<const OpenedSample> SampleSource::open(int64_t index) const {
   return sample;
 }
 
-void SampleSource::reconcile_sizes(OpenedSample& sample, int64_t index) const {
+void SampleSource::reconcile_sizes(OpenedSample& sample, int64_t index, bool is_turned) const {
   const Size stated = sample.annotated_size;
   Picture& picture = sample.picture;
   Image::check_size(stated);
-  if (picture.orientation() != 1 && info_.is_spatial() &&
+  if (!is_turned && picture.orientation() != 1 && info_.is_spatial() &&
       (shows_its_turn(picture) ? have_same_shape(stated, picture.size().transposed())
                                : was_annotated_unturned())) {
     picture.ignore_orientation();
@@ -245,7 +254,7 @@ bool SampleSource::was_annotated_unturned() const {
       try {
         StoredSample sample = stored(i * info_.size / count);
         const Picture picture = picture_of(std::move(sample.image), pixel_rules_);
-        if (sample.annotated_size && shows_its_turn(picture))
+        if (sample.annotated_size && sample.annotation_orientation == 1 && shows_its_turn(picture))
           majority += have_same_shape(*sample.annotated_size, picture.size().transposed()) ? 1 : -1;
       } catch (const Error&) {
         continue;  // It is reported when its turn comes.
@@ -273,6 +282,16 @@ std::vector<Repair> SampleSource::repairs() const {
   return all;
 }
 
+bool SampleSource::has_damaged_image(int64_t index) const try {
+  const fs::path file = origin(index).file;
+  // The file alone, where it is an image, so that a damaged mask does not count.
+  const bool is_image_file = has_image_extension(file.native());
+  picture_of(is_image_file ? read_bytes(file) : stored(index).image, pixel_rules_).decode();
+  return false;
+} catch (const Error&) {
+  return true;
+}
+
 SampleFacts SampleSource::facts(int64_t index) const {
   SampleFacts facts = dataset_.call(&Dataset::facts, own_index(index));
   if (facts.label != kNoLabel) facts.label = model_label(facts.label);
@@ -297,6 +316,29 @@ const std::vector<SampleFile>& SampleSource::files() const {
   if (first.is_guess && files_.size() > 1 && files_.front().place == files_.back().place)
     std::ranges::fill(files_, SampleFile());
   return files_;
+}
+
+bool SampleSource::is_small() const {
+  constexpr uint64_t kMaxBytes = uint64_t{1} << 30U;
+  uint64_t bytes = 0;
+  for (const SampleFile& file : files()) bytes += file.size;
+  return bytes <= kMaxBytes;
+}
+
+void SampleSource::read_content(const std::vector<int64_t>& indices) const {
+  files();
+  at::parallel_for(0, std::ssize(indices), 16, [&](int64_t begin, int64_t end) {
+    for (const int64_t index : std::span(indices).subspan(begin, end - begin)) {
+      SampleFile& file = files_[index];
+      if (file.content != 0 || file.size == 0) continue;
+      try {
+        const fs::path path = origin(index).file;
+        file.content = path.empty() ? content_hash(image_bytes(stored(index))) : content_hash(path);
+      } catch (const Error&) {
+        continue;  // It is reported when its turn comes.
+      }
+    }
+  });
 }
 
 const std::string& SampleSource::label_hash() const {

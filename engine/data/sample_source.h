@@ -26,8 +26,10 @@ struct InspectedSample {
 /// What the file system says about a sample.
 struct SampleFile {
   uint64_t place = 0;  ///< Equal for one sample in two data sets; 0 if that is unknown.
-  uint64_t stamp = 0;  ///< The same for its file at any later time, as long as that is unchanged.
-  uint64_t size = 0;
+  uint64_t stamp = 0;  ///< The same for it at any later time, as long as its file is unchanged; or 0.
+  uint64_t size = 0;   ///< Of its image in bytes, or 0 if that is unknown.
+  /// A hash of its image's bytes, once `read_content` has read them; otherwise 0.
+  uint64_t content = 0;
   bool is_missing = false;  ///< Or empty.
 };
 
@@ -63,6 +65,9 @@ class SampleSource {
 
   /// Under the model's labels, without decoding the image.
   Annotations annotations(int64_t index) const { return open(index)->annotations; }
+  /// Decodes the image to find out.
+  bool has_damaged_image(int64_t index) const;
+  Size image_size(int64_t index) const { return open(index)->picture.size(); }
   SampleFacts facts(int64_t index) const;
   std::string name_of(int64_t index) const;
   SampleOrigin origin(int64_t index) const { return dataset_.call(&Dataset::origin, own_index(index)); }
@@ -77,6 +82,11 @@ class SampleSource {
   /// listed.
   const std::vector<SampleFile>& files() const;
 
+  /// Whether all its images can be read in a moment.
+  bool is_small() const;
+  /// Fills in the `content` of these `files`, on all threads.
+  void read_content(const std::vector<int64_t>& indices) const;
+
   /// Changes if samples are added, removed or relabelled, or the classes change.
   const std::string& label_hash() const;
 
@@ -85,7 +95,7 @@ class SampleSource {
   int64_t model_label(int64_t label) const;
   int64_t cache_key(int64_t index) const { return split_ == Split::kTraining ? index : -1 - index; }
   std::shared_ptr<const OpenedSample> open(int64_t index) const;
-  void reconcile_sizes(OpenedSample& sample, int64_t index) const;
+  void reconcile_sizes(OpenedSample& sample, int64_t index, bool is_turned) const;
   bool was_annotated_unturned() const;
   void note_repair(const std::string& what, int64_t index) const;
 

@@ -110,6 +110,9 @@ class Cifar : public Dataset {
                               " classes, not ", classes, "; restore or remove it"));
     }
     if (has_names) info_.inputs.push_back(files_.names);
+    const fs::path test =
+        files_.images.front().parent_path() / (classes == 10 ? "test_batch.bin" : "test.bin");
+    info_.has_validation_split = !options.split && file_exists(test);
     if (classes == 10 && options.labels != "fine")
       info_.unused_options["labels"] =
           "it has no effect, since only CIFAR-100 has groups of classes; remove it";

@@ -157,6 +157,7 @@ class ImageList : public LabelledFiles {
     const bool divides_training = has("train") && options.divides() && (wanted == "val" || wanted == "train");
     if (divides_training) wanted = "train";
     if (!options.split && wanted == "val" && !has("val")) wanted = "test";
+    described.has_validation_split = !options.split && has("val");
     if (!has(wanted.c_str()))
       throw InputError(concat("its column of splits has no '", wanted, "'; set 'split' to one of ",
                               join(names), ", or to all"));

@@ -46,8 +46,6 @@ class LabelledFiles : public Dataset {
   void keep_if(const std::function<bool(int64_t)>& is_kept);
   /// Keeps the part that the options and the data set's role ask for, which may be all.
   void take_part(const LabelledFilesOptions& options, const DatasetContext& context);
-  /// Keeps `part` of a fixed division: within each class, unless the data has fields or objects.
-  void divide(const std::string& part, const LabelledFilesOptions& options);
 
   DatasetInfo described;
 
@@ -58,6 +56,8 @@ class LabelledFiles : public Dataset {
     int32_t label;
   };
 
+  /// Keeps `part` of a fixed division: within each class, unless the data has fields or objects.
+  void divide(const std::string& part, const LabelledFilesOptions& options);
   fs::path path_of(int64_t index) const { return root_ / relative_path(index); }
   void store_path(Entry& entry, std::string_view path);
 

@@ -30,6 +30,7 @@ class Voc : public AnnotatedImages {
     const auto [split, is_validation] = options.own_split(context);
     const VocLayout layout(options.root, split, is_validation, options);
     described.inputs = {options.root};
+    described.has_validation_split = layout.has_validation_split();
     described.searched_folders = layout.image_folders();
     for (const VocLayout::Key& key : layout.keys()) {
       if (const auto file = layout.annotation(key)) add_annotated(layout, key, *file, options);

@@ -87,6 +87,7 @@ VocLayout::VocLayout(const fs::path& root, const std::optional<std::string>& spl
     throw InputError(concat(display_path(root_), " has neither a list nor a folder for the split '", *split,
                             "'; ", suggest(*split, names)));
   }
+  has_validation_split_ = has_split("train") && has_split("val");
   // Without a list of its own, training takes "trainval", which leaves only "test" to score on.
   const bool trains_on_val = !lists_.contains("train") && lists_.contains("trainval");
   const std::vector<std::string> wanted = !is_validation  ? std::vector<std::string>{"train", "trainval"}
@@ -131,6 +132,15 @@ void VocLayout::find_files(const fs::path& root) {
     });
   }
   for (const fs::path& image : images) images_.emplace(key_of(image), root / image);
+}
+
+bool VocLayout::has_split(const std::string& usual_name) const {
+  return std::ranges::any_of(lists_,
+                             [&](const auto& list) { return usual_split(list.first) == usual_name; }) ||
+         std::ranges::any_of(keys_, [&](const Key& key) {
+           const size_t slash = key.find('/');
+           return slash != std::string::npos && usual_split(key.substr(0, slash)) == usual_name;
+         });
 }
 
 bool VocLayout::take_split(const std::string& name, const TextOptions& options) {

@@ -22,6 +22,8 @@ class VocLayout {
 
   /// Those of the split's annotations and images, in order.
   const std::set<Key>& keys() const { return keys_; }
+  /// Whether it took the split "train" by its role, and has one called "val" too.
+  bool has_validation_split() const { return has_validation_split_; }
   /// The folders that have its images.
   std::vector<fs::path> image_folders() const;
   std::optional<fs::path> annotation(const Key& key) const;
@@ -30,6 +32,7 @@ class VocLayout {
 
  private:
   void find_files(const fs::path& root);
+  bool has_split(const std::string& usual_name) const;
   /// False if there is no such split.
   bool take_split(const std::string& name, const TextOptions& options);
   void take_list(const fs::path& list, const TextOptions& options, std::set<Key>& taken) const;
@@ -45,6 +48,7 @@ class VocLayout {
   std::multimap<std::string, Key> spare_images_by_stem_;
   std::map<std::string, std::vector<fs::path>> lists_;  ///< Each subset may have one of a name.
   std::set<Key> keys_;
+  bool has_validation_split_ = false;
 };
 
 }  // namespace dtengine

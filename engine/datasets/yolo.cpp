@@ -40,6 +40,7 @@ class Yolo : public AnnotatedImages {
     take_classes(layout, options);
     const auto [split, is_validation] = options.own_split(context);
     const std::vector<YoloLayout::Listed> listed = layout.images(split, is_validation);
+    described.has_validation_split = !options.split && layout.has_validation_split();
     for (const std::string& stand_in : layout.stand_ins())
       note_repair(described.repairs, "paths in data.yaml do not exist, and others were taken for them",
                   stand_in);

@@ -202,6 +202,21 @@ void YoloLayout::refuse_merged_paths(const Value& paths) const {
   }
 }
 
+bool YoloLayout::has_validation_split() const try {
+  const auto places_of = [&](const char* split) {
+    std::vector<fs::path> places;
+    for (const Value& written : paths_in_entry(*split_entries(split, false).front()))
+      places.push_back(locate(written).path);
+    return places;
+  };
+  const std::vector<fs::path> training = places_of("train");
+  return std::ranges::none_of(places_of("val"), [&](const fs::path& place) {
+    return std::ranges::any_of(training, [&](const fs::path& other) { return are_nested(place, other); });
+  });
+} catch (const InputError&) {
+  return false;  // A split that is not used may be missing.
+}
+
 std::vector<fs::path> YoloLayout::named_paths() const {
   std::vector<fs::path> paths = {file_};
   for (const Value& child : tree_.children) {

@@ -25,6 +25,9 @@ class YoloLayout {
   /// Of `split`, or without one, of the role's. They are in order of name.
   std::vector<Listed> images(const std::optional<std::string>& split, bool is_validation);
 
+  /// Whether it names validation images that are at hand, and are not just those of training again.
+  bool has_validation_split() const;
+
   /// The files and folders that it names, for any split, as far as they exist.
   std::vector<fs::path> named_paths() const;
   /// Each path that was needed and is not there as it is written, with what was taken for it.

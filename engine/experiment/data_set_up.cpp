@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
-#include "engine/config/stored.h"
+#include "engine/config/compose.h"
 #include "engine/data/checks.h"
 #include "engine/experiment/bad_samples.h"
+#include "engine/experiment/crop_check.h"
 #include "engine/experiment/preprocessing.h"
-#include "engine/experiment/trained_samples.h"
 #include "engine/util/class_matcher.h"
 
 namespace dtengine {
@@ -62,7 +62,7 @@ class DataSetUp {
     for (SampleSource* source : {data_.train.get(), data_.val.get()}) {
       if (source != nullptr) adopt(*source, *data_.card);
     }
-    hold_out_trained_samples();
+    check_derived_crop();
     if (!has_own_card)
       data_.card->input_size = input_size(data_.val ? data_.val.get() : defining, *data_.card);
     return std::move(data_);
@@ -78,7 +78,13 @@ class DataSetUp {
     if (options_.train.dataset.is_valid() && (purpose_ == Purpose::kTraining || !data_.card))
       data_.train = open_split(Split::kTraining);
     if (options_.optional && purpose_ != Purpose::kTraining) loaded_.problems.take(kTrainKey);
-    if (data_.train && start_.resumed == nullptr) settle_options();
+    if (data_.train && start_.resumed == nullptr) {
+      if (data_.train->info().has_validation_split && leaves_validation_open(loaded_)) {
+        spdlog::info("data.val is the validation split of the training data set");
+        options_.val.dataset = options_.train.dataset;
+      }
+      settle_options();
+    }
     if (options_.val.dataset.is_valid()) {
       data_.val = open_split(Split::kValidation);
     } else if (purpose_ == Purpose::kEvaluation && !loaded_.problems.affect(kValKey)) {
@@ -113,7 +119,7 @@ class DataSetUp {
 
   /// Validation's labels mean what training's do, unless it says otherwise.
   void settle_options() const {
-    std::vector<std::string> shared = {"classes", "class_names", "encoding"};
+    std::vector<std::string> shared(kOptionsOfBothSplits.begin(), kOptionsOfBothSplits.end());
     for (const auto& [name, text] : data_.train->info().settled_options) {
       loaded_.derive_option(kTrainKey, options_.train.dataset, name, Value::literal(text));
       shared.push_back(name);
@@ -199,22 +205,12 @@ class DataSetUp {
     });
   }
 
-  void hold_out_trained_samples() const {
-    if (!data_.val || !start_.run || options_.val.allow_overlap) return;
-    loaded_.stage(kValKey, {}, [&] {
-      const bool is_from_same_data =
-          paths_in(options_.val.dataset.write()) == paths_in(options_.train.dataset.write());
-      const std::vector<int64_t> untrained =
-          untrained_samples(RunFolder(*start_.run), *data_.val, is_from_same_data);
-      const int64_t trained = data_.val->info().size - std::ssize(untrained);
-      if (untrained.empty())
-        throw InputError(
-            "the run was trained on all its images; to score them all the same, add "
-            "data.val.allow_overlap=true");
-      if (trained == 0) return;
-      spdlog::warn("data.val: {} images are left out, as the run was trained on them", trained);
-      data_.val->keep_only(untrained);
-    });
+  void check_derived_crop() const {
+    if (purpose_ != Purpose::kTraining || loaded_.use == Use::kCosts || !data_.train ||
+        data_.train->info().is_spatial() || loaded_.is_given("data.val.transforms"))
+      return;
+    loaded_.stage("data.train.transforms", {"data.val.transforms", kTrainKey},
+                  [&] { require_enough_in_view(options_, *data_.train); });
   }
 
   Size input_size(const SampleSource* source, const ModelCard& card) const {
@@ -241,6 +237,12 @@ class DataSetUp {
 
 }  // namespace
 
+bool leaves_validation_open(const LoadedConfig& loaded) {
+  const Value* val = find_key(loaded.tree, "data.val");
+  return loaded.config.data.val.dataset.name().empty() &&
+         (val == nullptr || (!val->is_null() && val->find("dataset") == nullptr));
+}
+
 Datasets open_datasets(LoadedConfig& loaded, const Start& start) {
   return DataSetUp(loaded, start).open();
 }
@@ -253,19 +255,6 @@ void check_files(LoadedConfig& loaded, const Datasets& data) {
       loaded.stage(key_of(*source), {},
                    [&] { require_files(*source, tolerated_bad_samples(*source, options.skip_bad)); });
   }
-  if (!data.train || !data.val || loaded.config.purpose != Purpose::kTraining || loaded.use == Use::kCosts)
-    return;
-  loaded.stage(kValKey, {kTrainKey}, [&] {
-    const std::vector<int64_t> shared = shared_samples(*data.train, *data.val);
-    if (shared.empty()) return;
-    const std::string found =
-        concat(shared.size(), " of its ", data.val->info().size, " images are in data.train too, such as ",
-               data.val->name_of(shared.front()));
-    if (options.val.allow_overlap) return spdlog::warn("data.val: {}", found);
-    throw InputError(found +
-                     "; give validation its own images, or both sides the same val_share and split_seed, or "
-                     "add data.val.allow_overlap=true");
-  });
 }
 
 }  // namespace dtengine

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <optional>
 
@@ -8,6 +9,10 @@
 
 namespace dtengine {
 
+/// The options that validation takes from a training data set of its kind, where it leaves them open.
+inline constexpr std::array kOptionsOfBothSplits = {"classes", "class_names", "encoding", "plain_class_file",
+                                                    "numbers_are_names"};
+
 struct Datasets {
   std::unique_ptr<SampleSource> train;
   std::unique_ptr<SampleSource> val;
@@ -15,12 +20,14 @@ struct Datasets {
   std::optional<ModelCard> card;
 };
 
+/// Whether the config neither has validation data nor turns validation off with a null.
+bool leaves_validation_open(const LoadedConfig& loaded);
+
 /// Those that the config's purpose needs, under the model's classes. It derives the preprocessing that the
 /// config leaves open, and adds what is wrong to the config's problems.
 Datasets open_datasets(LoadedConfig& loaded, const Start& start);
 
-/// That the files are there, and that validation is held out. It asks the file system about every sample, so
-/// one rank does it for all.
+/// That the files are there. It asks the file system about every sample, so one rank does it for all.
 void check_files(LoadedConfig& loaded, const Datasets& data);
 
 }  // namespace dtengine

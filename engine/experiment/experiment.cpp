@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include "engine/distributed/step_exchange.h"
+#include "engine/experiment/held_out.h"
 #include "engine/experiment/rank_agreement.h"
+#include "engine/experiment/unused_keys.h"
 
 namespace dtengine {
 namespace {
@@ -26,13 +28,14 @@ ModelTraits usual_traits(const std::string& name, const Registry& registry) {
 
 Experiment::Experiment(const Job& job, LoadedConfig loaded, Start given, const Experiment* host)
     : job_(job), loaded_(std::move(loaded)), resumes_(given.resumed != nullptr) {
+  Start start;
   job.together("set-up", [&] {
     device_ = host != nullptr ? host->device_ : open_device(loaded_, job.machine_share());
     if (host == nullptr) {
       device_->interrupt_waits_with([&job] { job.require_alive(); });
       if (config().train.cuda_graphs && device_->is_gpu()) device_->leave_default_stream();
     }
-    const Start start = open_start(loaded_, std::move(given));
+    start = open_start(loaded_, std::move(given));
     if (start.weights) step_of_weights_ = start.weights->step;
     data_ = open_datasets(loaded_, start);
     if (job.is_root() && config().purpose != Purpose::kInference) check_files(loaded_, data_);
@@ -45,7 +48,9 @@ Experiment::Experiment(const Job& job, LoadedConfig loaded, Start given, const E
     object_limits_ = ObjectLimits(data_.train.get(), data_.val.get(), resumes_);
     object_limits_.fit_model(loaded_);
     build_model(start);
+    refuse_unused_keys(loaded_, start, data_);
   });
+  trained_samples_ = hold_out_validation(job, loaded_, start, data_);
 }
 
 void Experiment::build_model(const Start& start) {

@@ -9,6 +9,7 @@
 #include "engine/experiment/object_limits.h"
 #include "engine/experiment/set_up.h"
 #include "engine/experiment/task_choice.h"
+#include "engine/experiment/trained_samples.h"
 
 namespace dtengine {
 
@@ -37,6 +38,8 @@ class Experiment {
   const Plugin<Model>& model() const { return network_.model; }
   const ChosenTask& task() const { return task_; }
   const ObjectLimits& object_limits() const { return object_limits_; }
+  /// What the model has been trained on, and is about to be. Only rank 0 knows.
+  const TrainedSamples& trained_samples() const { return trained_samples_; }
   Rng rng() const { return Rng(config().seed); }
   Feed feed(const SampleSource& source) const;
 
@@ -64,6 +67,7 @@ class Experiment {
   LoadedConfig loaded_;
   std::shared_ptr<Device> device_;
   Datasets data_;
+  TrainedSamples trained_samples_;
   ModelCard card_;
   ObjectLimits object_limits_;
   std::unique_ptr<Normalizer> normalizer_;

@@ -23,6 +23,8 @@ struct Start {
   std::optional<SavedWeights> weights;
   bool is_trained = false;      ///< They are the target's own, and not the config's `weights`.
   std::optional<fs::path> run;  ///< The folder of the run that is used or resumed.
+  /// The same, or the folder of the run whose own weights file is the target.
+  std::optional<fs::path> trained_in;
   std::shared_ptr<const ResumedRun> resumed;
   std::map<std::string, SavedWeights> parts;  ///< Without `weights`, those of the model's parts, by location.
 };

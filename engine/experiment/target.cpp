@@ -46,10 +46,17 @@ Value inference_part(const Value& config) {
 
 }  // namespace
 
+Start Target::start() const {
+  Start start{.weights = weights, .is_trained = weights.has_value(), .run = run, .trained_in = run};
+  if (const auto folder = weights && !run ? RunFolder::of_weights(files.front()) : std::nullopt)
+    start.trained_in = folder->path();
+  return start;
+}
+
 Target open_target(const fs::path& path, bool best) {
   // Their own config files make them a model.
   if (!best && (is_address(path.string()) || is_hub_folder(path))) {
-    const Place place{.source = "command line", .folder = fs::current_path()};
+    const Place place{.source = kCommandLine, .folder = fs::current_path()};
     ConfigSource config{.tree = Value::map({{"weights", Value::string(path.string())}}), .name = "model"};
     config.tree.place = config.tree.children.front().place = place;
     return {.config = std::move(config)};

@@ -15,7 +15,7 @@ struct Target {
   std::optional<std::filesystem::path> run;  ///< Its folder, if it is one.
   std::vector<std::filesystem::path> files;  ///< The target itself, and those that its run was made from.
 
-  Start start() const { return {.weights = weights, .is_trained = weights.has_value(), .run = run}; }
+  Start start() const;
 };
 
 /// `path` is a config file, a weights file, a model of the Hub, or a run's folder. That gives its best

@@ -1,18 +1,39 @@
-// Which images a run has been trained on. When files are added to a data set that is divided, some of those
-// come to lie on the side of validation.
+// The record of the images that a model has been trained on. It is kept in the run's folder, and a run that
+// starts from that model inherits it.
 #pragma once
+
+#include <vector>
 
 #include "engine/data/sample_source.h"
 #include "engine/runlog/run_folder.h"
 
 namespace dtengine {
 
-/// Adds those of `train` to the folder's record.
-void record_trained_samples(const RunFolder& folder, const SampleSource& train);
+/// A set of hashes. An image is known by its content, which finds any copy of it; in data that is too large
+/// to read for that, by its file, or by its name and size.
+class TrainedSamples {
+ public:
+  /// Adds the folder's record, if it has one.
+  void inherit(const RunFolder& folder);
+  void write(const RunFolder& folder) const;
 
-/// The samples of `val` that are not in it. A file is known wherever it is moved; a copy, only by its name
-/// and size, and so only if `val` `is_from_same_data`.
-std::vector<int64_t> untrained_samples(const RunFolder& folder, const SampleSource& val,
-                                       bool is_from_same_data);
+  /// Adds every sample. Of large data, only the images that could be copies of those in `val` are read.
+  void add(const SampleSource& train, const SampleSource* val, bool reads_content);
+  /// Adds the content of some samples, so that they are still known once they have been copied elsewhere.
+  void add_content(const SampleSource& source, const std::vector<int64_t>& indices);
+
+  struct Search {
+    bool finds_copies = true;
+    bool trusts_names = false;  ///< A name counts only within the data that gave it.
+  };
+  /// The samples of `val` that are in the record, in order.
+  std::vector<int64_t> find(const SampleSource& val, Search search) const;
+
+ private:
+  bool has(uint64_t hash) const;
+  void insert(const std::vector<uint64_t>& hashes);
+
+  std::vector<int64_t> hashes_;  ///< In order.
+};
 
 }  // namespace dtengine

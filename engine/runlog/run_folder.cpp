@@ -63,6 +63,15 @@ bool RunFolder::belongs_to_a_run(const fs::path& file) {
          (is_own_name(folder.filename() / file.filename()) && RunFolder(folder.parent_path()).holds_a_run());
 }
 
+std::optional<RunFolder> RunFolder::of_weights(const fs::path& path) {
+  std::error_code error;
+  fs::path place = fs::canonical(path, error);
+  if (error) return std::nullopt;
+  if (belongs_to_a_run(place)) place = place.parent_path();
+  if (place.filename() == "checkpoints" && !RunFolder(place).holds_a_run()) place = place.parent_path();
+  return is_folder(place) && RunFolder(place).holds_a_run() ? std::optional(RunFolder(place)) : std::nullopt;
+}
+
 void RunFolder::lock() {
   for (const fs::path& name : holds_a_run() ? std::vector<fs::path>() : own_files()) {
     if (name.extension() == kUnfinishedSuffix) continue;

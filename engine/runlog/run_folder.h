@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -42,6 +43,8 @@ class RunFolder {
   bool holds_a_run() const;
   /// Whether `file` is one of some run's own, or would be if it existed.
   static bool belongs_to_a_run(const fs::path& file);
+  /// The run that `path` is, or whose own weights file or checkpoint it is, also through a link.
+  static std::optional<RunFolder> of_weights(const fs::path& path);
 
   /// Creates the folder if need be, and keeps other runs out of it for as long as this or a copy lives.
   /// Throws InputError if it is in use, or if it has files that a run would overwrite and that no run wrote.

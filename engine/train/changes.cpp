@@ -2,16 +2,14 @@
 
 #include <algorithm>
 
-#include "engine/config/compose.h"
 #include "engine/config/difference.h"
+#include "engine/config/former_behaviour.h"
 #include "engine/config/stored.h"
 #include "engine/experiment/target.h"
 #include "engine/model/weights_source.h"
 
 namespace dtengine {
 namespace {
-
-constexpr const char* kValTransforms = "data.val.transforms";
 
 bool is_within_any(const std::string& key, std::initializer_list<const char*> sections) {
   return std::ranges::any_of(sections, [&](const char* section) { return is_within(key, section); });
@@ -42,33 +40,24 @@ void drop_used(std::set<int64_t>& samples, const Training& training, Split split
   }
 }
 
-/// Why the same files may now give other samples than they gave 0.1.
-std::string former_misreading(const std::string& dataset) {
-  static const std::map<std::string, std::string> kCauses = {
-      {"image_list",
-       "ignored a column of splits, and took some headers, extra fields and missing values for labels"},
-      {"coco",
-       "took each entry of one file for another image, and left out objects with an outline but a box of "
-       "zero size"},
-      {"voc", "missed XML files in subfolders, and ignored the encoding that they declare"}};
-  return kCauses.contains(dataset)
-             ? "; if the files are the same, 0.1 misread them: it " + kCauses.at(dataset)
-             : "";
+/// Why the same files may now give other samples than they gave the release that took the fingerprint.
+std::string cause_in_release(const Fingerprint& before, const Component<Dataset>& dataset) {
+  const char* release = !before.images.defined() ? "0.1" : before.version == 1 ? "0.2" : "";
+  const std::string cause = former_misreading(release, dataset.name());
+  return cause.empty() ? "" : concat("; if the files are the same, ", release, " misread them: it ", cause);
 }
 
 /// Empty if there is none.
-std::string data_change(const Training& training, Split split, const Fingerprint& before,
-                        const Fingerprint& now, RunState& state) {
-  if (before.labels != now.labels) {
-    const bool is_of_first_release =
-        !before.images.defined() && training.config().data.of(split).dataset.is_valid();
-    return concat(
-        before.labels, " -> ", now.labels,
-        is_of_first_release ? former_misreading(training.config().data.of(split).dataset.name()) : "");
-  }
+std::string data_change(const Training& training, Split split, const Fingerprint& before, Fingerprint now,
+                        RunState& state) {
+  const std::string cause = cause_in_release(before, training.config().data.of(split).dataset);
+  if (before.labels != now.labels) return concat(before.labels, " -> ", now.labels, cause);
   if (!before.images.defined()) return "";
+  const SampleSource& source =
+      split == Split::kTraining ? training.train_feed().source : training.validation()->data();
+  if (before.version != now.version) now = take_fingerprint(source, before.version);
   if (before.annotations != now.annotations || before.images.sizes() != now.images.sizes())
-    return "the samples have other names, boxes or outlines";
+    return "the samples have other names, boxes or outlines" + cause;
 
   auto& skipped = split == Split::kTraining ? state.skipped_in_training : state.skipped_in_validation;
   const bool knew_of_bad_data = state.stopped_on_bad_data || !skipped.empty();
@@ -84,51 +73,14 @@ std::string data_change(const Training& training, Split split, const Fingerprint
   std::set<int64_t> repaired = knew_of_bad_data ? replaced : std::set<int64_t>();
   drop_used(repaired, training, split, state);
 
-  const SampleSource& source =
-      split == Split::kTraining ? training.train_feed().source : training.validation()->data();
   std::vector<std::string> names;
   for (const int64_t index : replaced) {
     if (!repaired.contains(index)) names.push_back(source.name_of(index));
   }
-  return names.empty() ? "" : "images have changed or are gone: " + join(names, 3);
+  return names.empty() ? "" : "images have changed or are gone, or their masks: " + join(names, 3) + cause;
 }
 
 }  // namespace
-
-void keep_started_values(LoadedConfig& loaded, const SavedRun& saved) {
-  Value started = saved.config;
-  Value now = OptionType<Config>::write(loaded.config);
-  const std::set<std::string> given = given_keys(loaded.tree, now);
-  const auto starts = starting_weights(started);
-  const bool keeps_transforms =
-      differences(*find_key(started, "data.train.transforms"), *find_key(now, "data.train.transforms"))
-          .empty() ||
-      !given.contains("data.train.transforms");
-  if (keeps_transforms && !saved.provenance.given_keys.contains(kValTransforms))
-    loaded.settled.insert(kValTransforms);
-  bool has_kept_any = false;
-  for (const Difference& difference : differences(started, now)) {
-    const std::string& key = difference.key;
-    const bool is_left_open = key == "precision" && loaded.config.device.precision == "auto";
-    if (!is_left_open &&
-        (given.contains(key) || saved.provenance.given_keys.contains(key) || starts.contains(key)))
-      continue;
-    // These follow other keys: validation's share of the data, and its transforms.
-    if (is_stored_path(*find_key(now, key)) || (key == kValTransforms && !keeps_transforms)) continue;
-    *find_key(now, key) = *find_key(started, key);
-    has_kept_any = true;
-  }
-  // It is free to change, but a run may have derived it.
-  for (const char* key : {"data.train.dataset.encoding", "data.val.dataset.encoding"}) {
-    const Value* derived = find_key(started, key);
-    if (derived == nullptr || derived->is_null() || find_key(now, key) == nullptr || given.contains(key) ||
-        saved.provenance.given_keys.contains(key))
-      continue;
-    *find_key(now, key) = *derived;
-    has_kept_any = true;
-  }
-  if (has_kept_any) loaded.adopt(now);
-}
 
 void require_same_start(const Config& config, const SavedRun& saved) {
   auto before = starting_weights(saved.config);

@@ -15,9 +15,6 @@ struct Change {
 };
 using Changes = std::vector<Change>;
 
-/// Gives each key that the user has never set the value that the run started with, and not today's default.
-void keep_started_values(LoadedConfig& loaded, const SavedRun& saved);
-
 /// Throws InputError if the config names other starting weights. The same weights at another place are fine.
 void require_same_start(const Config& config, const SavedRun& saved);
 

@@ -7,13 +7,13 @@
 #include "engine/config/difference.h"
 #include "engine/config/stored.h"
 #include "engine/experiment/model_choice.h"
-#include "engine/experiment/trained_samples.h"
 #include "engine/model/weights_source.h"
 #include "engine/plugins/loader.h"
 #include "engine/plugins/trust.h"
 #include "engine/runlog/attempt_log.h"
 #include "engine/runlog/console.h"
 #include "engine/runlog/run_history.h"
+#include "engine/train/started_values.h"
 
 namespace dtengine {
 namespace {
@@ -46,9 +46,11 @@ Opening::Opening(const Job& job, LoadedConfig loaded, const RunFlags& flags)
   const bool restarts = lock_earlier_run(flags);
   const std::optional<SavedRun> saved = restarts ? std::nullopt : find_saved_run(loaded, flags);
   const SavedRun* resumed = saved ? &*saved : nullptr;
+  const std::optional<fs::path> run = saved ? std::optional(folder_.path()) : std::nullopt;
   training_ = std::make_unique<Training>(
       job, std::move(loaded),
-      Start{.run = saved ? std::optional(folder_.path()) : std::nullopt,
+      Start{.run = run,
+            .trained_in = run,
             .resumed = saved ? std::make_shared<ResumedRun>(
                                    ResumedRun{saved->config, saved->weights, saved->provenance.train})
                              : nullptr});
@@ -142,8 +144,7 @@ void Opening::prepare_folder() const {
                                                    : step_of_weights(folder_.final_weights()) > state_.step;
   if (!changes_.empty() || has_others_weights) keep_as_earlier(folder_, state_.standing.best.has_value());
   checkpointer_->rewind_folder(state_);
-  if (state_.step == 0) fs::remove(folder_.trained_samples());
-  record_trained_samples(folder_, training_->train_feed().source);
+  training_->trained_samples().write(folder_);
   copy_log_to(folder_.log());
   if (!changes_.empty()) checkpointer_->save(state_);  // So that the changes need consent only once.
 }

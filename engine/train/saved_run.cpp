@@ -20,7 +20,8 @@ void Provenance::add_to(TensorFile& checkpoint) const {
     checkpoint.metadata[data] = print->labels;
     if (!print->images.defined()) continue;
     checkpoint.tensors[images_name(data)] = print->images;
-    json[data] = {{"annotations", print->annotations}, {"classes", print->classes}};
+    json[data] = {
+        {"version", print->version}, {"annotations", print->annotations}, {"classes", print->classes}};
   }
   checkpoint.metadata[kProvenanceKey] = json_text(json);
 }
@@ -32,6 +33,7 @@ Provenance Provenance::of(const TensorFile& checkpoint) {
   const auto fingerprint = [&](const char* data) {
     Fingerprint print{.labels = metadata.at(data)};
     if (!json.contains(data)) return print;
+    print.version = json.at(data).value("version", 1);
     print.images = checkpoint.tensors.at(images_name(data)).to(at::kInt).flatten();
     json.at(data).at("annotations").get_to(print.annotations);
     json.at(data).at("classes").get_to(print.classes);

@@ -95,7 +95,7 @@ TEST_F(Import, TrainingImagesAreNotScored) {
 
 TEST_F(Import, AnLmdbFileGivesItsSamplesInTheOrderOfItsKeys) {
   std::vector<std::pair<std::string, int>> samples(12);
-  for (int i = 0; i < 12; ++i) samples[i] = {photo(i % 3, i % 3), i % 3};
+  for (int i = 0; i < 12; ++i) samples[i] = {photo(i % 3, 100 + i), i % 3};
   write_lmdb(scratch / "train.lmdb", zcls_entries(samples, {"red", "green", "blue"}));
   ASSERT_THAT(train("run"), ends_with(0));
   const Arguments eval = {

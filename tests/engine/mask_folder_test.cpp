@@ -217,6 +217,25 @@ TEST_F(MaskFolders, IgnoreTakesAPalettesColourOrAnInstance) {
   EXPECT_EQ(open("instances: true, ignore: 2")->annotations(0).objects.size(), 1);
 }
 
+TEST_F(MaskFolders, AMaskIsTurnedByItsOwnOrientationWheneverImagesAre) {
+  const std::string three = "classes: [soil, crop, weed]";
+  for (const std::string& mask : {grey({0, 1, 2}), indexed({0, 1, 2}, {kBlack, kRed, kGreen})}) {
+    for (const int orientation : {3, 8}) {
+      scratch.write("images/a.jpg", with_orientation(photo, orientation));
+      scratch.write("masks/a.png", turned(mask, orientation));
+      const auto source = open(three);
+      EXPECT_THAT(labels(*source), ElementsAre(2, 1, 0)) << orientation;
+      EXPECT_EQ(source->inspect(0).image.size(), orientation == 3 ? Size(1, 3) : Size(3, 1));
+      EXPECT_THAT(labels(*open(three, "masks", "exif_orientation: false")), ElementsAre(0, 1, 2));
+      EXPECT_THAT(labels(*open(three + ", turn_masks: false")), ElementsAre(0, 1, 2));
+      EXPECT_EQ(open("instances: true")->annotations(0).objects.at(1).box, (Box{0, 0, 1, 1}));
+    }
+  }
+  // The mask's pixels were turned, and its tag was left.
+  scratch.write("images/a.jpg", with_orientation(jpeg_file(plain_image({3, 1}, 9)), 8));
+  EXPECT_THAT(labels(*open(three)), ElementsAre(0, 1, 2));
+}
+
 TEST_F(MaskFolders, Instance255IsAnObjectOrIsRefusedWhereItCouldBeOne) {
   const auto objects = [&](const std::string& more = "") {
     return open("instances: true" + more)->annotations(0).objects.size();

@@ -19,7 +19,7 @@ void print_some(size_t count, size_t most, const std::function<void(size_t)>& pr
 }
 
 void print_counts(const Audit& audit, size_t most) {
-  size_t width = 9;
+  size_t width = std::string_view(audit.splits.front().ignored_pixels ? "(ignored)" : "(images)").size();
   for (const std::string& name : audit.class_names) width = std::max(width, name.size());
   const auto line = [&](const std::string& title, const auto& cell_of) {
     print(fmt::format("{:<{}}", printable(title), width));

@@ -116,6 +116,9 @@ struct DatasetInfo {
   /// Options that are set but have no effect on this data, each with the reason and the remedy. The engine
   /// refuses them.
   std::map<std::string, std::string> unused_options;
+  /// These samples are the training split by their role, and the same options give a validation split too.
+  /// The engine then validates on that, if the config names no other data.
+  bool has_validation_split = false;
   bool has_labels = false;  ///< For whole images. The engine fills this in.
 
   bool has_field(std::string_view name) const {
