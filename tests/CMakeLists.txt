@@ -1,5 +1,6 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
+find_plain_library(lmdb lmdb.h)  # It writes the files that the engine reads without it.
 
 add_subdirectory(fixtures)
 add_subdirectory(compatibility)
@@ -33,7 +34,7 @@ function(test_program name)
 endfunction()
 
 test_program(unit_tests sdk/*.cpp engine/*.cpp plugins/*.cpp fuzz/replay_test.cpp)
-test_program(cli_tests cli/*.cpp compatibility/*.cpp device/*.cpp)
+test_program(cli_tests cli/*.cpp conformance/*.cpp compatibility/*.cpp device/*.cpp)
 target_link_libraries(cli_tests PRIVATE Crc32c::crc32c)
 target_link_libraries(unit_tests PRIVATE absl::strings)
 # ONNX Runtime judges the exported graphs. The CUDA environment does not have it.
