@@ -1,6 +1,10 @@
 // These must pass in every later version. See README.md in this folder.
+#include "engine/config/stored.h"
+#include "engine/data/fingerprint.h"
 #include "engine/model/weights_source.h"
 #include "tests/support/cli_fixture.h"
+#include "tests/support/helpers.h"
+#include "tests/support/packed_files.h"
 
 namespace dtengine::test {
 namespace {
@@ -93,6 +97,29 @@ TEST_P(Released, ExportsPredictTheSame) {
     const Outcome outcome = with_plugins({"predict", file, "image.png", "--json", "--logits"});
     ASSERT_THAT(outcome, ends_with(0));
     expect_holds(Json::parse(outcome.out), Json::parse(read_text(scratch / file.stem() += ".json")));
+  }
+}
+
+TEST(ReleasedData, EachFormatGivesTheSamplesThatItGave) {
+  const Scratch scratch;
+  const ScopedCache cache(scratch.path());
+  const fs::path folder = source_dir() / "tests/compatibility/0.2-data";
+  const Json released = Json::parse(read_text(folder / "fingerprints.json"));
+  ASSERT_EQ(released.size(), 12);
+  for (const auto& [name, then] : released.items()) {
+    SCOPED_TRACE(name);
+    const Json config = {{"dtengine_config", 3},
+                         {"data", {{"batch_size", 1}, {"train", {{"dataset", then["dataset"]}}}}}};
+    Problems problems;
+    const Value stored = parse_stored(json_text(config), {.source = name, .folder = folder}, problems);
+    DataOptions options;
+    read_option(*stored.find("data"), options, {.problems = problems, .registry = registry()});
+    problems.throw_if_any();
+    const Fingerprint now = take_fingerprint(SampleSource(options, Split::kTraining), /*version=*/1);
+    EXPECT_EQ(Json(now.labels), then["labels"]);
+    EXPECT_EQ(now.annotations, then["annotations"].get<uint64_t>());
+    EXPECT_EQ(Json(now.classes), then["classes"]);
+    EXPECT_EQ(Json(numbers_in(now.images.to(at::kLong))), then["images"]);
   }
 }
 

@@ -1,0 +1,1 @@
+<annotation><object><name>bee</name><bndbox><xmin>2</xmin><ymin>2</ymin><xmax>6</xmax><ymax>7</ymax></bndbox></object></annotation>
