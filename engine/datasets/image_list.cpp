@@ -43,10 +43,10 @@ class ImageList : public LabelledFiles {
           .must([this] { return columns.label_separator != ""; }, "must not be empty; put a blank in quotes");
       schema.add("split_column", columns.split,
                  "the title of the column of splits, or its number from 1; by default, it is worked out");
-      schema.add(
-          "allow_ambiguous", columns.allow_ambiguous,
-          "choose the columns of labels by their titles alone, and take labels that look like several as "
-          "classes, where the list would be refused as ambiguous");
+      schema.add("allow_ambiguous", columns.allow_ambiguous,
+                 "choose the columns of labels by their titles alone, take labels that look like several as "
+                 "classes, and leave out the lines of a mistyped split, where the list would be refused as "
+                 "ambiguous");
       numbered.declare(schema);
       schema.add("suffix", suffix, "added to each path, such as .jpg; by default, the files show it");
       LabelledFilesOptions::declare(schema);
@@ -165,13 +165,23 @@ class ImageList : public LabelledFiles {
       if (row.split == splits_.at(""))
         throw InputError(concat("line ", row.line, " has no split; fill it in, or remove the line"));
     }
-    for (const Row& row : rows_) {
-      if (!options.split && !usual_split(names[row.split]))
-        note_repair(described.repairs, "lines are left out, being in no split that is train, val or test",
-                    concat(display_path(options.file), ", line ", row.line));
-    }
+    if (!options.split) account_for_other_splits(names, options);
     keep_rows([&](int64_t index) { return names[rows_[index].split] == wanted; });
     return !divides_training;
+  }
+
+  /// `names` has each split by its number.
+  void account_for_other_splits(const std::vector<std::string>& names, const Options& options) {
+    for (const Row& row : rows_) {
+      if (usual_split(names[row.split])) continue;
+      const std::string advice = suggest(names[row.split], {"train", "val", "valid", "test"});
+      if (advice.starts_with("did you mean") && !options.columns.allow_ambiguous) {
+        throw InputError(concat("line ", row.line, " has the split '", names[row.split], "'; ", advice,
+                                " Correct it, or add 'allow_ambiguous: true' to leave such lines out"));
+      }
+      note_repair(described.repairs, "lines are left out, being in no split that is train, val or test",
+                  concat(display_path(options.file), ", line ", row.line));
+    }
   }
 
   /// Whether `split` names the list's only split. A list of training images alone is still divided by it.

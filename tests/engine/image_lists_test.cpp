@@ -198,7 +198,10 @@ TEST_F(Labelled, AListsOwnSplitsAreKept) {
   EXPECT_THAT(rows(*list("file,label,split\na.jpg,x,valid\nb.jpg,x,valid\n", ", split: val")),
               ElementsAre("a.jpg=x", "b.jpg=x"));
   EXPECT_THAT(refusal([&] { list(text + "e.jpg,x,\n"); }), HasSubstr("line 6 has no split"));
-  EXPECT_THAT(list(text + "e.jpg,x,trian\n")->info().repairs.at(0).cases, ElementsAre(HasSubstr("line 6")));
+  EXPECT_THAT(refusal([&] { list(text + "e.jpg,x,trian\n"); }),
+              HasSubstr("line 6 has the split 'trian'; did you mean 'train'?"));
+  EXPECT_THAT(list(text + "e.jpg,x,trian\n", ", allow_ambiguous: true")->info().repairs.at(0).cases,
+              ElementsAre(HasSubstr("line 6")));
 }
 
 TEST_F(Labelled, WhatIsWrongOrAmbiguousIsNamed) {
