@@ -18,8 +18,11 @@ bool is_named(const Value* component, std::string_view name) {
 
 void write_in(Value* map, const std::string& key, const char* yaml) {
   if (map == nullptr || !map->is_map() || (map->find(key) != nullptr && !map->find(key)->is_null())) return;
+  Place place = map->place;
+  place.author =
+      Place::Author::kRunFolder;  // It is not in the user's file, so no error can ask for its removal.
   Problems ignored;
-  map->set(key, parse_yaml(yaml, map->place, ignored));
+  map->set(key, parse_yaml(yaml, place, ignored));
 }
 
 /// 0.1 read a list or an annotation file that was not Unicode as Windows-1252.
