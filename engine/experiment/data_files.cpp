@@ -138,7 +138,7 @@ bool DataFiles::reads(const fs::path& file) {
 
 std::optional<fs::path> DataFiles::dedicated_folder(const fs::path& file) const {
   for (const fs::path& name : spellings_of(file)) {
-    const fs::path folder = name.parent_path();
+    fs::path folder = name.parent_path();
     if (has_identity(sample_folders_, folder) && !has_identity(work_places_, folder)) return folder;
   }
   return folder_around(file, named_, work_places_);
@@ -151,7 +151,7 @@ std::optional<fs::path> DataFiles::folder_taking_image(const fs::path& file) con
 }
 
 std::optional<fs::path> DataFiles::folder_taking_labels(const fs::path& file) {
-  const fs::path folder = fs::absolute(file).parent_path();
+  fs::path folder = fs::absolute(file).parent_path();
   const bool is_dedicated = dedicated_folder(file).has_value();
   if (!is_dedicated && !has_identity(sample_folders_, folder)) return std::nullopt;
   if (has_sample_stem(file)) return folder;

@@ -94,10 +94,10 @@ struct ImageProcessor {
 };
 
 ImageProcessor image_processor(const HubKeys& keys, const HubKeys& config) {
-  const ImageProcessor clip = {.mean = {0.48145466, 0.4578275, 0.40821073},
-                               .deviation = {0.26862954, 0.26130258, 0.27577711},
-                               .size = {224},
-                               .crop_size = {224, 224}};
+  ImageProcessor clip = {.mean = {0.48145466, 0.4578275, 0.40821073},
+                         .deviation = {0.26862954, 0.26130258, 0.27577711},
+                         .size = {224},
+                         .crop_size = {224, 224}};
   const std::map<std::string, ImageProcessor> known = {
       {"ViT", {.resample = 2, .size = {224, 224}}},
       {"DeiT", {.size = {256, 256}, .crop_size = {224, 224}}},

@@ -11,10 +11,11 @@
 namespace dtengine {
 namespace {
 
-const std::string kTrainDataset = "data.train.dataset";
-const std::string kValDataset = "data.val.dataset";
-const std::string kTrainTransforms = "data.train.transforms";
-const std::string kValTransforms = "data.val.transforms";
+constexpr const char* kTrainDataset = "data.train.dataset";
+constexpr const char* kValDataset = "data.val.dataset";
+constexpr const char* kValName = "data.val.dataset.name";
+constexpr const char* kTrainTransforms = "data.train.transforms";
+constexpr const char* kValTransforms = "data.val.transforms";
 
 class StartedValues {
  public:
@@ -64,7 +65,8 @@ class StartedValues {
       set(key, *find_key(started_, key));
     }
     // It is free to change, but a run may have derived it.
-    for (const std::string& key : {kTrainDataset + ".encoding", kValDataset + ".encoding"}) {
+    for (const std::string& key :
+         {child_key(kTrainDataset, "encoding"), child_key(kValDataset, "encoding")}) {
       const Value* derived = find_key(started_, key);
       if (derived != nullptr && !derived->is_null() && find_key(now_, key) != nullptr && !is_set(key))
         set(key, *derived);
@@ -91,12 +93,12 @@ class StartedValues {
 
   void derive_validation_again() {
     // A checkpoint of 0.1 does not say which keys the user set, and 0.1 derived none of these.
-    const Value* started_name = find_key(started_, kValDataset + ".name");
+    const Value* started_name = find_key(started_, kValName);
     if (chosen_at_start_.empty() || started_name == nullptr) return;
-    const bool was_copied_whole = !chosen_at_start_.contains(kValDataset + ".name");
+    const bool was_copied_whole = !chosen_at_start_.contains(kValName);
     const Value train = *find_key(now_, kTrainDataset);
     if (was_copied_whole && !given_.contains(kValDataset)) return set(kValDataset, train);
-    const Value* name = find_key(now_, kValDataset + ".name");
+    const Value* name = find_key(now_, kValName);
     if (name == nullptr || name->text != started_name->text || name->text != train.find("name")->text) return;
     for (const Value& option : train.children) {
       const std::string key = child_key(kValDataset, option.key);

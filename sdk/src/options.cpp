@@ -121,6 +121,19 @@ Value Schema::write() const {
   return map;
 }
 
-DTENGINE_USUAL_OPTION_TYPES(DTENGINE_ADD_OPTION)
+template Option& Schema::add(std::string_view, bool&, std::string_view);
+template Option& Schema::add(std::string_view, int&, std::string_view);
+template Option& Schema::add(std::string_view, int64_t&, std::string_view);
+template Option& Schema::add(std::string_view, double&, std::string_view);
+template Option& Schema::add(std::string_view, std::string&, std::string_view);
+template Option& Schema::add(std::string_view, std::filesystem::path&, std::string_view);
+template Option& Schema::add(std::string_view, Location&, std::string_view);
+template Option& Schema::add(std::string_view, std::optional<bool>&, std::string_view);
+template Option& Schema::add(std::string_view, std::optional<int>&, std::string_view);
+template Option& Schema::add(std::string_view, std::optional<double>&, std::string_view);
+template Option& Schema::add(std::string_view, std::optional<std::string>&, std::string_view);
+template Option& Schema::add(std::string_view, std::vector<int>&, std::string_view);
+template Option& Schema::add(std::string_view, std::vector<double>&, std::string_view);
+template Option& Schema::add(std::string_view, std::vector<std::string>&, std::string_view);
 
 }  // namespace dtengine

@@ -13,14 +13,12 @@ namespace {
 std::atomic<bool> is_tuned{true};
 
 /// The variable that holds ATen's kernels to AVX2 holds ours too, from the moment that the library is loaded.
-[[maybe_unused]] const bool is_held_to_avx2 = []() noexcept {
+[[gnu::constructor]] void follow_atens_instruction_set() {
   const char* capability = std::getenv("ATEN_CPU_CAPABILITY");
-  if (capability == nullptr || std::string_view(capability) != "avx2") return false;
-  // The better instruction sets have the lower bits. DisableTargets would not last: SupportedTargets undoes
-  // it.
+  if (capability == nullptr || std::string_view(capability) != "avx2") return;
+  // Better instruction sets have lower bits. SupportedTargets would undo what DisableTargets does.
   hwy::SetSupportedTargetsForTest(hwy::SupportedTargets() & ~(HWY_AVX2 - 1));
-  return true;
-}();
+}
 }  // namespace
 
 bool tuned_kernels_enabled() {

@@ -49,7 +49,7 @@ std::string image_of(const Specimen& specimen) {
 std::string mask_of(const Specimen& specimen, int value) {
   Image mask({.height = kSide, .width = kSide}, 1, {});
   for (int row = kSquareTop; row < kSquareTop + kSquareSide; ++row)
-    std::fill_n(mask.bytes().begin() + (row * kSide) + specimen.left, kSquareSide, value);
+    std::fill_n(mask.bytes().begin() + (int64_t{row} * kSide) + specimen.left, kSquareSide, value);
   const std::string file = concat("P5 ", kSide, ' ', kSide, " 255\n", as_text(mask.bytes()));
   return specimen.has_damaged_mask ? file.substr(0, file.size() / 2) : file;
 }

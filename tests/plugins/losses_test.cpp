@@ -68,7 +68,7 @@ TEST_F(Losses, SigmoidFocalIsBceAtGammaZeroAndHasNoAlphaUnlessItIsGiven) {
   const at::Tensor logits = at::randn({6, 2}, at::kDouble);
   const at::Tensor targets = at::rand({6, 2}, at::kDouble).round();
   const Batch batch{.fields = {{kMultiHot, targets}}};
-  const double smoothed =
+  const auto smoothed =
       at::binary_cross_entropy_with_logits(logits, (targets * 0.8) + 0.1, {}, at::tensor({1.0, 5.0}))
           .item<double>();
   for (const char* loss : {"bce", "focal, gamma: 0"})

@@ -123,16 +123,20 @@ Option& Schema::add(std::string_view name, T& field, std::string_view help) {
 }
 
 // The SDK's library has these, so that a plugin need not compile them again.
-#define DTENGINE_USUAL_OPTION_TYPES(APPLY)                                                     \
-  APPLY(bool)                                                                                  \
-  APPLY(int) APPLY(int64_t) APPLY(double) APPLY(std::string) APPLY(std::filesystem::path)      \
-      APPLY(std::optional<bool>) APPLY(std::optional<int>) APPLY(std::optional<double>)        \
-          APPLY(std::optional<std::string>) APPLY(std::vector<int>) APPLY(std::vector<double>) \
-              APPLY(std::vector<std::string>) APPLY(Location)
-// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a type.
-#define DTENGINE_ADD_OPTION(T) template Option& Schema::add(std::string_view, T&, std::string_view);
-#define DTENGINE_DECLARE_ADD_OPTION(T) extern DTENGINE_ADD_OPTION(T)
-DTENGINE_USUAL_OPTION_TYPES(DTENGINE_DECLARE_ADD_OPTION)
+extern template Option& Schema::add(std::string_view, bool&, std::string_view);
+extern template Option& Schema::add(std::string_view, int&, std::string_view);
+extern template Option& Schema::add(std::string_view, int64_t&, std::string_view);
+extern template Option& Schema::add(std::string_view, double&, std::string_view);
+extern template Option& Schema::add(std::string_view, std::string&, std::string_view);
+extern template Option& Schema::add(std::string_view, std::filesystem::path&, std::string_view);
+extern template Option& Schema::add(std::string_view, Location&, std::string_view);
+extern template Option& Schema::add(std::string_view, std::optional<bool>&, std::string_view);
+extern template Option& Schema::add(std::string_view, std::optional<int>&, std::string_view);
+extern template Option& Schema::add(std::string_view, std::optional<double>&, std::string_view);
+extern template Option& Schema::add(std::string_view, std::optional<std::string>&, std::string_view);
+extern template Option& Schema::add(std::string_view, std::vector<int>&, std::string_view);
+extern template Option& Schema::add(std::string_view, std::vector<double>&, std::string_view);
+extern template Option& Schema::add(std::string_view, std::vector<std::string>&, std::string_view);
 
 template <class T>
 concept DeclaresOptions = requires(T section, Schema schema) { section.declare(schema); };
