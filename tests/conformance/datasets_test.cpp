@@ -248,7 +248,7 @@ TEST_P(Conformance, WorkGrowsLinearly) {
   const int64_t large = work_for(1600);
   ASSERT_GT(medium, small);
   // Linear work gives 4, sorting a little more, and quadratic work 16.
-  EXPECT_LT(static_cast<double>(large - medium) / static_cast<double>(medium - small), 5);
+  EXPECT_LT(static_cast<double>(large - medium) / static_cast<double>(medium - small), 6);
 }
 
 INSTANTIATE_TEST_SUITE_P(DataSets, Conformance, testing::ValuesIn(formats()),

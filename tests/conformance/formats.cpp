@@ -23,6 +23,11 @@ std::string stem_of(const Specimen& specimen) {
   return fmt::format("s{:05}/frame", specimen.id);
 }
 
+/// As annotations from another machine have it, so that the file has to be searched for.
+std::string path_elsewhere(const Specimen& specimen, const char* extension = ".png") {
+  return concat("/other/machine/", stem_of(specimen), extension);
+}
+
 Image noise_of(const Specimen& specimen, int channels = 3) {
   Image image({.height = kSide, .width = kSide}, channels);
   Rng rng(specimen.pixels);
@@ -68,7 +73,8 @@ std::string write_image_folder(const Scratch& scratch, const std::string& folder
 std::string write_list(const Scratch& scratch, const std::string& folder, const Specimens& all) {
   write_images(scratch, folder, all);
   std::string rows = "path,label\n";
-  for (const Specimen& specimen : all) rows += concat(stem_of(specimen), ".png,", class_of(specimen), '\n');
+  for (const Specimen& specimen : all)
+    rows += concat(path_elsewhere(specimen), ',', class_of(specimen), '\n');
   scratch.write(folder + "/list.csv", rows);
   return concat("file: ", folder, "/list.csv");
 }
@@ -127,10 +133,8 @@ std::string write_coco(const Scratch& scratch, const std::string& folder, const 
   write_images(scratch, folder, all);
   Json file = {{"categories", {{{"id", 1}, {"name", "ant"}}, {{"id", 2}, {"name", "bee"}}}}};
   for (const Specimen& specimen : all) {
-    file["images"].push_back({{"id", specimen.id},
-                              {"file_name", stem_of(specimen) + ".png"},
-                              {"height", kSide},
-                              {"width", kSide}});
+    file["images"].push_back(
+        {{"id", specimen.id}, {"file_name", path_elsewhere(specimen)}, {"height", kSide}, {"width", kSide}});
     file["annotations"].push_back({{"id", specimen.id},
                                    {"image_id", specimen.id},
                                    {"category_id", specimen.label + 1},
@@ -174,7 +178,7 @@ std::string write_labelme(const Scratch& scratch, const std::string& folder, con
         {"points", {{specimen.left, kSquareTop}, {specimen.left + kSquareSide, kSquareTop + kSquareSide}}}};
     scratch.write(concat(folder, '/', stem_of(specimen), ".json"),
                   json_text({{"shapes", Json::array({shape})},
-                             {"imagePath", "frame.png"},
+                             {"imagePath", path_elsewhere(specimen, ".jpg")},
                              {"imageHeight", kSide},
                              {"imageWidth", kSide}}));
   }
