@@ -60,9 +60,12 @@ if(NOT DTENGINE_ALL_INSTRUCTION_SETS)
     list(REMOVE_ITEM other_avx512 HWY_AVX3)
   endif()
   list(APPEND disabled_targets ${other_avx512})
+  if(processor MATCHES " avx2")
+    set(baseline HWY_BASELINE_TARGETS=HWY_AVX2)
+  endif()
 endif()
 list(JOIN disabled_targets "|" disabled_targets)
-set(DTENGINE_HIGHWAY_TARGETS "HWY_DISABLED_TARGETS=(${disabled_targets})")
+set(DTENGINE_HIGHWAY_TARGETS "HWY_DISABLED_TARGETS=(${disabled_targets})" ${baseline})
 
 # A precompiled header serves only code with the same macros, so every target gets those of its libraries.
 foreach(library IN ITEMS spdlog::spdlog nlohmann_json::nlohmann_json)

@@ -1,21 +1,37 @@
-# One static library for each folder. USES lists the earlier folders that it may include. HOT_LOOPS
-# marks a folder whose own code works on pixels or on whole files.
+# One static library for each folder. USES lists the earlier folders that it may include. HOT_LOOPS marks a folder
+# whose own code works on pixels or on whole files. Folders with the same UNIT are compiled as one, since they
+# instantiate the same templates.
 function(engine_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "HOT_LOOPS" "" "USES;PRIVATE;SOURCES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "HOT_LOOPS" "UNIT" "USES;PRIVATE;SOURCES")
   if(NOT arg_SOURCES)
     file(GLOB_RECURSE arg_SOURCES CONFIGURE_DEPENDS ${name}/*.cpp)
   endif()
-  add_library(engine_${name} STATIC ${arg_SOURCES})
-  list(TRANSFORM arg_USES PREPEND engine_)
-  target_include_directories(engine_${name} PUBLIC "${PROJECT_SOURCE_DIR}")
-  # spdlog first: PyTorch's wheel has fmt headers too, which need not be the ones that spdlog was built with.
-  target_link_libraries(engine_${name}
-    PUBLIC spdlog::spdlog dtengine::sdk nlohmann_json::nlohmann_json ${arg_USES}
-    PRIVATE ${arg_PRIVATE})
-  target_precompile_headers(engine_${name} REUSE_FROM dtengine_precompiled)
-  if(NOT arg_HOT_LOOPS)
-    optimize_lightly(engine_${name})
+  set(target engine_${name})
+  if(arg_UNIT)
+    set(target engine_${arg_UNIT}_unit)
   endif()
+  if(NOT TARGET ${target})
+    add_library(${target} STATIC)
+    target_include_directories(${target} PUBLIC "${PROJECT_SOURCE_DIR}")
+    # spdlog first: PyTorch's wheel has fmt headers too, which need not be the ones that spdlog was built with.
+    target_link_libraries(${target} PUBLIC spdlog::spdlog dtengine::sdk nlohmann_json::nlohmann_json)
+    target_precompile_headers(${target} REUSE_FROM dtengine_precompiled)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+    if(NOT arg_HOT_LOOPS)
+      optimize_lightly(${target})
+    endif()
+  endif()
+  if(arg_UNIT)
+    add_library(engine_${name} ALIAS ${target})
+  endif()
+  target_sources(${target} PRIVATE ${arg_SOURCES})
+  foreach(folder IN LISTS arg_USES)
+    get_target_property(used engine_${folder} NAME)
+    if(NOT used STREQUAL target)
+      target_link_libraries(${target} PUBLIC ${used})
+    endif()
+  endforeach()
+  target_link_libraries(${target} PRIVATE ${arg_PRIVATE})
 endfunction()
 
 if(TARGET torch_cuda)
@@ -40,10 +56,10 @@ target_include_directories(engine_protobuf PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_libraries(engine_protobuf PRIVATE protobuf::libprotobuf ONNX::onnx)
 file(GLOB runlog_sources CONFIGURE_DEPENDS runlog/*.cpp)
 list(FILTER runlog_sources EXCLUDE REGEX protobuf_field)
-engine_library(runlog USES util config PRIVATE Crc32c::crc32c engine_protobuf SOURCES ${runlog_sources})
-engine_library(report USES util config runlog)
-engine_library(download USES util runlog PRIVATE cpr::cpr CURL::libcurl)
-engine_library(tracking USES util config runlog report download PRIVATE Threads::Threads cpr::cpr)
+engine_library(runlog UNIT records USES util config PRIVATE Crc32c::crc32c engine_protobuf SOURCES ${runlog_sources})
+engine_library(report UNIT records USES util config runlog)
+engine_library(download UNIT records USES util runlog PRIVATE cpr::cpr CURL::libcurl)
+engine_library(tracking UNIT records USES util config runlog report download PRIVATE Threads::Threads cpr::cpr)
 file(GLOB_RECURSE onnx_sources CONFIGURE_DEPENDS onnx/*.cpp)
 list(FILTER onnx_sources EXCLUDE REGEX model_file)
 engine_library(onnx USES util PRIVATE Crc32c::crc32c engine_protobuf SOURCES ${onnx_sources})
@@ -52,23 +68,22 @@ engine_library(device USES util cuda)
 engine_library(distributed USES util runlog cuda device PRIVATE Threads::Threads)
 engine_library(datasets HOT_LOOPS USES util images config
   PRIVATE ZLIB::ZLIB pugixml::pugixml simdjson::simdjson absl::strings LibArchive::LibArchive)
-set_target_properties(engine_datasets PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 engine_library(transforms HOT_LOOPS USES util images)
 engine_library(data HOT_LOOPS USES util images device PRIVATE Threads::Threads Crc32c::crc32c)
-engine_library(optim USES util)
+engine_library(optim UNIT network USES util)
 engine_library(checkpoint USES util PRIVATE Crc32c::crc32c ZLIB::ZLIB)
-engine_library(model USES util config runlog download transforms checkpoint)
-engine_library(zcls USES util config)
-engine_library(profile USES util)
-engine_library(experiment
+engine_library(model UNIT network USES util config runlog download transforms checkpoint)
+engine_library(zcls UNIT tools USES util config)
+engine_library(profile UNIT network USES util)
+engine_library(experiment UNIT commands
   USES util images config plugins runlog tracking device distributed datasets transforms data optim checkpoint model
   PRIVATE Crc32c::crc32c)
-engine_library(infer USES util images config runlog onnx device distributed datasets data model experiment)
-engine_library(eval USES util images runlog device distributed data model experiment infer PRIVATE absl::strings)
-engine_library(train
+engine_library(infer UNIT commands USES util images config runlog onnx device distributed datasets data model experiment)
+engine_library(eval UNIT commands USES util images runlog device distributed data model experiment infer PRIVATE absl::strings)
+engine_library(train UNIT commands
   USES util images config plugins runlog report tracking device distributed data optim checkpoint model profile experiment infer eval)
-engine_library(bench USES util runlog distributed profile experiment infer train)
-engine_library(contracts
+engine_library(bench UNIT tools USES util runlog distributed profile experiment infer train)
+engine_library(contracts UNIT tools
   USES util images config runlog device data optim model experiment infer eval train PRIVATE Threads::Threads)
 
 set_source_files_properties(device/versions.cpp PROPERTIES
