@@ -22,58 +22,72 @@ template <size_t kSize>
 using Line = std::array<Vector, kSize>;
 
 /// factor * x + y
-HWY_INLINE Vector mix(float factor, Vector x, Vector y) {
-  return hn::MulAdd(hn::Set(Floats(), factor), x, y);
+HWY_INLINE Vector mix(double factor, Vector x, Vector y) {
+  return hn::MulAdd(hn::Set(Floats(), static_cast<float>(factor)), x, y);
 }
 
-HWY_INLINE Vector times(float factor, Vector x) {
-  return hn::Mul(hn::Set(Floats(), factor), x);
+HWY_INLINE Vector times(double factor, Vector x) {
+  return hn::Mul(hn::Set(Floats(), static_cast<float>(factor)), x);
 }
+
+/// The two positive points. Their product is 1.
+constexpr double kP = 2.0 / 3;
+constexpr double kQ = 3.0 / 2;
+/// One over the product of each point's distances to the other finite points.
+constexpr double kWeightOfP = 1 / (2 * kP * kP * ((kP * kP) - (kQ * kQ)));
+constexpr double kWeightOfQ = 1 / (2 * kQ * kQ * ((kQ * kQ) - (kP * kP)));
 
 // Each of these is one of the matrices, applied to a column. The points come in opposite pairs, so rows do
 // too, and share their even and odd halves.
 
 HWY_INLINE Line<6> b_transposed(const Line<6>& d) {
-  const Vector even1 = mix(-4, d[2], d[4]);
-  const Vector odd1 = mix(-4, d[1], d[3]);
-  const Vector even2 = d[4] - d[2];
-  const Vector odd2 = d[3] - d[1];
-  return {mix(4, d[0], mix(-5, d[2], d[4])),
-          even1 + odd1,
-          even1 - odd1,
-          mix(2, odd2, even2),
-          mix(-2, odd2, even2),
-          mix(4, d[1], mix(-5, d[3], d[5]))};
+  const Vector even_p = mix(-kQ * kQ, d[2], d[4]);
+  const Vector odd_p = mix(-kQ * kQ, d[1], d[3]);
+  const Vector even_q = mix(-kP * kP, d[2], d[4]);
+  const Vector odd_q = mix(-kP * kP, d[1], d[3]);
+  constexpr double kSquares = (kP * kP) + (kQ * kQ);
+  return {mix(-kSquares, d[2], d[0] + d[4]), mix(kP, odd_p, even_p),
+          mix(-kP, odd_p, even_p),           mix(kQ, odd_q, even_q),
+          mix(-kQ, odd_q, even_q),           mix(-kSquares, d[3], d[1] + d[5])};
 }
 
 HWY_INLINE Line<6> a_itself(const Line<4>& y) {
-  const Vector even1 = y[0] + y[2];
-  const Vector odd1 = y[1] + y[3];
-  const Vector even2 = mix(4, y[2], y[0]);
-  const Vector odd2 = mix(4, y[3], y[1]);
-  return {y[0], even1 + odd1, even1 - odd1, mix(2, odd2, even2), mix(-2, odd2, even2), y[3]};
+  const Vector even_p = mix(kP * kP, y[2], y[0]);
+  const Vector odd_p = mix(kP * kP, y[3], y[1]);
+  const Vector even_q = mix(kQ * kQ, y[2], y[0]);
+  const Vector odd_q = mix(kQ * kQ, y[3], y[1]);
+  return {
+      y[0], mix(kP, odd_p, even_p), mix(-kP, odd_p, even_p), mix(kQ, odd_q, even_q), mix(-kQ, odd_q, even_q),
+      y[3]};
 }
 
 HWY_INLINE Line<4> a_transposed(const Line<6>& m) {
-  const Vector even1 = m[1] + m[2];
-  const Vector odd1 = m[1] - m[2];
-  const Vector even2 = m[3] + m[4];
-  const Vector odd2 = m[3] - m[4];
-  return {m[0] + even1 + even2, mix(2, odd2, odd1), mix(4, even2, even1), mix(8, odd2, odd1) + m[5]};
+  const Vector even_p = m[1] + m[2];
+  const Vector odd_p = m[1] - m[2];
+  const Vector even_q = m[3] + m[4];
+  const Vector odd_q = m[3] - m[4];
+  return {m[0] + even_p + even_q, mix(kQ, odd_q, times(kP, odd_p)),
+          mix(kQ * kQ, even_q, times(kP * kP, even_p)),
+          mix(kQ * kQ * kQ, odd_q, mix(kP * kP * kP, odd_p, m[5]))};
 }
 
 HWY_INLINE Line<6> g_itself(const Line<3>& g) {
-  const Vector even1 = times(-1.0F / 6, g[0] + g[2]);
-  const Vector even2 = times(1.0F / 24, mix(4, g[2], g[0]));
-  return {times(0.25F, g[0]),          mix(-1.0F / 6, g[1], even1),  mix(1.0F / 6, g[1], even1),
-          mix(1.0F / 12, g[1], even2), mix(-1.0F / 12, g[1], even2), g[2]};
+  const Vector even_p = mix(kWeightOfP * kP * kP, g[2], times(kWeightOfP, g[0]));
+  const Vector even_q = mix(kWeightOfQ * kQ * kQ, g[2], times(kWeightOfQ, g[0]));
+  return {g[0],
+          mix(kWeightOfP * kP, g[1], even_p),
+          mix(-kWeightOfP * kP, g[1], even_p),
+          mix(kWeightOfQ * kQ, g[1], even_q),
+          mix(-kWeightOfQ * kQ, g[1], even_q),
+          g[2]};
 }
 
 HWY_INLINE Line<3> g_transposed(const Line<6>& m) {
-  const Vector even1 = times(-1.0F / 6, m[1] + m[2]);
-  const Vector even2 = m[3] + m[4];
-  return {mix(0.25F, m[0], mix(1.0F / 24, even2, even1)),
-          mix(1.0F / 12, m[3] - m[4], times(1.0F / 6, m[2] - m[1])), mix(1.0F / 6, even2, even1) + m[5]};
+  const Vector even_p = m[1] + m[2];
+  const Vector even_q = m[3] + m[4];
+  return {mix(kWeightOfP, even_p, mix(kWeightOfQ, even_q, m[0])),
+          mix(kWeightOfP * kP, m[1] - m[2], times(kWeightOfQ * kQ, m[3] - m[4])),
+          mix(kWeightOfP * kP * kP, even_p, mix(kWeightOfQ * kQ * kQ, even_q, m[5]))};
 }
 
 /// Applies `kMatrix` down the columns and then along the rows of a square, for every channel. `from(i)` and

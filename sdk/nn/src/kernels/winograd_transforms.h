@@ -1,4 +1,5 @@
-// The transforms of Winograd's F(4x4, 3x3), with interpolation points 0, 1, -1, 2, -2 and infinity.
+// The transforms of Winograd's F(4x4, 3x3), with interpolation points 0, 2/3, -2/3, 3/2, -3/2 and infinity.
+// They give half the rounding error of the usual points, which have 1 and 2.
 //
 // A 4x4 tile y of a 3x3 convolution, from the 6x6 tile d of its input and the kernel g, is
 //
