@@ -1,149 +1,173 @@
-"""Times whole training steps, dtengine's and PyTorch's in turn on the same hardware."""
+"""Runs what the command line asks for, and prints or writes its tables."""
 
-import argparse
-import json
-import os
-import statistics
+import itertools
+import shlex
+import sys
 import tempfile
+from argparse import Namespace
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from bench import CLASSIC, MODERN, WORKLOADS, Setting
+from bench import machine, tables
+from bench.arguments import parse_arguments
 from bench.contenders import profile, program_of
-from bench.recipes import RACES, compare_recipe
-from bench.speed import PYTORCH_VARIANTS, Field, compare_scaling, compare_speed, compare_time_to_accuracy
-from peer import PROGRAMS, output_of
+from bench.peers import RUNTIMES
+from bench.speed import Field, compare_scaling, compare_workloads
+from bench.tables import Table
+from bench.workloads import INFERENCE_BATCHES, INFERENCE_GROUPS, TRAINING_GROUPS, WORKLOADS, Setting
+
+# What measures each table, by the table's name. Some only print as they go.
+Plan = dict[str, Callable[[], Table | None]]
 
 
-def measure_others(arguments: argparse.Namespace) -> None:
-    from bench import data, fusion, onnx_export, shards  # They need packages that a GPU host may lack.
-
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        if arguments.fusion:
-            fusion.compare_fusion(folder, arguments.threads, arguments.rounds)
-        if arguments.lists:
-            data.measure_lists(folder)
-        if arguments.coco:
-            data.compare_coco_opening(folder)
-            data.compare_coco_scoring(folder)
-        if arguments.onnx:
-            onnx_export.compare_exports(folder, arguments.threads, arguments.rounds)
-        if arguments.shards:
-            shards.compare_shards(folder, arguments.shards, arguments.rounds)
-        if arguments.loader:
-            data.compare_loading(folder, arguments.loader, arguments.rounds)
-
-
-def choose_field(arguments: argparse.Namespace) -> Field:
+def choose_field(arguments: Namespace) -> Field:
     on_gpu = arguments.device == "cuda"
-    peaks = {} if on_gpu else json.loads(output_of(PROGRAMS / "instruction_peak", str(arguments.threads)))
-    for precision, peak in peaks.items():
-        print(f"the peak of the {precision} vector instructions is {peak / 1e9:.0f} GFLOP/s", flush=True)
-    variants = ["channels_last", "compiled", *(["graphs"] if on_gpu else ["nchw", "defaults"])]
-    variants = [each for each in variants if each not in arguments.without]
+    precision = arguments.precision or ("fastest" if on_gpu or arguments.recipes else "fp32")
+    precisions = [precision]
+    if precision == "fastest":
+        precisions = ["fp32", "bf16"] if on_gpu else list(machine.instruction_peaks(arguments.threads))
+    if on_gpu:
+        peers = ["channels_last", "compiled", "graphs"]
+    elif arguments.infer:
+        # Nothing holds ONNX Runtime to AVX2.
+        peers = ["openvino"] if machine.is_held_to_avx2() else list(RUNTIMES)
+    else:
+        peers = ["channels_last", "nchw", "compiled"]
     return Field(
-        precisions=arguments.precision or (["fp32", "bf16"] if on_gpu else list(peaks)),
-        variants=[] if arguments.alone else variants,
+        precisions=precisions,
+        peers=[] if arguments.alone else [each for each in peers if each not in arguments.without],
         earlier=program_of(arguments.against) if arguments.against else None,
-        peaks=peaks,
     )
 
 
-def compare_workloads(settings: list[Setting], field: Field, rounds: int) -> None:
-    ratios = [(setting.name, compare_speed(setting, field, rounds)) for setting in settings]
-    for group in (CLASSIC, MODERN):
-        rows = [each for name, each in ratios if name in group]
-        if len(rows) > 1:
-            print(f"\ngeometric means of {', '.join(name for name, _ in ratios if name in group)}")
-            for name in rows[0]:
-                print(f"  {name:44}{statistics.geometric_mean(each[name] for each in rows):8.2f}")
+def chosen_groups(arguments: Namespace) -> dict[str, list[str]]:
+    """Single workloads share a table."""
+    if not arguments.only:
+        return INFERENCE_GROUPS if arguments.infer else TRAINING_GROUPS
+    prefix = "inference-" if arguments.infer else ""
+    groups = {prefix + name: TRAINING_GROUPS[name] for name in arguments.only if name in TRAINING_GROUPS}
+    singles = [name for name in arguments.only if name in WORKLOADS]
+    return groups | ({"chosen": singles} if singles else {})
 
 
-def named_folder(text: str) -> tuple[str, Path]:
-    name, _, folder = text.partition("=")
-    if name not in RACES or not folder or not Path(folder).expanduser().is_dir():
-        raise argparse.ArgumentTypeError(f"give one of {', '.join(RACES)}, then = and the data's folder")
-    return name, Path(folder).expanduser().resolve()
+def settings_of(names: list[str], arguments: Namespace, field: Field) -> list[Setting]:
+    usual_batches = INFERENCE_BATCHES if arguments.infer else [None]
+    sizes = list(itertools.product(arguments.pixels or [None], arguments.batch or usual_batches))
+    shared = {"device": arguments.device, "infers": arguments.infer}
+    settings = [
+        Setting(name, arguments.threads, given_pixels=pixels, given_batch=batch, **shared)
+        for name in names
+        for pixels, batch in sizes
+    ]
+    for setting in settings if field.peers and not arguments.profile else ():
+        if setting.infers and setting.workload.detects:
+            sys.exit(f"--infer times {setting.name}, as every detector, only with --alone")
+        if setting.name == "ssd300" and setting.pixels != 300:
+            sys.exit("the peer of ssd300 takes only 300 pixels, so other --pixels need --alone")
+    return settings
+
+
+def profile_all(settings: list[Setting], field: Field) -> None:
+    for setting, precision in itertools.product(settings, field.precisions):
+        profile(replace(setting, precision=precision))
+
+
+def plan_workloads(arguments: Namespace, field: Field) -> Plan:
+    plan: Plan = {}
+    for group, names in chosen_groups(arguments).items():
+        settings = settings_of(names, arguments, field)
+        marks = [
+            arguments.precision if arguments.precision != "fp32" else "",
+            arguments.device.replace("cpu", ""),
+        ]
+        name = "-".join(filter(None, [group, *marks]))
+        if arguments.profile:
+            plan[name] = partial(profile_all, settings, field)
+        else:
+            plan[name] = partial(compare_workloads, settings, field, arguments.rounds)
+    return plan
+
+
+def plan_tables(arguments: Namespace, field: Field, folder: Path) -> Plan:
+    """Imports are late, since a process that has PyTorch would add its memory to its children's peaks."""
+    rounds, threads = arguments.rounds, arguments.threads
+    if arguments.scaling:
+        return {"ranks": partial(compare_scaling, rounds)}
+    if arguments.recipes:
+        from bench.recipes import compare_recipes
+
+        baseline_seeds = arguments.seeds if arguments.baseline_seeds is None else arguments.baseline_seeds
+        return {
+            "recipes": partial(
+                compare_recipes, dict(arguments.recipes), field, arguments.seeds, baseline_seeds
+            )
+        }
+    if arguments.commands:
+        from bench.commands import compare_commands
+
+        return {"commands": partial(compare_commands, folder, arguments.commands, field, threads, rounds)}
+    if arguments.loader:
+        from bench.loader import compare_loading
+
+        return {"loader": partial(compare_loading, folder, arguments.loader, field, rounds)}
+    if arguments.shards:
+        from bench.shards import compare_shards
+
+        return {"shards": partial(compare_shards, folder, arguments.shards, rounds)}
+    if arguments.lists or arguments.coco:
+        from bench.data import compare_coco, measure_lists
+
+        return (
+            {"lists": partial(measure_lists, folder)}
+            if arguments.lists
+            else {"coco": partial(compare_coco, folder)}
+        )
+    if arguments.onnx:
+        from bench.onnx_export import compare_exports
+
+        return {"onnx": partial(compare_exports, folder, threads, rounds)}
+    if arguments.fusion:
+        from bench.fusion import compare_fusion
+
+        return {"fusion": partial(compare_fusion, folder, threads, rounds)}
+    if arguments.fashion:
+        from bench.time_to_accuracy import compare_time_to_accuracy
+
+        return {"fashion": partial(compare_time_to_accuracy, threads)}
+    return plan_workloads(arguments, field)
+
+
+def command_line(arguments: Namespace) -> str:
+    """As a reader would type it, with DIR for each folder."""
+    words = [word for word in sys.argv[1:] if word != "--write"]
+    for index, word in enumerate(words):
+        name, sign, value = word.rpartition("=")
+        if value and Path(value).expanduser().resolve() in folders_of(arguments):
+            words[index] = f"{name}{sign}DIR"
+    return shlex.join(["tools/dev", "bench", *words])
+
+
+def folders_of(arguments: Namespace) -> set[Path]:
+    return {arguments.commands, arguments.loader, *dict(arguments.recipes or ()).values()} - {None}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="tools/dev bench", description=__doc__)
-    parser.add_argument("--only", choices=WORKLOADS, action="append", help="a workload; by default, all")
-    parser.add_argument(
-        "--infer", action="store_true", help="fused inference at batch 1 and 32, with ONNX Runtime"
-    )
-    parser.add_argument("--profile", action="store_true", help="only dtengine's time, by phase and layer")
-    parser.add_argument(
-        "--scaling", action="store_true", help="two ranks of one core each against one, beside DDP"
-    )
-    parser.add_argument("--fashion", action="store_true", help="time to 0.91 on all of Fashion-MNIST")
-    parser.add_argument(
-        "--recipes",
-        type=named_folder,
-        nargs="+",
-        metavar="NAME=DIR",
-        help=f"`dtengine train` beside a baseline, on any of these data sets: {', '.join(RACES)}",
-    )
-    parser.add_argument("--seeds", type=int, nargs="*", default=[0, 1, 2], help="the seeds of --recipes")
-    parser.add_argument("--baseline-seeds", type=int, nargs="*", help="other seeds for its baselines")
-    parser.add_argument("--fusion", action="store_true", help="RepVGG-A0's latency, fused and not")
-    parser.add_argument(
-        "--loader", type=Path, metavar="DIR", help="loading class folders, beside torchvision"
-    )
-    parser.add_argument("--lists", action="store_true", help="opening lists of 1.3 and 13 million images")
-    parser.add_argument(
-        "--coco", action="store_true", help="opening and scoring COCO files, beside pycocotools"
-    )
-    parser.add_argument("--shards", type=Path, metavar="DIR", help="class folders as tar shards, and loose")
-    parser.add_argument(
-        "--onnx", action="store_true", help="our ONNX files beside PyTorch's, in ONNX Runtime"
-    )
-    parser.add_argument(
-        "--without", choices=PYTORCH_VARIANTS, action="append", default=[], help="a variant of PyTorch"
-    )
-    parser.add_argument("--alone", action="store_true", help="without PyTorch")
-    parser.add_argument(
-        "--against", metavar="COMMIT", help="also an earlier dtengine, in fp32; or its program"
-    )
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
-    parser.add_argument(
-        "--precision",
-        choices=("fp32", "bf16"),
-        action="append",
-        help="by default, those that the hardware has",
-    )
-    arguments = parser.parse_args()
-
-    if any(getattr(arguments, name) for name in ("fusion", "loader", "lists", "coco", "shards", "onnx")):
-        measure_others(arguments)
-        return
-    if arguments.recipes:
-        field = choose_field(arguments)
-        baseline_seeds = arguments.seeds if arguments.baseline_seeds is None else arguments.baseline_seeds
-        for name, folder in arguments.recipes:
-            compare_recipe(name, folder, field, arguments.seeds, baseline_seeds)
-        return
-    names = arguments.only or (["resnet18", "repvgg_a0"] if arguments.infer else WORKLOADS)
-    settings = [Setting(name, arguments.threads, device=arguments.device) for name in names]
-    if arguments.infer:
-        if any(setting.workload.detects for setting in settings):
-            parser.error("--infer compares classifiers only")
-        settings = [replace(setting, infer_batch=batch) for setting in settings for batch in (1, 32)]
-    if arguments.profile:
-        for setting in settings:
-            for precision in arguments.precision or ["fp32"]:
-                profile(replace(setting, precision=precision))
-        return
-    print("'tuned' PyTorch has a fused optimizer or folded norms, and malloc set to keep memory", flush=True)
-    if arguments.scaling:
-        compare_scaling(arguments.rounds)
-    elif arguments.fashion:
-        compare_time_to_accuracy(arguments.threads)
-    else:
-        compare_workloads(settings, choose_field(arguments), arguments.rounds)
+    arguments = parse_arguments()
+    if arguments.avx2:
+        machine.hold_to_avx2()
+    ending = "-avx2" if machine.is_held_to_avx2() else ""
+    source = f"From `{command_line(arguments)}`, on {arguments.threads} cores of {machine.processor()}."
+    with tempfile.TemporaryDirectory() as folder:
+        plan = plan_tables(arguments, choose_field(arguments), Path(folder))
+        for name in plan if arguments.write else ():
+            tables.place_of(name + ending, tables.PAGE.read_text())  # Before any time is spent.
+        for name, measure in plan.items():
+            if table := measure():
+                print(f"\n{table.markdown(source)}", flush=True)
+                if arguments.write:
+                    tables.write_table(name + ending, table.markdown(source))
 
 
 if __name__ == "__main__":

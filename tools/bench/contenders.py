@@ -1,58 +1,66 @@
-"""Each contender is a context, which keeps what it needs between rounds."""
+"""What takes part in a race, and dtengine as one of those."""
 
 import json
 import os
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-from bench import OBJECTS, Setting
-from peer import PROGRAMS, Config, free_port, output_of, write_config
+from bench.rounds import say
+from bench.workloads import OBJECTS, Setting
+from peer import PROGRAMS, Config, output_of, write_config
 
-# glibc then keeps freed memory, in huge pages, as dtengine's allocator does.
-KEEP_MEMORY = {
-    "GLIBC_TUNABLES": f"glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold={2**40}:glibc.malloc.hugetlb=1"
-}
+DTENGINE = PROGRAMS / "dtengine"
 
 
 @dataclass
 class Contender:
+    """It comes from a context, which keeps what it needs between rounds."""
+
     measure: Callable[[], float]  # One round, in images per second.
     peak_mb: float = 0  # Resident, in the largest process; or of tensors, on a GPU.
-    forward_operations: float = 0  # For an image, if it counts them.
+    parameters: int | None = None  # If it counts them.
+
+
+@dataclass(frozen=True)
+class Cost:
+    parameters: int
+    operations: float  # For an image, as direct convolutions would need them.
+
+
+def dataset_of(setting: Setting) -> Config:
+    workload = setting.workload
+    if workload.detects:
+        return {"name": "scenes", "objects": OBJECTS, "size": setting.pixels}
+    if workload.segments:
+        return {"name": "scenes", "annotations": "class_map", "size": setting.pixels}
+    return {"name": "synthetic", "classes": workload.classes, "size": setting.pixels}
 
 
 def config_of(setting: Setting) -> Config:
     workload = setting.workload
-    kind = (
-        {"name": "scenes", "objects": OBJECTS}
-        if workload.detects
-        else {"name": "synthetic", "classes": workload.classes}
-    )
+    size_key = {"vit": "image_size", "ssd": "size"}.get(workload.model["name"])
+    sized = {size_key: setting.pixels} if size_key else {}
     return {
         "device": setting.device,
         "precision": setting.precision,
         "threads": setting.threads,
-        "model": workload.model | {"num_classes": workload.classes},
+        "model": workload.model | sized | {"num_classes": workload.classes},
         "blocks": workload.blocks,
-        "data": {
-            "batch_size": setting.batch * setting.ranks,
-            "train": {"dataset": kind | {"size": workload.pixels}},
-        },
+        "data": {"batch_size": setting.batch * setting.ranks, "train": {"dataset": dataset_of(setting)}},
         "optimizer": workload.optimizer,
         "train": {"length": "1 epoch"},
         "distributed": {"processes": setting.ranks},
     }
 
 
-def bench_command(setting: Setting, folder: Path, program: Path = PROGRAMS / "dtengine") -> list[str]:
+def bench_command(setting: Setting, folder: Path, program: Path = DTENGINE) -> list[str]:
     warmup, timed = setting.steps
-    mode = "infer" if setting.infer_batch else "train"
+    mode = "infer" if setting.infers else "train"
     config = write_config(folder, config_of(setting))
     return [
         str(program),
@@ -64,9 +72,41 @@ def bench_command(setting: Setting, folder: Path, program: Path = PROGRAMS / "dt
     ]
 
 
+def measured_by(output: str) -> dict[str, float]:
+    """The one cell that `dtengine bench` printed."""
+    (by_batch,) = json.loads(output)["metrics"].values()
+    (cell,) = by_batch.values()
+    return dict(cell)
+
+
+def info_command(setting: Setting, folder: Path, program: Path) -> list[str | Path]:
+    config = config_of(setting) | {"device": "cpu", "precision": "fp32", "distributed": {"processes": 1}}
+    return [program, "info", write_config(folder, config), "--json", f"--size={setting.pixels}"]
+
+
+def cost_of(setting: Setting) -> Cost:
+    with tempfile.TemporaryDirectory() as folder:
+        info = json.loads(output_of(*info_command(setting, Path(folder), DTENGINE)))
+    if setting.infers:
+        return Cost(info["fused_parameters"], 2 * info["fused_macs"])
+    # Each product has two more in the backward pass, but the images need no gradient.
+    first = next(layer["macs"] for layer in info["layers"] if layer["macs"])
+    return Cost(info["parameters"], 2 * (3 * info["macs"] - first))
+
+
+def has_workload(program: Path, setting: Setting) -> bool:
+    """Status 2 is a refusal of the config. Any other failure shows when the program is timed."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = info_command(setting, Path(folder), program)
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode == 2:
+        say(f"\n{program} lacks {setting.name}: {done.stderr.strip()}")
+    return done.returncode != 2
+
+
 def profile(setting: Setting) -> None:
     """The trace stays in the current folder, under the workload's name."""
-    print(f"\n{setting.name}", flush=True)
+    say(f"\n{setting.name}")
     with tempfile.TemporaryDirectory() as name:
         subprocess.run(
             [*bench_command(setting, Path(name)), "--profile"],
@@ -88,74 +128,35 @@ def program_of(commit: str) -> Path:
     if not clone.exists():
         output_of("git", "clone", "--shared", "--no-checkout", root, clone)
         output_of("git", "-C", clone, "checkout", name)
-    print(f"building {name}", flush=True)
+    say(f"building {name}")
     output_of(clone / "tools" / "dev", "build", "dtengine")
     return clone / "build" / "bin" / "dtengine"
 
 
-@contextmanager
-def dtengine(setting: Setting, *overrides: str, program: Path = PROGRAMS / "dtengine") -> Iterator[Contender]:
-    with tempfile.TemporaryDirectory() as name:
-        command = [*bench_command(setting, Path(name), program), *overrides]
-        log = Path(name) / "log"
-
-        def measure() -> float:
-            with (
-                log.open("w") as errors,
-                subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors) as process,
-            ):
-                text = b"".join(process.stdout or ())
-                _, status, usage = os.wait4(process.pid, 0)
-            if status != 0:
-                sys.exit(f"{' '.join(command)} failed:\n{log.read_text()}")
-            found = json.loads(text)["metrics"][str(setting.ranks)][str(setting.batch)]
-            contender.peak_mb = max(contender.peak_mb, found.get("peak_device_mb", usage.ru_maxrss / 1024))
-            return float(found["images_per_second"])
-
-        contender = Contender(measure)
-        yield contender
-
-
-def peer_variables(is_tuned: bool = True) -> dict[str, str]:
-    """What PyTorch's environment needs: malloc's settings, and a compiler for torch.compile."""
-    compiler = Path(sys.executable).with_name("g++")
-    return (KEEP_MEMORY if is_tuned else {}) | ({"CXX": str(compiler)} if compiler.exists() else {})
+def output_and_peak_mb(command: Sequence[str | Path]) -> tuple[str, float]:
+    """A child's peak starts at its parent's, so the caller must not have imported PyTorch."""
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True) as process,
+    ):
+        text = "".join(process.stdout or ())
+        _, status, usage = os.wait4(process.pid, 0)
+        if status != 0:
+            log.seek(0)
+            sys.exit(f"{' '.join(map(str, command))} failed:\n{log.read()}")
+    return text, usage.ru_maxrss / 1024
 
 
 @contextmanager
-def peer(setting: Setting, variant: str) -> Iterator[Contender]:
-    """The processes stay warm between rounds, asleep."""
-    command = [sys.executable, "-m", "bench.worker", json.dumps(asdict(setting)), variant]
-    meeting = {"WORLD_SIZE": str(setting.ranks), "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
-    variables = os.environ | meeting | {"GLOO_SOCKET_IFNAME": "lo"} | peer_variables(variant != "defaults")
-    pipe = subprocess.PIPE
-    with ExitStack() as stack:
-        processes = [
-            stack.enter_context(
-                subprocess.Popen(
-                    command, env=variables | {"RANK": str(rank)}, stdin=pipe, stdout=pipe, text=True
-                )
-            )
-            for rank in range(setting.ranks)
-        ]
-
-        def answer_of(process: subprocess.Popen[str]) -> dict[str, float]:
-            for line in process.stdout or ():
-                if line.startswith("{"):
-                    return dict(json.loads(line))
-            sys.exit(f"{' '.join(command)} failed with status {process.wait()}")
-
-        def answer() -> dict[str, float]:
-            first, *_ = map(answer_of, processes)
-            time.sleep(0.3)  # OpenMP's threads spin for 0.2 s, which would slow the next contender.
-            return first
+def dtengine(setting: Setting, *overrides: str, program: Path = DTENGINE) -> Iterator[Contender]:
+    with tempfile.TemporaryDirectory() as folder:
+        command = [*bench_command(setting, Path(folder), program), *overrides]
 
         def measure() -> float:
-            for process in processes:
-                print(file=process.stdin, flush=True)
-            found = answer()
-            contender.peak_mb = found["peak_mb"]
+            output, peak_mb = output_and_peak_mb(command)
+            found = measured_by(output)
+            contender.peak_mb = max(contender.peak_mb, found.get("peak_device_mb", peak_mb))
             return found["images_per_second"]
 
-        contender = Contender(measure, forward_operations=answer()["forward_operations"])
+        contender = Contender(measure)
         yield contender

@@ -1,86 +1,12 @@
-"""Loading, opening and scoring data, beside torchvision and pycocotools."""
+"""Opening and scoring large data sets, beside pycocotools."""
 
-import itertools
-import json
-import os
 import random
 import statistics
 import sys
-import time
-from collections.abc import Callable
 from pathlib import Path
 
-import torch
-import torchvision
-from torchvision import transforms
-from torchvision.transforms import v2
-
-from bench import median_ratio, report_speeds
 from parity import probe
-from peer import PROGRAMS, coco, output_of, write_config
-
-BATCH = 50
-BATCHES = 10
-
-
-def torchvision_loader(dataset: torchvision.datasets.ImageFolder) -> Callable[[], float]:
-    """As far as a batch of bytes, which is as far as ours goes."""
-    order = itertools.cycle(random.sample(range(len(dataset)), len(dataset)))
-
-    def measure() -> float:
-        start = time.perf_counter()
-        for _ in range(BATCHES):
-            torch.stack([dataset[next(order)][0] for _ in range(BATCH)])
-        return BATCH * BATCHES / (time.perf_counter() - start)
-
-    return measure
-
-
-def compare_loading(folder: Path, images: Path, rounds: int) -> None:
-    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-    torch.set_num_threads(1)
-    train = {
-        "dataset": {"name": "image_folder", "root": images.resolve()},
-        "transforms": [{"name": "random_resized_crop", "size": 224}, "horizontal_flip"],
-    }
-    config = {
-        "device": "cpu",
-        "threads": 1,
-        "model": "resnet",
-        "data": {"batch_size": BATCH, "workers": 0, "train": train},
-    }
-    path = write_config(folder, config | {"optimizer": "sgd", "train": {"length": "1 step"}})
-
-    def ours() -> float:
-        result = output_of(
-            PROGRAMS / "dtengine", "bench", path, "--mode=data", "--warmup=2", f"--iterations={BATCHES}"
-        )
-        return float(json.loads(result)["metrics"]["1"][str(BATCH)]["images_per_second"])
-
-    with_pillow = [
-        transforms.RandomResizedCrop(224),
-        transforms.RandomHorizontalFlip(),
-        transforms.PILToTensor(),
-    ]
-    with_tensors = [v2.RandomResizedCrop(224), v2.RandomHorizontalFlip()]
-    folder_of = torchvision.datasets.ImageFolder
-    speeds = report_speeds(
-        f"{images.name} to random 224 px crops on one core, without a cache",
-        {
-            "dtengine": ours,
-            "torchvision, Pillow": torchvision_loader(folder_of(images, transforms.Compose(with_pillow))),
-            "torchvision, v2 decoder": torchvision_loader(
-                folder_of(
-                    images,
-                    v2.Compose(with_tensors),
-                    loader=lambda path: torchvision.io.decode_image(path, "RGB"),
-                )
-            ),
-        },
-        rounds,
-    )
-    for label in list(speeds)[1:]:
-        print(f"  dtengine over {label}: {median_ratio(speeds['dtengine'], speeds[label]):.2f}")
+from peer import coco, output_of
 
 
 def open_with_dtengine(folder: Path, dataset: dict[str, object]) -> dict[str, float]:
@@ -145,3 +71,8 @@ def compare_coco_scoring(folder: Path) -> None:
     own = float(ours["seconds"])
     print(f"  dtengine {own:.2f} s, pycocotools {seconds:.2f} s: {seconds / own:.1f} times as fast")
     print(f"  the figures differ by {difference:.0e} at most")
+
+
+def compare_coco(folder: Path) -> None:
+    compare_coco_opening(folder)
+    compare_coco_scoring(folder)

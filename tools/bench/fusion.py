@@ -1,11 +1,11 @@
 """RepVGG-A0's latency with its branches and fused."""
 
-import json
 import statistics
 from functools import partial
 from pathlib import Path
 
-from bench import report_speeds
+from bench.contenders import measured_by
+from bench.rounds import take_turns
 from peer import PROGRAMS, output_of, write_config
 
 
@@ -22,14 +22,10 @@ def compare_fusion(folder: Path, threads: int, rounds: int) -> None:
     command: list[str | Path] = [PROGRAMS / "dtengine", "bench", write_config(folder, config), "--mode=infer"]
 
     def measure(*flags: str) -> float:
-        return float(
-            json.loads(output_of(*command, "--iterations=50", *flags))["metrics"]["1"]["1"][
-                "images_per_second"
-            ]
-        )
+        return measured_by(output_of(*command, "--iterations=50", *flags))["images_per_second"]
 
     contenders = {"with branches": partial(measure, "--no-fuse"), "fused": partial(measure)}
-    speeds = report_speeds(f"RepVGG-A0, one image of 224 px, {threads} threads", contenders, rounds)
+    speeds = take_turns(f"RepVGG-A0, one image of 224 px, {threads} threads: images/s", contenders, rounds)
     print(
         " ", ", ".join(f"{1000 / statistics.median(each):.1f} ms {label}" for label, each in speeds.items())
     )

@@ -1,5 +1,5 @@
-// instruction_peak THREADS prints, as JSON, the operations a second of multiply-adds in registers: in fp32,
-// and in bf16 if the processor has a vector instruction for that. AMX is not measured.
+// instruction_peak THREADS [avx2] prints, as JSON, the operations a second of multiply-adds in registers: in
+// fp32, and in bf16 if the processor has a vector instruction for that. AMX is not measured.
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -78,6 +78,8 @@ double peak_rate(int threads, bool in_bf16) {
 
 int main(int argc, char** argv) try {
   const int threads = argc > 1 ? std::max(std::stoi(argv[1]), 1) : 1;
+  // Better instruction sets have lower bits.
+  if (argc > 2 && std::string(argv[2]) == "avx2") hwy::DisableTargets(HWY_AVX2 - 1);
   std::cout << R"({"fp32": )" << dtengine::peak_rate(threads, /*in_bf16=*/false);
   if (const double rate = dtengine::peak_rate(threads, /*in_bf16=*/true); rate > 0)
     std::cout << R"(, "bf16": )" << rate;

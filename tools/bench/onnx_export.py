@@ -9,7 +9,7 @@ import onnxruntime
 import timm
 import torch
 
-from bench import median_ratio, report_speeds
+from bench.rounds import median_ratio, take_turns
 from parity import relative_error, save
 from peer import PROGRAMS, Config, output_of, write_config
 
@@ -61,8 +61,8 @@ def compare_exports(folder: Path, threads: int, rounds: int) -> None:
         for batch in (1, 8):
             images = torch.randn(batch, 3, 224, 224)
             measures = {side: partial(images_per_second, each, images) for side, each in sessions.items()}
-            speeds = report_speeds(
-                f"{name} in ONNX Runtime, batch {batch}, {threads} threads", measures, rounds
+            speeds = take_turns(
+                f"{name} in ONNX Runtime, batch {batch}, {threads} threads: images/s", measures, rounds
             )
             logits = torch.from_numpy(sessions["dtengine"].run(None, {"images": images.numpy()})[0])
             print(

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from bench import MODERN, OBJECTS, Setting
+from bench.workloads import OBJECTS, Setting
+from peer import Config
 from peer.models import avoid_strided_1x1_crash, basic_resnet
 
 Loss = Callable[[nn.Module, Tensor], Tensor]
@@ -20,30 +22,38 @@ class Task:
     compilable: list[nn.Module]  # The parts whose shapes do not change.
 
 
-def classifier(setting: Setting, *, folds: bool) -> nn.Module:
+def torchvision_model(name: str, norm: str | None) -> nn.Module:
+    import torchvision
+
+    layers = {"group": partial(nn.GroupNorm, 32), "frozen": torchvision.ops.FrozenBatchNorm2d}
+    model: nn.Module = torchvision.models.get_model(name, **({"norm_layer": layers[norm]} if norm else {}))
+    return model
+
+
+def classifier(setting: Setting) -> nn.Module:
+    """For inference, its branches are fused, and its norms are folded unless it is timm's."""
     workload = setting.workload
+    library, _, name = str(workload.peer).partition("/")
     model: nn.Module
-    if setting.name in ("resnet18", "resnet20"):
-        model = basic_resnet(workload.model["depth"], workload.classes)
-    elif setting.name == "repvgg_a0":
+    if library == "timm":
         import timm.utils.model
 
-        model = timm.create_model(setting.name)
-        if setting.infer_batch:
-            return nn.Sequential(timm.utils.model.reparameterize_model(model.eval())).eval()
-    elif setting.name in MODERN:
-        import timm
+        sized = {"img_size": setting.pixels} if workload.model["name"] == "vit" else {}
+        model = timm.create_model(name, num_classes=workload.classes, **sized)
+        return timm.utils.model.reparameterize_model(model.eval()) if setting.infers else model
+    if library == "torchvision":
+        model = torchvision_model(name, workload.model.get("norm"))
+    elif library == "unet":
+        from peer.unet import Unet
 
-        return nn.Sequential(timm.create_model(setting.name)).train(not setting.infer_batch)
+        model = Unet(workload.classes)
     else:
-        import torchvision
-
-        model = torchvision.models.get_model(setting.name)
-    if setting.infer_batch and folds:
+        model = basic_resnet(workload.model["depth"], workload.classes)
+    if setting.infers:
         from torch.fx.experimental.optimization import fuse
 
-        model = nn.Sequential(fuse(model.eval()))
-    return model.train(not setting.infer_batch)
+        return fuse(model.eval())
+    return model
 
 
 def random_boxes(pixels: int) -> Tensor:
@@ -86,7 +96,7 @@ def ssd_loss(setting: Setting) -> Loss:
 
 
 def mask_rcnn_loss(setting: Setting) -> Loss:
-    pixels = setting.workload.pixels
+    pixels = setting.pixels
     targets = []
     for _ in range(setting.batch):
         boxes = random_boxes(pixels)
@@ -102,57 +112,77 @@ def mask_rcnn_loss(setting: Setting) -> Loss:
     return lambda model, images: torch.stack(list(model(list(images), targets).values())).sum()
 
 
-def dfine_task(setting: Setting, images: Tensor) -> Task:
-    """transformers' model, with its own denoising, matching and losses."""
+def transformers_loss(setting: Setting) -> Loss:
+    """The model has its own matching and losses."""
     from torchvision import ops
+
+    labels = [
+        {
+            "boxes": ops.box_convert(random_boxes(1), "xyxy", "cxcywh").to(setting.device),
+            "class_labels": torch.randint(setting.workload.classes, (OBJECTS,), device=setting.device),
+        }
+        for _ in range(setting.batch)
+    ]
+    return lambda model, images: model(images, labels=labels).loss
+
+
+def dfine_task(setting: Setting, images: Tensor) -> Task:
     from transformers import DFineForObjectDetection
 
     from peer.dfine import dfine_config
 
     workload = setting.workload
     model = DFineForObjectDetection(dfine_config(workload.model["variant"], workload.classes)).train()
-    labels = [
-        {
-            "boxes": ops.box_convert(random_boxes(1), "xyxy", "cxcywh").to(setting.device),
-            "class_labels": torch.randint(workload.classes, (OBJECTS,), device=setting.device),
-        }
-        for _ in range(setting.batch)
-    ]
-    compilable = [model.model.backbone, model.model.encoder]
-    return Task(model, images, lambda model, images: model(images, labels=labels).loss, compilable)
+    return Task(model, images, transformers_loss(setting), [model.model.backbone, model.model.encoder])
 
 
-def build_task(setting: Setting, *, folds: bool, channels_last: bool) -> Task:
-    workload = setting.workload
-    images = torch.rand(setting.batch, 3, workload.pixels, workload.pixels, device=setting.device)
-    if setting.name == "mask_rcnn":
-        from torchvision.models import detection
+def detr_task(setting: Setting, images: Tensor) -> Task:
+    from transformers import DetrConfig, DetrForObjectDetection
 
-        rcnn = detection.maskrcnn_resnet50_fpn(weights_backbone=None, min_size=workload.pixels)
-        task = Task(
-            rcnn, images, mask_rcnn_loss(setting), [rcnn.backbone, rcnn.rpn.head, rcnn.roi_heads.box_head]
+    options: Config = {"num_labels": setting.workload.classes, "auxiliary_loss": True}
+    model = DetrForObjectDetection(DetrConfig(**options)).train()
+    return Task(model, images, transformers_loss(setting), [model.model])
+
+
+def mask_rcnn_task(setting: Setting, images: Tensor) -> Task:
+    from torchvision.models import detection
+
+    rcnn = detection.maskrcnn_resnet50_fpn(weights_backbone=None, min_size=setting.pixels)
+    if not images.is_contiguous():  # It makes a batch of its own from the images.
+        rcnn.backbone.register_forward_pre_hook(
+            lambda _, inputs: inputs[0].contiguous(memory_format=torch.channels_last)
         )
-        if channels_last:  # It makes a batch of its own from the images.
-            rcnn.backbone.register_forward_pre_hook(
-                lambda _, inputs: inputs[0].contiguous(memory_format=torch.channels_last)
-            )
-    elif setting.name == "ssd300":
-        from peer.ssd import Ssd300
+    return Task(
+        rcnn, images, mask_rcnn_loss(setting), [rcnn.backbone, rcnn.rpn.head, rcnn.roi_heads.box_head]
+    )
 
-        ssd = Ssd300(workload.classes)
-        task = Task(ssd, images, ssd_loss(setting), [ssd])
-    elif workload.model["name"] == "dfine":
-        task = dfine_task(setting, images)
-    else:
-        model = classifier(setting, folds=folds)
-        labels = torch.randint(workload.classes, (setting.batch,), device=setting.device)
-        task = Task(
-            model, images, lambda model, images: nn.functional.cross_entropy(model(images), labels), [model]
-        )
+
+def ssd_task(setting: Setting, images: Tensor) -> Task:
+    from peer.ssd import Ssd300
+
+    ssd = Ssd300(setting.workload.classes)
+    return Task(ssd, images, ssd_loss(setting), [ssd])
+
+
+def classification_task(setting: Setting, images: Tensor) -> Task:
+    """Of images, or of their pixels."""
+    model = classifier(setting)
+    shape = (setting.batch, *(images.shape[2:] if setting.workload.segments else ()))
+    labels = torch.randint(setting.workload.classes, shape, device=setting.device)
+    return Task(
+        model, images, lambda model, images: nn.functional.cross_entropy(model(images), labels), [model]
+    )
+
+
+def build_task(setting: Setting, *, channels_last: bool) -> Task:
+    layout = torch.channels_last if channels_last else torch.contiguous_format
+    images = torch.rand(setting.batch, 3, setting.pixels, setting.pixels, device=setting.device)
+    detectors = {"ssd": ssd_task, "mask_rcnn": mask_rcnn_task, "detr": detr_task, "dfine": dfine_task}
+    build = detectors.get(str(setting.workload.peer), classification_task)
+    task = build(setting, images.contiguous(memory_format=layout))
     task.model.to(setting.device)
     if channels_last:
-        if setting.device == "cpu" and not setting.infer_batch:
+        if setting.device == "cpu" and not setting.infers:
             avoid_strided_1x1_crash(task.model)
         task.model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        task.images = images.contiguous(memory_format=torch.channels_last)
     return task

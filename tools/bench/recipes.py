@@ -4,6 +4,7 @@ Every time is a whole process's, from its start to its end, on the CPU's cores t
 """
 
 import json
+import shlex
 import statistics
 import sys
 import tempfile
@@ -13,8 +14,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from bench.contenders import peer_variables
+from bench.peers import pytorch_variables
+from bench.rounds import say
 from bench.speed import Field
+from bench.tables import Table, figure
 from peer import PROGRAMS, output_of
 
 OURS = "dtengine train"
@@ -26,17 +29,19 @@ Trial = Callable[[int], float]
 
 @dataclass(frozen=True)
 class Race:
+    title: str
     metric: str
     baseline: str  # A Python file or a config in BASELINES.
     flags: tuple[str, ...] = ()  # Of `dtengine train`.
     may_compile: bool = False  # Whether the baseline is long enough for torch.compile to pay.
 
 
+METRICS = {"top1": "top-1", "bbox_map": "mAP", "miou": "mIoU"}
 RACES = {
-    "flowers": Race("top1", "dinov2_probe.py", flags=("eval.stop_at={top1: 0.93}",)),
-    "fashion_mnist": Race("top1", "airbench.py", flags=("--epochs", "3"), may_compile=True),
-    "bccd": Race("bbox_map", "faster_rcnn.yaml"),
-    "dubai": Race("miou", "unet.yaml"),
+    "flowers": Race("five kinds of flowers", "top1", "dinov2_probe.py", flags=("eval.stop_at={top1: 0.93}",)),
+    "fashion_mnist": Race("Fashion-MNIST", "top1", "airbench.py", flags=("--epochs", "3"), may_compile=True),
+    "bccd": Race("BCCD", "bbox_map", "faster_rcnn.yaml"),
+    "dubai": Race("aerial images of Dubai", "miou", "unet.yaml"),
 }
 
 
@@ -49,7 +54,7 @@ def run_dtengine(arguments: list[str | Path], data: Path, metric: str, seed: int
 
 
 def run_pytorch(module: str, arguments: list[str | Path], seed: int) -> float:
-    variables = [f"{name}={value}" for name, value in peer_variables().items()]
+    variables = [f"{name}={value}" for name, value in pytorch_variables().items()]
     command = [sys.executable, "-m", f"bench.baselines.{module}"]
     return float(output_of("env", *variables, *command, *arguments, f"--seed={seed}"))
 
@@ -58,9 +63,9 @@ def baselines_of(race: Race, data: Path, field: Field) -> dict[str, Trial]:
     """A baseline in PyTorch is tried in each of the field's forms, and the fastest counts."""
     file = BASELINES / race.baseline
     if file.suffix == ".yaml":
-        return {file.name: partial(run_dtengine, ["run", file], data, race.metric)}
+        return {"dtengine": partial(run_dtengine, ["run", file], data, race.metric)}
     forms = {"eager": list[str]()}
-    if race.may_compile and "compiled" in field.variants:
+    if race.may_compile and "compiled" in field.peers:
         forms["compiled"] = ["--compile"]
     return {
         f"PyTorch, {form}, {precision}": partial(
@@ -71,26 +76,41 @@ def baselines_of(race: Race, data: Path, field: Field) -> dict[str, Trial]:
     }
 
 
-def compare_recipe(name: str, data: Path, field: Field, seeds: list[int], baseline_seeds: list[int]) -> None:
-    race = RACES[name]
+def compare_recipe(
+    race: Race, data: Path, field: Field, seeds: list[int], baseline_seeds: list[int]
+) -> dict[str, str]:
     trials: dict[str, Trial] = {OURS: partial(run_dtengine, ["train", data, *race.flags], data, race.metric)}
-    if field.variants:
+    if field.peers:
         trials |= baselines_of(race, data, field)
-    print(f"\n{name}: seconds and {race.metric}")
-    results: dict[str, list[tuple[float, float]]] = {}
+    say(f"\n{race.title}: seconds and {race.metric}")
+    times: dict[str, list[float]] = {}
+    scores: dict[str, list[float]] = {}
     # The contenders take turns, so that a noisy machine treats them alike.
     for seed in sorted({*seeds, *baseline_seeds}):
         for label, trial in trials.items():
             if seed in (seeds if label == OURS else baseline_seeds):
                 start = time.perf_counter()
-                score = trial(seed)
-                seconds = time.perf_counter() - start
-                results.setdefault(label, []).append((seconds, score))
-                print(f"  {f'{label}, seed {seed}':44}{seconds:8.1f}{score:8.4f}", flush=True)
-    times = {}
-    for label, runs in results.items():
-        times[label], score = (statistics.mean(column) for column in zip(*runs, strict=True))
-        print(f"  {f'{label}, mean':44}{times[label]:8.1f}{score:8.4f}")
-    if OURS in times and len(times) > 1:
-        ours = times.pop(OURS)
-        print(f"  {'our time over the fastest baseline':44}{ours / min(times.values()):8.2f}")
+                scores.setdefault(label, []).append(trial(seed))
+                times.setdefault(label, []).append(time.perf_counter() - start)
+                say(f"  {f'{label}, seed {seed}':44}{times[label][-1]:8.1f}{scores[label][-1]:8.4f}")
+
+    def outcome(label: str) -> str:
+        return f"{statistics.mean(scores[label]):.3f} in {figure(statistics.mean(times[label]))} s"
+
+    row = {
+        "Data, and flags": race.title + (f", `{shlex.join(race.flags)}`" if race.flags else ""),
+        "Score with each seed": f"{METRICS[race.metric]} {', '.join(f'{each:.3f}' for each in scores[OURS])}",
+        "Mean": f"**{outcome(OURS)}**",
+    }
+    if baselines := [label for label in times if label != OURS]:
+        best = min(baselines, key=lambda label: statistics.mean(times[label]))
+        row["The fastest baseline"] = f"{outcome(best)}: {best}"
+    return row
+
+
+def compare_recipes(
+    folders: dict[str, Path], field: Field, seeds: list[int], baseline_seeds: list[int]
+) -> Table:
+    return Table(
+        [compare_recipe(RACES[name], data, field, seeds, baseline_seeds) for name, data in folders.items()]
+    )

@@ -1,7 +1,6 @@
 """WebDataset shards beside the same loose files, and the cost of opening more of them."""
 
 import io
-import json
 import os
 import shutil
 import sys
@@ -13,7 +12,8 @@ from pathlib import Path
 
 from PIL import Image
 
-from bench import median_ratio, report_speeds
+from bench.contenders import measured_by
+from bench.rounds import median_ratio, take_turns
 from peer import PROGRAMS, Config, output_of, write_config
 
 BATCH = 50
@@ -54,8 +54,7 @@ def loading_command(folder: Path, dataset: Config, batches: int) -> list[str | P
 
 
 def loading_speed(folder: Path, dataset: Config) -> float:
-    result = json.loads(output_of(*loading_command(folder, dataset, 20)))
-    return float(result["metrics"]["1"][str(BATCH)]["images_per_second"])
+    return measured_by(output_of(*loading_command(folder, dataset, 20)))["images_per_second"]
 
 
 def cost_of_opening(folder: Path, shards: Path) -> tuple[float, float]:
@@ -78,7 +77,7 @@ def compare_shards(folder: Path, images: Path, rounds: int) -> None:
         "loose files": {"name": "image_folder", "root": images.resolve()},
     }
     measures = {name: partial(loading_speed, folder, dataset) for name, dataset in datasets.items()}
-    speeds = report_speeds(f"{images.name} to random 224 px crops on one thread", measures, rounds)
+    speeds = take_turns(f"{images.name} to random 224 px crops on one thread: images/s", measures, rounds)
     print(f"  shards over loose files: {median_ratio(*speeds.values()):.2f}")
 
     small = io.BytesIO()

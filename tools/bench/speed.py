@@ -1,149 +1,158 @@
-"""Training and inference beside PyTorch's ways of doing them."""
+"""Training and inference beside other libraries, and beside an earlier dtengine."""
 
-import json
 import statistics
 import sys
-import tempfile
-import time
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bench import MODERN, Setting, median_ratio, report_speeds
-from bench.contenders import KEEP_MEMORY, Contender, dtengine, peer
-from peer import PROGRAMS, output_of
+from bench.contenders import Contender, Cost, cost_of, dtengine, has_workload
+from bench.machine import instruction_peaks
+from bench.peers import PYTORCH_VARIANTS, RUNTIMES, exported, pytorch, runtime
+from bench.rounds import fastest, ratios, say, take_turns
+from bench.tables import Table, figure, ratio_cell
+from bench.workloads import Setting
 
-OURS = "dtengine"
-EARLIER = "the earlier dtengine"
-ONNX_RUNTIME = "ONNX Runtime"
-PYTORCH_VARIANTS = {
-    "channels_last": "channels-last, tuned",
-    "compiled": "compiled, tuned",
-    "graphs": "compiled, CUDA graphs",
-    "nchw": "NCHW, tuned",
-    "defaults": "defaults",
-}
+Side = dict[str, Contender]  # By label. Only the fastest counts.
 
-Entries = dict[str, AbstractContextManager[Contender]]
+# A CPU's round has about this much arithmetic, so that short steps are repeated more often.
+OPERATIONS_IN_A_ROUND = 100e9
+# Their training steps do other arithmetic than three times that of the pass which `dtengine info` counts.
+UNCOUNTED = ("mask_rcnn", "detr", "dfine_n", "vit_small_lora")
 
 
 @dataclass(frozen=True)
 class Field:
     """Who takes part."""
 
-    precisions: list[str]
-    variants: list[str]  # Of PyTorch.
-    earlier: Path | None  # Another dtengine, in fp32.
-    peaks: dict[str, float]  # Operations a second, by precision.
+    precisions: list[str]  # Each side tries them all.
+    peers: list[str]  # Keys of PYTORCH_VARIANTS or of RUNTIMES.
+    earlier: Path | None  # Another dtengine.
 
-    def entries(self, setting: Setting) -> Entries:
-        entries: Entries = {}
-        for precision in self.precisions:
-            typed = replace(setting, precision=precision)
-            entries[f"{OURS}, {precision}"] = dtengine(typed)
-            if setting.device == "cuda" and not setting.infer_batch:
-                entries[f"{OURS}, CUDA graphs, {precision}"] = dtengine(typed, "train.cuda_graphs=true")
-            for variant in self.variants:
-                if precision == "fp32" or variant not in ("nchw", "defaults"):
-                    entries[f"PyTorch, {PYTORCH_VARIANTS[variant]}, {precision}"] = peer(typed, variant)
-        if self.earlier and setting.name not in MODERN:  # 0.1 lacks those.
-            entries[EARLIER] = dtengine(setting, program=self.earlier)
-        if setting.infer_batch and setting.device == "cpu" and "defaults" in self.variants:
-            entries[ONNX_RUNTIME] = peer(setting, "onnx")
-        return entries
+    def forms(self, setting: Setting) -> dict[str, Setting]:
+        """The setting in each precision, by what its labels end with."""
+        several = len(self.precisions) > 1
+        return {f", {each}" if several else "": replace(setting, precision=each) for each in self.precisions}
+
+    def our_side(self, setting: Setting, stack: ExitStack) -> Side:
+        side = {}
+        for ending, form in self.forms(setting).items():
+            side[f"dtengine{ending}"] = stack.enter_context(dtengine(form))
+            if setting.device == "cuda" and not setting.infers:
+                graphs = dtengine(form, "train.cuda_graphs=true")
+                side[f"dtengine with CUDA graphs{ending}"] = stack.enter_context(graphs)
+        return side
+
+    def earlier_side(self, setting: Setting, stack: ExitStack) -> Side:
+        if not self.earlier or not has_workload(self.earlier, setting):
+            return {}
+        return {
+            f"the earlier dtengine{ending}": stack.enter_context(dtengine(form, program=self.earlier))
+            for ending, form in self.forms(setting).items()
+        }
+
+    def their_side(self, setting: Setting, stack: ExitStack) -> Side:
+        side = {}
+        runtimes = [name for name in self.peers if name in RUNTIMES]
+        variants = [name for name in self.peers if name in PYTORCH_VARIANTS and setting.workload.peer]
+        file = stack.enter_context(exported(setting)) if runtimes else Path()
+        for ending, form in self.forms(setting).items():
+            for name in variants:
+                side[PYTORCH_VARIANTS[name] + ending] = stack.enter_context(pytorch(form, name))
+            for name in runtimes:
+                if form.precision == "fp32" or name == "openvino":
+                    side[RUNTIMES[name] + ending] = stack.enter_context(runtime(form, name, file))
+        return side
 
 
-def race(
-    setting: Setting, entries: Mapping[str, AbstractContextManager[Contender]], rounds: int
-) -> tuple[dict[str, list[float]], dict[str, Contender]]:
-    """Each round's speeds, and the contenders with what else they found."""
-    task = "inference" if setting.infer_batch else "training"
-    shape = f"{setting.workload.pixels} px, batch {setting.batch}"
-    title = f"{setting.name} {task}, {shape}, {setting.device} x {setting.threads}"
+def require_same_size(setting: Setting, cost: Cost, theirs: Side) -> None:
+    """Heads differ a little between libraries, and so does what counts as a parameter of a frozen norm."""
+    for contender in theirs.values():
+        if contender.parameters and abs(contender.parameters / cost.parameters - 1) > 0.003:
+            sys.exit(f"{setting.name} has {cost.parameters:,} parameters, its peer {contender.parameters:,}")
+
+
+def title_of(setting: Setting) -> str:
+    task = "inference" if setting.infers else "training"
+    return f"{setting.name} {task}, {setting.pixels} px, batch {setting.batch}: images/s"
+
+
+def measures_of(contenders: Mapping[str, Contender]) -> dict[str, Callable[[], float]]:
+    return {label: contender.measure for label, contender in contenders.items()}
+
+
+def compare_speed(setting: Setting, field: Field, rounds: int) -> tuple[dict[str, str], float | None]:
+    """Gives a table's row, and our speed over the fastest peer's."""
+    cost = cost_of(setting)
+    steps = round(OPERATIONS_IN_A_ROUND / (cost.operations * setting.batch))
+    setting = replace(setting, cpu_steps=min(max(steps, 2), 100 if setting.infers else 20))
     with ExitStack() as stack:
-        field = {label: stack.enter_context(entry) for label, entry in entries.items()}
-        measures = {label: contender.measure for label, contender in field.items()}
-        speeds = report_speeds(title, measures, rounds, lambda label: f"peak {field[label].peak_mb:5.0f} MB")
-    return speeds, field
+        ours, theirs = field.our_side(setting, stack), field.their_side(setting, stack)
+        earlier = field.earlier_side(setting, stack)
+        require_same_size(setting, cost, theirs)
+        measures = measures_of(ours | theirs | earlier)
+        speeds = take_turns(title_of(setting), measures, rounds, rivals=(ours, theirs, earlier))
+
+    own = fastest(speeds, ours)
+    speed = statistics.median(speeds[own])
+    row = {"Model": setting.workload.title, "Pixels, batch": f"{setting.pixels}, {setting.batch}"}
+    row["Images/s"] = figure(speed) + own.removeprefix("dtengine")
+    ratio = None
+    if theirs:
+        peer = fastest(speeds, theirs)
+        by_round = ratios(speeds[own], speeds[peer])
+        ratio = statistics.median(by_round)
+        row["The fastest peer's"] = f"{figure(statistics.median(speeds[peer]))}, {peer}"
+        row["Ratio"] = ratio_cell(by_round)
+    if setting.device == "cpu" and (setting.infers or setting.name not in UNCOUNTED):
+        precision = own.rpartition(", ")[2] if len(field.precisions) > 1 else field.precisions[0]
+        if peak := instruction_peaks(setting.threads).get(precision):
+            row["Share of the peak"] = f"{speed * cost.operations / peak:.0%}"
+    row["Peak MB"] = f"{ours[own].peak_mb:,.0f}"
+    if theirs:
+        row["The peer's MB"] = f"{theirs[peer].peak_mb:,.0f}"
+    if earlier:
+        former = fastest(speeds, earlier)
+        row["Over the earlier"] = ratio_cell(ratios(speeds[own], speeds[former]))
+        row["The earlier's MB"] = f"{earlier[former].peak_mb:,.0f}"
+    say("  " + " | ".join(row.values()))
+    return row, ratio
 
 
-def compare_speed(setting: Setting, field: Field, rounds: int) -> dict[str, float]:
-    """Gives our speed over the others', by what is compared."""
-    speeds, found = race(setting, field.entries(setting), rounds)
+def compare_workloads(settings: list[Setting], field: Field, rounds: int) -> Table:
+    results = [compare_speed(setting, field, rounds) for setting in settings]
+    table = Table([row for row, _ in results])
+    found = [ratio for _, ratio in results if ratio]
+    if len(found) > 1:
+        mean = statistics.geometric_mean(found)
+        table.notes.append(f"The geometric mean is **{mean:.2f}**, and the lowest ratio {min(found):.2f}.")
+    if settings[0].device == "cpu":
+        peaks = instruction_peaks(settings[0].threads)
+        rates = [f"{peaks[each] / 1e9:.0f} GFLOP/s in {each}" for each in field.precisions if each in peaks]
+        table.notes += [f"The peak is {' and '.join(rates)}."] if rates else []
+    return table
 
-    def best(side: str, precision: str = "") -> str:
-        labels = [label for label in speeds if label.startswith(side) and label.endswith(precision)]
-        return max(labels, key=lambda label: statistics.median(speeds[label]))
 
-    pairs = {}
-    if field.variants:
-        pairs = {
-            f"over PyTorch in {each}": (best(OURS, each), best("PyTorch", each)) for each in field.precisions
+def compare_scaling(rounds: int) -> Table:
+    one, two = (Setting("resnet18", threads=1, ranks=ranks, given_batch=16) for ranks in (1, 2))
+    sides = {"dtengine": dtengine, "PyTorch with DDP, eager": lambda each: pytorch(each, "channels_last")}
+    with ExitStack() as stack:
+        contenders = {
+            f"{label} x {setting.ranks}": stack.enter_context(start(setting))
+            for label, start in sides.items()
+            for setting in (one, two)
         }
-        pairs["best against best"] = (best(OURS), best("PyTorch"))
-    if "fp32" in field.precisions:
-        pairs |= {
-            f"over {other}": (best(OURS, "fp32"), other)
-            for other in (EARLIER, ONNX_RUNTIME)
-            if other in speeds
-        }
-    ratios = {name: median_ratio(speeds[ours], speeds[theirs]) for name, (ours, theirs) in pairs.items()}
-    for name, (ours, theirs) in pairs.items():
-        memory = found[ours].peak_mb / found[theirs].peak_mb
-        print(f"  {name:44}{ratios[name]:8.2f}  with {memory:.2f} of the memory")
-    # By a direct convolution's count, so Winograd's method can take it past 1.
-    operations = max(each.forward_operations for each in found.values()) * (1 if setting.infer_batch else 3)
-    for precision in field.precisions:
-        if operations and precision in field.peaks:
-            share = statistics.median(speeds[best(OURS, precision)]) * operations / field.peaks[precision]
-            print(f"  {f'our rate over the {precision} instruction peak':44}{share:8.2f}")
-    sys.stdout.flush()
-    return ratios
-
-
-def compare_scaling(rounds: int) -> None:
-    one, two = (Setting("resnet18", threads=1, ranks=ranks) for ranks in (1, 2))
-    entries = {
-        "dtengine, 1 rank": dtengine(one),
-        "dtengine, 2 ranks": dtengine(two),
-        "PyTorch, tuned, 1 rank": peer(one, "channels_last"),
-        "PyTorch, tuned, DDP on 2 ranks": peer(two, "channels_last"),
-    }
-    ours_1, ours_2, theirs_1, theirs_2 = race(one, entries, rounds)[0].values()
-    print(f"  {'2 ranks over 1, dtengine':44}{median_ratio(ours_2, ours_1):8.2f}")
-    print(f"  {'2 ranks over 1, PyTorch':44}{median_ratio(theirs_2, theirs_1):8.2f}")
-
-
-def compare_time_to_accuracy(threads: int) -> None:
-    """From the start of each process to its end."""
-
-    def report(label: str, start: float, text: str) -> None:
-        result = json.loads(text)
-        seconds = time.perf_counter() - start
-        print(
-            f"  {label:32}{seconds:6.0f} s  top-1 {result['metrics']['top1']:.4f} at step {result['step']}",
-            flush=True,
-        )
-
-    print("\nFashion-MNIST, until top-1 is 0.91")
-    config = Path(__file__).parents[2] / "configs" / "fashion_mnist.yaml"
-    with tempfile.TemporaryDirectory() as folder:
-        start = time.perf_counter()
-        output_of(
-            PROGRAMS / "dtengine",
-            "run",
-            config,
-            "device=cpu",
-            "precision=fp32",
-            f"threads={threads}",
-            f"output_dir={folder}/run",
-        )
-        report(OURS, start, Path(folder, "run", "result.json").read_text())
-    start = time.perf_counter()
-    malloc = [f"{name}={value}" for name, value in KEEP_MEMORY.items()]
-    report(
-        "PyTorch, channels-last, tuned",
-        start,
-        output_of("env", *malloc, sys.executable, "-m", "bench.fashion_mnist", str(threads)),
+        speeds = take_turns(title_of(one), measures_of(contenders), rounds)
+    heading = f"{one.workload.title} at {one.pixels} px, with {one.batch} images and a core for each rank"
+    return Table(
+        [
+            {
+                heading: label,
+                "One rank, images/s": figure(statistics.median(speeds[f"{label} x 1"])),
+                "Two ranks": figure(statistics.median(speeds[f"{label} x 2"])),
+                "Ratio": ratio_cell(ratios(speeds[f"{label} x 2"], speeds[f"{label} x 1"])),
+            }
+            for label in sides
+        ]
     )

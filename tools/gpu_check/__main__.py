@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench import WORKLOADS
+from bench.workloads import WORKLOADS
 from gpu_check import speed
 from gpu_check.check import STAGES, check
 from gpu_check.host import Host
@@ -50,7 +50,7 @@ def main() -> int:
     )
     parser.add_argument(
         "--only",
-        choices=WORKLOADS,
+        choices=[name for name, workload in WORKLOADS.items() if workload.peer],
         action="append",
         help=f"a workload to time; by default, {', '.join(speed.WORKLOADS)}",
     )

@@ -10,9 +10,10 @@ from dataclasses import replace
 
 import torch
 
-from bench import Setting
 from bench.peer_tasks import build_task
-from bench.worker import Step, compile_task, speed_of, training_step
+from bench.pytorch_worker import compile_task, speed_of, training_step
+from bench.serving import Step
+from bench.workloads import Setting
 
 
 def time_on_request(step: Step, setting: Setting) -> None:
@@ -32,14 +33,14 @@ def main() -> None:
     arguments = parser.parse_args()
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = not arguments.compile_only
-    task = build_task(arguments.setting, folds=True, channels_last=True)
+    task = build_task(arguments.setting, channels_last=True)
     bf16 = replace(arguments.setting, precision="bf16")
     if not arguments.compile_only:
         for setting in (arguments.setting, bf16):
-            time_on_request(training_step(task, setting, "channels_last"), setting)
+            time_on_request(training_step(task, setting), setting)
     torch.backends.cuda.matmul.allow_tf32 = True  # As in dtengine's fastest settings.
     compile_task(task, bf16, "graphs")
-    step = training_step(task, bf16, "graphs")
+    step = training_step(task, bf16)
     step()
     if not arguments.compile_only:
         time_on_request(step, bf16)

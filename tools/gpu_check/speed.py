@@ -8,8 +8,8 @@ from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from functools import partial
 
-from bench import Setting
 from bench.contenders import bench_command
+from bench.workloads import Setting
 from gpu_check.host import Command, Host, NoResultError, Process, Result
 
 WORKLOADS = ["resnet50", "efficientnet_b0", "vit_small_patch16_224", "ssd300"]
