@@ -92,6 +92,7 @@ target_link_libraries(examples PRIVATE dtengine::sdk dtengine::io)
 find_package(Python3 COMPONENTS Interpreter)
 if(Python3_FOUND)
   add_test(NAME GpuCheck.ControlFlow COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/gpu_check/control_flow_test.py")
+  add_test(NAME Bench.RoundsAndTables COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/bench/tables_test.py")
   add_test(NAME Lint.ItsOwnRulesCanFail COMMAND Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/lint/rules_test.py")
 endif()
 

@@ -162,7 +162,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         plan = plan_tables(arguments, choose_field(arguments), Path(folder))
         for name in plan if arguments.write else ():
-            tables.place_of(name + ending, tables.PAGE.read_text())  # Before any time is spent.
+            tables.place_of(name + ending)  # Before any time is spent.
         for name, measure in plan.items():
             if table := measure():
                 print(f"\n{table.markdown(source)}", flush=True)

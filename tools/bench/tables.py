@@ -35,16 +35,19 @@ def ratio_cell(ratios: Sequence[float]) -> str:
     return f"**{statistics.median(ratios):.2f}**{spread}"
 
 
-def place_of(name: str, text: str) -> tuple[int, int]:
-    """Ends the program if the page has no place for that table."""
-    found = re.search(f"<!-- table {re.escape(name)} -->\n(.*?)<!-- end -->", text, re.DOTALL)
+def place_of(name: str, page: Path = PAGE) -> re.Match[str]:
+    """A place lies between `<!-- table NAME -->` or `<!-- table NAME: HEADING -->`, and `<!-- end -->`."""
+    text = page.read_text()
+    pattern = f"<!-- table {re.escape(name)}(?:: (?P<heading>[^\n]*))? -->\n(?P<content>.*?)<!-- end -->"
+    found = re.search(pattern, text, re.DOTALL)
     if not found:
-        names = ", ".join(re.findall(r"<!-- table (\S+) -->", text))
-        sys.exit(f"--write has no place for the table '{name}' in {PAGE}, whose tables are: {names}")
-    return found.span(1)
+        names = ", ".join(re.findall(r"<!-- table ([\w-]+)", text))
+        sys.exit(f"--write has no place for the table '{name}' in {page}, whose tables are: {names}")
+    return found
 
 
 def write_table(name: str, markdown: str, page: Path = PAGE) -> None:
-    text = page.read_text()
-    start, end = place_of(name, text)
-    page.write_text(f"{text[:start]}\n{markdown}\n\n{text[end:]}")
+    place = place_of(name, page)
+    start, end = place.span("content")
+    heading = f"### {place['heading']}\n\n" if place["heading"] else ""
+    page.write_text(f"{place.string[:start]}\n{heading}{markdown}\n\n{place.string[end:]}")
