@@ -1,5 +1,6 @@
 #include <torch/torch.h>
 
+#include "dtengine/io/formats.h"
 #include "dtengine/io/picture.h"
 #include "tests/support/helpers.h"
 #include "tests/support/image_files.h"
@@ -116,6 +117,37 @@ TEST(Decode, DeepValuesAreScaledByTheirRangeWhichIsNeverGuessed) {
     EXPECT_THAT(refusal([&] { levels(file); }), HasSubstr("data.pixel_range=[-1000, 940]"));
     EXPECT_THAT(levels(file, LevelRange{-1000, 1000}), ElementsAre(0, 133, 247));
   }
+}
+
+TEST(Decode, SixteenBitsTakeTwoBytesForEachValue) {
+  const std::vector<uint16_t> values = {0, 258, 65535, 4660, 32896, 51400};
+  std::string low_first;
+  std::string high_first;
+  for (const uint16_t value : values) {
+    low_first += little_endian(value, 2);
+    high_first += little_endian(value >> 8U, 1) + little_endian(value, 1);
+  }
+  for (const std::string& file :
+       {encode_deep_png({2, 3}, values), "P6 2 1 65535\n" + high_first,
+        tiff_with_tags({{256, 2}, {257, 1}, {258, 16}, {262, 2}, {277, 3}}, low_first)}) {
+    const auto image = std::get<DeepImage>(decode_whole(as_bytes(file)).pixels);
+    EXPECT_THAT(image.values, testing::VariantWith<std::vector<uint16_t>>(values));
+    const Image bytes = image.to_8_bits(std::nullopt);
+    EXPECT_THAT(std::vector(bytes.bytes().begin(), bytes.bytes().end()),
+                testing::ElementsAre(0, 1, 255, 18, 128, 200));
+  }
+}
+
+TEST(Decode, ColoursThatAreMultipliedByAlphaAreDividedByIt) {
+  const auto colours = [](const std::vector<uint64_t>& values, int bytes) {
+    std::string pixel;
+    for (const uint64_t value : values) pixel += little_endian(value, bytes);
+    const std::string file =
+        tiff_with_tags({{256, 1}, {257, 1}, {258, 8 * bytes}, {262, 2}, {277, 4}, {338, 1}}, pixel);
+    return numbers_in(decoded(file, {.background = std::nullopt}).flatten().to(at::kLong));
+  };
+  EXPECT_THAT(colours({20, 3, 200, 100}, 1), testing::ElementsAre(51, 8, 255));
+  EXPECT_THAT(colours({2000, 300, 20'000, 10'000}, 2), testing::ElementsAre(51, 8, 255));
 }
 
 TEST(Decode, ThreeBandsAreTheChannelsAndMoreAreRefused) {

@@ -17,11 +17,12 @@ namespace {
 template <class Level>
 MaskValue value_of_pixel(const Level* levels, size_t channels) {
   const bool is_grey = channels < 3 || (levels[0] == levels[1] && levels[0] == levels[2]);
-  if constexpr (std::is_floating_point_v<Level>) {
-    if (!is_grey || !(std::abs(levels[0]) < 1e9) || levels[0] != std::floor(levels[0]))
+  if constexpr (sizeof(Level) > 1) {
+    const double level = levels[0];
+    if (!is_grey || !(std::abs(level) < 1e9) || level != std::floor(level))
       throw InputError(
           "it has fractions, or colours of more than 8 bits; save it with an integer for each pixel");
-    return {.number = static_cast<int32_t>(levels[0])};
+    return {.number = static_cast<int32_t>(level)};
   } else {
     return {is_grey ? levels[0] : (levels[0] * 0x10000) + (levels[1] * 0x100) + levels[2], !is_grey};
   }
@@ -132,7 +133,10 @@ MaskPixels decode_lossy_mask(const EncodedImage& file) {
   const StoredImage stored = decode_whole(file);
   const auto* deep = std::get_if<DeepImage>(&stored.pixels);
   const auto* image = std::get_if<Image>(&stored.pixels);
-  MaskPixels mask = deep != nullptr ? values_in<float>(deep->size, deep->values, deep->channels)
+  const auto of_deep = [&](const auto& levels) {
+    return values_in(deep->size, std::span(levels), deep->channels);
+  };
+  MaskPixels mask = deep != nullptr ? std::visit(of_deep, deep->values)
                                     : values_in(image->size(), image->bytes(), image->channels());
   mask.is_deep = deep != nullptr;
   mask.orientation = stored.orientation;

@@ -31,14 +31,14 @@ Owned<opj_stream_t> openjpeg_stream(MemoryStream& source) {
   return stream;
 }
 
-void luma_and_chroma_to_rgb(DeepImage& image, float middle) {
-  for (size_t at = 0; at < image.values.size(); at += image.channels) {
-    const float luma = image.values[at];
-    const float blue = image.values[at + 1] - middle;
-    const float red = image.values[at + 2] - middle;
-    image.values[at] = luma + (1.402F * red);
-    image.values[at + 1] = luma - (0.344136F * blue) - (0.714136F * red);
-    image.values[at + 2] = luma + (1.772F * blue);
+void luma_and_chroma_to_rgb(std::vector<float>& values, size_t channels, float middle) {
+  for (size_t at = 0; at < values.size(); at += channels) {
+    const float luma = values[at];
+    const float blue = values[at + 1] - middle;
+    const float red = values[at + 2] - middle;
+    values[at] = luma + (1.402F * red);
+    values[at + 1] = luma - (0.344136F * blue) - (0.714136F * red);
+    values[at + 2] = luma + (1.772F * blue);
   }
 }
 
@@ -50,19 +50,20 @@ StoredImage interleaved(const opj_image_t& planes, Size size) {
   DeepImage image{.size = size, .channels = channels};
   if (first.sgnd != 0) image.kind = Levels::Kind::kSigned;
   if (first.sgnd == 0 && first.prec != 16) image.white = std::exp2(first.prec) - 1;
-  image.values.reserve(static_cast<size_t>(size.height) * size.width * channels);
+  auto& values = image.values.emplace<std::vector<float>>();
+  values.reserve(static_cast<size_t>(size.height) * size.width * channels);
   for (int64_t y = 0; y < size.height; ++y) {
     for (int64_t x = 0; x < size.width; ++x) {
       for (const opj_image_comp_t& plane : std::span(planes.comps, channels)) {
         if (plane.data == nullptr || plane.w == 0 || plane.h == 0)
           throw_damaged("JPEG 2000 file", "a band is empty");
         const auto place = (y * plane.h / size.height * plane.w) + (x * plane.w / size.width);
-        image.values.push_back(static_cast<float>(plane.data[place]));
+        values.push_back(static_cast<float>(plane.data[place]));
       }
     }
   }
   if (channels >= 3 && (planes.color_space == OPJ_CLRSPC_SYCC || planes.comps[1].dx > first.dx))
-    luma_and_chroma_to_rgb(image, std::exp2(static_cast<float>(first.prec - 1)));
+    luma_and_chroma_to_rgb(values, channels, std::exp2(static_cast<float>(first.prec - 1)));
   if (first.prec > 8 || first.sgnd != 0) return {.pixels = std::move(image)};
   return {.pixels = image.to_8_bits(std::nullopt)};
 }

@@ -24,6 +24,30 @@ bool has_unused_alpha(const Image& image) {
   return has_picture;
 }
 
+/// The range of the finite values, without those of alpha.
+template <class Level>
+LevelRange range_of_colours(const std::vector<Level>& values, size_t channels) {
+  LevelRange range{.low = INFINITY, .high = -INFINITY};
+  const size_t colours = channels < 3 ? 1 : 3;
+  for (size_t pixel = 0; pixel < values.size(); pixel += channels) {
+    for (const double value : std::span(values).subspan(pixel, colours)) {
+      if (std::isfinite(value)) range = {std::min(range.low, value), std::max(range.high, value)};
+    }
+  }
+  return range.low <= range.high ? range : LevelRange();
+}
+
+template <class Level>
+void scale_channel(const std::vector<Level>& values, size_t channel, LevelRange range, Image& image) {
+  const auto bytes = image.bytes();
+  const size_t channels = image.channels();
+  const double scale = 255 / (range.high - range.low);
+  for (size_t at = channel; at < bytes.size(); at += channels) {
+    const double level = ((values[at] - range.low) * scale) + 0.5;
+    bytes[at] = level > 0 ? static_cast<uint8_t>(std::min(level, 255.0)) : 0;  // A NaN becomes black.
+  }
+}
+
 }  // namespace
 
 LevelRange Levels::evident_range() const {
@@ -43,14 +67,9 @@ LevelRange Levels::evident_range() const {
 }
 
 Levels DeepImage::levels() const {
-  LevelRange measured{.low = INFINITY, .high = -INFINITY};
-  const size_t colours = channels < 3 ? 1 : 3;
-  for (size_t pixel = 0; pixel < values.size(); pixel += channels) {
-    for (const double value : std::span(values).subspan(pixel, colours)) {
-      if (std::isfinite(value)) measured = {std::min(measured.low, value), std::max(measured.high, value)};
-    }
-  }
-  return {.kind = kind, .measured = measured.low <= measured.high ? measured : LevelRange(), .white = white};
+  return {.kind = kind,
+          .measured = std::visit([&](const auto& own) { return range_of_colours(own, channels); }, values),
+          .white = white};
 }
 
 Image DeepImage::to_8_bits(const std::optional<LevelRange>& range) const {
@@ -61,15 +80,8 @@ Image DeepImage::to_8_bits(const std::optional<LevelRange>& range) const {
     ranges.at(channels - 1) = {.high = kind == Levels::Kind::kFloat ? 1 : white.value_or(kWhite16)};
 
   Image image(size, channels);
-  const auto bytes = image.bytes();
-  for (size_t c = 0; c < static_cast<size_t>(channels); ++c) {
-    const auto [low, high] = ranges.at(c);
-    const double scale = 255 / (high - low);
-    for (size_t at = c; at < bytes.size(); at += channels) {
-      const double level = ((values[at] - low) * scale) + 0.5;
-      bytes[at] = level > 0 ? static_cast<uint8_t>(std::min(level, 255.0)) : 0;  // A NaN becomes black.
-    }
-  }
+  for (size_t c = 0; c < static_cast<size_t>(channels); ++c)
+    std::visit([&](const auto& own) { scale_channel(own, c, ranges.at(c), image); }, values);
   return image;
 }
 

@@ -29,14 +29,14 @@ class NetpbmReader {
     const size_t row_bytes = form_ == 4 ? (row_values + 7) / 8 : row_values * value_bytes;
     if (rest_.size() <= (form_ > 3 ? row_bytes * image.size.height : count)) fail("it is cut short");
     const Bytes data = as_bytes(rest_.substr(1));
-    image.values.resize(count);
+    auto& values = image.values.emplace<std::vector<uint16_t>>(count);
     for (size_t i = 0; i < count; ++i) {
       const size_t x = i % row_values;
       const uint64_t value = form_ <= 3 ? number(is_bitmap ? 1 : rest_.size())
                              : form_ == 4
                                  ? (data[(i / row_values * row_bytes) + (x / 8)] >> (7 - (x % 8))) & 1U
                                  : number_at(data, i * value_bytes, value_bytes, /*is_big_endian=*/true);
-      image.values[i] = static_cast<float>(value);
+      values[i] = static_cast<uint16_t>(std::min<uint64_t>(value, UINT16_MAX));
     }
     if (white > UINT8_MAX) return {.pixels = std::move(image)};
     return {.pixels = image.to_8_bits(std::nullopt)};

@@ -1,6 +1,7 @@
 #include "dtengine/io/picture.h"
 
 #include <map>
+#include <utility>
 
 #include "dtengine/error.h"
 #include "dtengine/io/file_kinds.h"
@@ -56,7 +57,7 @@ Picture::Picture(EncodedImage file, const PixelRules& rules) {
     jpeg_ = std::move(file);
     return;
   }
-  StoredImage stored = decode_whole(file);
+  StoredImage stored = decode_whole(std::exchange(file, {}));  // This frees the file before the next copy.
   if (const auto* deep = std::get_if<DeepImage>(&stored.pixels)) stored.pixels = deep->to_8_bits(rules.range);
   keep(flattened_rgb(std::get<Image>(std::move(stored.pixels)), rules.background));
   orientation_ = stored.orientation;

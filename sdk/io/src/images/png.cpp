@@ -32,10 +32,10 @@ class PngReader {
       // Stored values are taken as they are, with no gamma, as PyTorch's users get them.
       png_set_expand(png_);
       if (!is_deep) png_set_gray_to_rgb(png_);
+      if (is_deep && std::endian::native == std::endian::little) png_set_swap(png_);
     });
-    Image image = read_rows(size);
-    if (is_deep) return deep_image(image);
-    return image;
+    if (is_deep) return read_deep_image(size);
+    return read_image(size);
   }
 
   std::optional<IndexedImage> read_indices() {
@@ -51,7 +51,7 @@ class PngReader {
     }
     for (int i = 0; i < count; ++i) palette.at(i) = {entries[i].red, entries[i].green, entries[i].blue};
     guarded([&] { png_set_packing(png_); });
-    return IndexedImage{.indices = read_rows(size), .palette = palette};
+    return IndexedImage{.indices = read_image(size), .palette = palette};
   }
 
  private:
@@ -68,30 +68,37 @@ class PngReader {
     return size;
   }
 
-  /// With a channel for each byte of a pixel.
-  Image read_rows(Size size) {
-    int passes = 0;
+  /// Applies the conversions that have been asked for, and returns the number of channels after them.
+  int start_rows() {
     guarded([&] {
-      passes = png_set_interlace_handling(png_);
+      passes_ = png_set_interlace_handling(png_);
       png_read_update_info(png_, info_);
     });
-    Image image(size, png_get_channels(png_, info_) * png_get_bit_depth(png_, info_) / 8);
+    return png_get_channels(png_, info_);
+  }
+
+  /// `pixels` gets the rows without gaps.
+  void read_rows(void* pixels, int height) {
+    const size_t row_bytes = png_get_rowbytes(png_, info_);
     guarded([&] {
-      for (int pass = 0; pass < passes; ++pass) {
-        for (int y = 0; y < size.height; ++y) png_read_row(png_, image.row(y), nullptr);
+      for (int pass = 0; pass < passes_; ++pass) {
+        for (int y = 0; y < height; ++y)
+          png_read_row(png_, static_cast<png_bytep>(pixels) + (y * row_bytes), nullptr);
       }
     });
+  }
+
+  Image read_image(Size size) {
+    Image image(size, start_rows());
+    read_rows(image.bytes().data(), size.height);
     return image;
   }
 
-  /// `pairs` has two channels, high and low, for each of the file's.
-  DeepImage deep_image(const Image& pairs) const {
-    const Bytes bytes = pairs.bytes();
-    DeepImage deep{.size = pairs.size(),
-                   .channels = pairs.channels() / 2,
-                   .values = std::vector<float>(bytes.size() / 2)};
-    for (size_t i = 0; i < deep.values.size(); ++i)
-      deep.values[i] = static_cast<float>((bytes[2 * i] << 8U) | bytes[(2 * i) + 1]);
+  DeepImage read_deep_image(Size size) {
+    DeepImage deep{.size = size, .channels = start_rows()};
+    auto& values = deep.values.emplace<std::vector<uint16_t>>(static_cast<size_t>(size.height) * size.width *
+                                                              deep.channels);
+    read_rows(values.data(), size.height);
     png_color_8p significant = nullptr;
     if (png_get_sBIT(png_, info_, &significant) == 0) return deep;
     // The standard has such values scaled up to 16 bits, but cameras' software often leaves them as they are.
@@ -125,6 +132,7 @@ class PngReader {
 
   std::span<const uint8_t> unread_;
   std::string reason_;
+  int passes_ = 0;
   png_structp png_;
   png_infop info_;
 };

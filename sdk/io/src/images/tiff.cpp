@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdarg>
 #include <cstdio>
 #include <memory>
@@ -41,9 +42,10 @@ class TiffReader {
         (bands % 2 == 1 || kind_of_extra_band() == EXTRASAMPLE_UNASSALPHA);
     if (has_usable_bytes) return {.pixels = bytes(), .orientation = orientation};
 
-    DeepImage image = pages.size() == 3 ? joined(pages) : values();
+    DeepImage image = values();
+    if (pages.size() == 3) std::visit([&](auto& own) { join_pages(pages, image, own); }, image.values);
     image.is_negative = photometric == PHOTOMETRIC_MINISWHITE && bands <= 2;
-    if (bands % 2 == 0) take_extra_band(image);
+    if (bands % 2 == 0) std::visit([&](auto& own) { take_extra_band(image, own); }, image.values);
     if (bits > 8 || image.kind == Levels::Kind::kSigned)
       return {.pixels = std::move(image), .orientation = orientation};
     return {.pixels = image.to_8_bits(std::nullopt), .orientation = orientation};
@@ -137,36 +139,43 @@ class TiffReader {
     return std::move(*image);
   }
 
-  DeepImage joined(const std::vector<tdir_t>& pages) const {
-    DeepImage image = values();
-    image.values.resize(3 * image.values.size());
+  /// Makes each page a channel of `image`, whose own `levels` are so far those of the first.
+  template <class Level>
+  void join_pages(const std::vector<tdir_t>& pages, DeepImage& image, std::vector<Level>& levels) const {
+    levels.resize(3 * levels.size());
     image.channels = 3;
     for (size_t c = 0; c < 3; ++c) {
       if (TIFFSetDirectory(tiff_, pages[c]) == 0 ||
           tiff_field<uint16_t>(tiff_, TIFFTAG_SAMPLESPERPIXEL, 1) != 1)
         fail();
       const DeepImage page = values();
-      if (page.size != image.size) fail();
-      for (size_t i = 0; i < page.values.size(); ++i) image.values[(3 * i) + c] = page.values[i];
+      const auto* own = std::get_if<std::vector<Level>>(&page.values);
+      if (page.size != image.size || own == nullptr) fail();
+      for (size_t i = 0; i < own->size(); ++i) levels[(3 * i) + c] = (*own)[i];
     }
-    return image;
   }
 
-  /// It is alpha; or padding, which is dropped; or a measurement, such as infrared.
-  void take_extra_band(DeepImage& image) const {
+  /// The last band of the image's `levels` is alpha; or padding, which is dropped; or a measurement, such as
+  /// infrared.
+  template <class Level>
+  void take_extra_band(const DeepImage& image, std::vector<Level>& levels) const {
     const size_t channels = image.channels;
     const uint16_t kind = kind_of_extra_band();
     if (kind == EXTRASAMPLE_UNASSALPHA) return;
     const auto opaque =
         static_cast<float>(image.kind == Levels::Kind::kFloat ? 1 : image.white.value_or(UINT16_MAX));
-    const float padding = image.values[channels - 1];
-    for (size_t at = 0; at < image.values.size(); at += channels) {
-      float& extra = image.values[at + channels - 1];
+    const Level padding = levels[channels - 1];
+    for (size_t at = 0; at < levels.size(); at += channels) {
+      Level& extra = levels[at + channels - 1];
       if (kind != EXTRASAMPLE_ASSOCALPHA) {
         if (extra != padding) throw_lost_bands("TIFF", image.channels);
-        extra = opaque;
+        extra = static_cast<Level>(opaque);
       }
-      for (size_t c = 0; c + 1 < channels && extra > 0; ++c) image.values[at + c] *= opaque / extra;
+      for (size_t c = 0; c + 1 < channels && extra > 0; ++c) {
+        const float plain = static_cast<float>(levels[at + c]) * (opaque / static_cast<float>(extra));
+        levels[at + c] = static_cast<Level>(
+            std::is_integral_v<Level> ? std::min<float>(std::round(plain), UINT16_MAX) : plain);
+      }
     }
   }
 

@@ -134,10 +134,14 @@ std::optional<DeepImage> read_tiff_values(TIFF* tiff) {
   const Tiling tiling(tiff, image.size);
   if (!tiling.is_sound()) return std::nullopt;
 
-  image.values.resize(static_cast<size_t>(image.size.height) * image.size.width * image.channels);
-  if (!read_samples<float>(tiff, tiling, image.size, image.channels, image.values,
-                           [&](Bytes row, uint64_t index) { return type.value(row, index); }))
-    return std::nullopt;
+  if (image.kind != Levels::Kind::kUnsigned16) image.values = std::vector<float>();
+  const auto read_into = [&]<class Level>(std::vector<Level>& values) {
+    values.resize(static_cast<size_t>(image.size.height) * image.size.width * image.channels);
+    return read_samples<Level>(
+        tiff, tiling, image.size, image.channels, values,
+        [&](Bytes row, uint64_t index) { return static_cast<Level>(type.value(row, index)); });
+  };
+  if (!std::visit(read_into, image.values)) return std::nullopt;
   return image;
 }
 

@@ -21,7 +21,7 @@ Size tiff_page_size(TIFF* tiff);
 /// Every band of the current page is a channel. Nothing if libtiff fails to read it. Throws InputError for a
 /// type that is not supported.
 std::optional<DeepImage> read_tiff_values(TIFF* tiff);
-/// The same for a page of unsigned bytes, in a quarter of the memory.
+/// The same for a page of unsigned bytes, in half the memory.
 std::optional<Image> read_tiff_bytes(TIFF* tiff);
 
 }  // namespace dtengine

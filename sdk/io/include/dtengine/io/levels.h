@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "dtengine/image.h"
@@ -41,7 +42,8 @@ struct DeepImage {
   Levels::Kind kind = Levels::Kind::kUnsigned16;
   std::optional<double> white;
   bool is_negative = false;  ///< Whether the lowest value is white.
-  std::vector<float> values;
+  /// Unsigned values of up to 16 bits need no floats, and a large image then takes half the memory.
+  std::variant<std::vector<uint16_t>, std::vector<float>> values;
 
   Levels levels() const;
   /// Returns an 8-bit image with the same channels.
