@@ -5,12 +5,16 @@
 #include <algorithm>
 
 #include "engine/drawing/drawing.h"
+#include "engine/model/saved_weights.h"
 #include "engine/runlog/run_folder.h"
 
 namespace dtengine {
 namespace {
 
 constexpr size_t kWorstKept = 12;
+/// The longer side of a thumbnail, with and without anything drawn on it.
+constexpr int kMarkedThumbnailSide = 384;
+constexpr int kPlainThumbnailSide = 192;
 
 /// Ties go to the earlier sample, so that the choice does not depend on batches and ranks.
 template <class Entry, class BadnessAndIndex>
@@ -20,13 +24,21 @@ void keep_worst(std::vector<Entry>& entries, size_t count, const BadnessAndIndex
   entries.resize(std::min(entries.size(), count));
 }
 
-/// A small one stays as it is, and lossless.
-std::string thumbnail(const Image& image, int side) {
-  if (std::max(image.size().height, image.size().width) <= side / 2)
-    return "data:image/png;base64," + absl::Base64Escape(encode_png(image));
-  Image small(fitted_size(image.size(), side), 3);
-  resample(image, Box::of({.size = image.size()}), Filter::kBilinear, small);
-  return jpeg_url(small);
+Field resized_map(const Field& map, Size size) {
+  return map.moved({.geometry = FieldSpec::Geometry::kMap},
+                   Affine::between(Box::of({.size = map.size()}), Box::of({.size = size})), size);
+}
+
+/// A small image stays as it is, and lossless. A large one is never copied.
+std::string thumbnail(const Image& image, const Drawing& drawing) {
+  const bool has_map = drawing.class_map.is_defined();
+  const int side = has_map || !drawing.marks.empty() ? kMarkedThumbnailSide : kPlainThumbnailSide;
+  const bool is_small = longer_side(image.size()) <= side / 2;
+  Image picture = is_small ? image.clone() : Image(fitted_size(image.size(), side), image.channels());
+  if (!is_small) resample(image, Box::of({.size = image.size()}), Filter::kBilinear, picture);
+  picture = to_rgb(picture);
+  if (has_map) draw(picture, {.class_map = resized_map(drawing.class_map, picture.size())}, {});
+  return is_small ? "data:image/png;base64," + absl::Base64Escape(encode_png(picture)) : jpeg_url(picture);
 }
 
 Json facts_of(int64_t index, const Review& review, const SampleSource& source) {
@@ -50,10 +62,10 @@ Json entry_of(int64_t index, const Review& review, const SampleSource& source) {
                               {"box", {mark.box.left, mark.box.top, mark.box.right, mark.box.bottom}}});
   }
   try {
-    Image image = to_rgb(source.inspect(index).image);
-    draw(image, {.class_map = drawing.class_map}, {});
-    entry["size"] = {image.size().height, image.size().width};
-    entry["picture"] = thumbnail(image, drawing.marks.empty() && !drawing.class_map.is_defined() ? 192 : 384);
+    const WholeSample sample = source.load_whole(index);
+    // The marks are in the pixels that were annotated, which may be those of a larger or a smaller copy.
+    entry["size"] = {sample.original.size.height, sample.original.size.width};
+    entry["picture"] = thumbnail(*sample.image, drawing);
   } catch (const Error&) {
     return entry;  // It was read a moment ago. A picture is not worth the run.
   }
@@ -68,6 +80,9 @@ std::string jpeg_url(const Image& image) {
 
 void Mistakes::add_if_among_worst(Reviews& worst, int64_t index, Review review) {
   if (review.badness <= 0 || !std::isfinite(review.badness)) return;
+  if (Field& map = review.drawing.class_map;
+      map.is_defined() && longer_side(map.size()) > kMarkedThumbnailSide)
+    map = resized_map(map, fitted_size(map.size(), kMarkedThumbnailSide));
   worst.emplace_back(index, std::move(review));
   keep_worst(worst, kWorstKept,
              [](const auto& entry) { return std::pair(entry.second.badness, entry.first); });
