@@ -197,7 +197,15 @@ Field Field::moved(const FieldSpec& spec, const Affine& motion, Size size) const
 }
 
 bool Field::operator==(const Field& other) const {
-  return shape_ == other.shape_ && std::ranges::equal(values(), other.values());
+  if (shape_ != other.shape_ || count() != other.count()) return false;
+  bool is_equal = true;
+  std::vector<float> theirs;
+  for_each_part([&](int64_t first, std::span<const float> part) {
+    theirs.resize(part.size());
+    other.read(first, theirs);
+    is_equal = is_equal && std::ranges::equal(part, theirs);
+  });
+  return is_equal;
 }
 
 FieldBuilder::FieldBuilder(std::vector<int64_t> shape)
