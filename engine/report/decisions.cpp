@@ -44,8 +44,8 @@ std::vector<Point> points_of_column(const Json& figures, size_t column) {
 }
 
 Html confidence_section(const RunRecord& run) {
-  const Json latest = run.last_line("val");
-  const double best = number_in(latest, "best_threshold");
+  const Json evaluation = run.evaluation_at(run.tables.value("step", Json()));
+  const double best = number_in(evaluation, "best_threshold");
   const Json tables = run.tables.value("tables", Json::object());
   Html charts;
   for (const auto& [name, figures] : tables.items()) {
@@ -54,7 +54,7 @@ Html confidence_section(const RunRecord& run) {
   if (!std::isfinite(best)) return charts;
   return tag("p", fmt::format("At step {}, the best threshold is {}. It is saved with the weights, and "
                               "predict takes it as its default.",
-                              latest.at("step").get<int64_t>(), short_number(best))) +
+                              evaluation.at("step").get<int64_t>(), short_number(best))) +
          charts;
 }
 

@@ -142,6 +142,13 @@ Json RunRecord::last_line(const char* phase) const {
   return Json::object();
 }
 
+Json RunRecord::evaluation_at(const Json& step) const {
+  for (size_t i = lines.size(); i-- > 0;) {
+    if (lines[i].at("phase") == "val" && (step.is_null() || lines[i].at("step") == step)) return lines[i];
+  }
+  return Json::object();
+}
+
 std::string RunRecord::class_name(int64_t label) const {
   const Json& names = mistakes.at("classes");
   return label >= 0 && label < std::ssize(names) ? names[label].get<std::string>() : std::to_string(label);

@@ -37,6 +37,8 @@ struct RunRecord {
   Json fact(const char* key, const Json& otherwise) const;
   /// The last line of a phase, or an empty object.
   Json last_line(const char* phase) const;
+  /// The line of the evaluation at `step`, or of the latest one if `step` is null. It may be an empty object.
+  Json evaluation_at(const Json& step) const;
   /// For a label in `mistakes`.
   std::string class_name(int64_t label) const;
   /// The evaluation's scores, without those that are details.

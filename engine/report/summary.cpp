@@ -42,9 +42,16 @@ Html summary_section(const Runs& runs) {
     std::vector<Html>& row =
         rows.emplace_back(std::vector<Html>{styled("span", "swatch " + color_class(i)) + run.name, status,
                                             progress_text(run), short_number(epoch)});
-    const Json latest = run.last_line("val");
-    for (const std::string& score : scores) row.push_back(tag("b", short_number(number_in(latest, score))));
+    const Json kept_step = run.result.value("weights_step", Json());
+    const Json evaluation = run.evaluation_at(kept_step);
+    for (const std::string& score : scores)
+      row.push_back(tag("b", short_number(number_in(evaluation, score))));
     row.emplace_back(best_text(run));
+    if (!kept_step.is_null()) {
+      endings += tag("p", fmt::format("The scores and the final weights of {} are those of step {}, which "
+                                      "validated best.",
+                                      run.name, kept_step.dump()));
+    }
     if (run.result.contains("reason")) {
       endings += tag("p", fmt::format("The callback '{}' stopped {}: {}", run.result.value("callback", ""),
                                       run.name, run.result.value("reason", "")));

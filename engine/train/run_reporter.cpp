@@ -169,18 +169,22 @@ void RunReporter::log_evaluation(const RunState& state, const Evaluation& evalua
   for (const auto& [name, value] : logged) record.emplace(name, value);
   if (metrics_) metrics_->append(record);
   if (!evaluation.tables.empty())
-    write_atomically(folder_.tables(),
-                     json_text({{"step", state.step}, {"tables", tables_json(evaluation.tables)}}) + "\n");
-  Json found = mistakes.gather(training_.job().host(), training_.validation()->data(),
-                               training_.experiment().metadata().class_names, evaluation.scores);
-  if (attempts_) {
-    found["step"] = state.step;
-    write_atomically(folder_.mistakes(), json_text(found) + "\n");
-    attempts_->write();
-  }
+    unwritten_tables_ = {{"step", state.step}, {"tables", tables_json(evaluation.tables)}};
+  unwritten_mistakes_ = mistakes.gather(training_.job().host(), training_.validation()->data(),
+                                        training_.experiment().metadata().class_names, evaluation.scores);
+  if (attempts_) unwritten_mistakes_["step"] = state.step;
+  if (is_best || !training_.config().eval.keep_best) write_diagnostics();
+  if (attempts_) attempts_->write();
   spdlog::info("validation at step {}, epoch {:.2f}:  {}{}", state.step, state.epoch(),
                scores_text(evaluation.scores, training_.validation()->scores()),
                is_best ? "  (best so far)" : "");
+}
+
+void RunReporter::write_diagnostics() {
+  if (const Json tables = std::exchange(unwritten_tables_, Json()); !tables.is_null())
+    write_atomically(folder_.tables(), json_text(tables) + "\n");
+  if (const Json mistakes = std::exchange(unwritten_mistakes_, Json()); !mistakes.is_null())
+    write_atomically(folder_.mistakes(), json_text(mistakes) + "\n");
 }
 
 void RunReporter::log_skipped(RunState& state, Split split, const BadSamples& found) const {

@@ -20,13 +20,16 @@ class RunReporter {
   void add_seconds(Activity activity, double seconds);
   /// Adds a step to the progress bar.
   void step_reported(const StepReport& report, double rate);
-  /// Writes a line with the means over the state's window, and with the scalars that callbacks have `logged`.
   /// Says nothing in a run without stages.
   void announce_stage(const RunState& state, size_t stage) const;
+  /// Writes a line with the means over the state's window, and with the scalars that callbacks have `logged`.
   void log_training(const RunState& state, double rate, const Scores& logged);
   /// Every rank must call this.
   void log_evaluation(const RunState& state, const Evaluation& evaluation, const Mistakes& mistakes,
                       bool is_best, const Scores& logged);
+  /// Writes the tables and the mistakes of the latest evaluation, unless that has been done. With
+  /// `eval.keep_best`, `log_evaluation` does this only for the best, whose weights the run is going to keep.
+  void write_diagnostics();
   /// Adds the bad samples that are new to the state, and to the list in the folder.
   void log_skipped(RunState& state, Split split, const BadSamples& found) const;
 
@@ -57,6 +60,8 @@ class RunReporter {
   int64_t steps_timed_ = 0;
   int64_t steps_reported_ = 0;
   std::optional<double> loss_scale_;
+  Json unwritten_tables_;
+  Json unwritten_mistakes_;
 };
 
 }  // namespace dtengine

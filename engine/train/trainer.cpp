@@ -247,6 +247,7 @@ void Trainer::finish(Status status) {
   // best or patience, or the resumed run would differ from an unbroken one.
   if (training_.validation() != nullptr && state_.last_evaluated_step != state_.step)
     evaluate(/*counts=*/false);
+  if (is_finished(status)) reporter_.write_diagnostics();
 }
 
 CallbackEvent Trainer::callback_event(Scores values) const {
