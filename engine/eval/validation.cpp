@@ -26,7 +26,7 @@ std::unique_ptr<Validation> prepare_validation(Resolution& resolution) {
   if (experiment.config().eval.metrics.empty() && !experiment.task().plugin.object()) return nullptr;
   std::unique_ptr<Tiler> tiler;
   if (resolution.problems.count() == 0)
-    resolution.problems.attempt(kTile, {}, [&] { tiler = Tiler::of(experiment); });
+    resolution.problems.attempt(kTile, {}, [&] { tiler = Tiler::of(experiment, Tiler::FullTiles::kKept); });
   if (tiler) spdlog::info("in validation, {}", tiler->description());
   std::unique_ptr<Validation> validation;
   resolution.problems.attempt("eval.metrics", {}, [&] {

@@ -82,6 +82,7 @@ std::vector<ImageResult> Predictor::results(std::span<PreparedImage> images,
   const at::Tensor logits = request.embeddings ? embed(batch, results) : at::Tensor();
   if (!request.answers) return results;
   const Predictions predictions = predictions_for(batch, logits);
+  advice_->consider(predictions);
   for (int64_t i = 0; i < batch.size(); ++i)
     results[i].answer = answer_for(experiment_->task().plugin, predictions, i, *request.answers);
   return results;

@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "engine/experiment/input_size.h"
-#include "engine/experiment/object_limits.h"
 #include "engine/experiment/tiling.h"
 #include "engine/infer/prediction.h"
 
@@ -28,19 +27,34 @@ DataOptions data_for_tiles(const Experiment& experiment, Size tile) {
   return data;
 }
 
-}  // namespace
-
-std::unique_ptr<Tiler> Tiler::of(const Experiment& experiment) {
-  const std::optional<Size> tile = tile_size(experiment.config().data, experiment.metadata());
-  return tile ? std::make_unique<Tiler>(experiment, *tile) : nullptr;
+bool fills_limit(const std::vector<Object>& objects, const DetectionLimit& limit,
+                 const ModelMetadata& metadata) {
+  const AnswerOptions options = with_thresholds({}, metadata);
+  return std::ranges::count_if(objects, [&](const Object& object) {
+           return object.score >= options.threshold(object.label);
+         }) >= limit.detections;
 }
 
-Tiler::Tiler(const Experiment& experiment, Size tile)
+/// The smallest tiles of which two cover each side, with the overlap that a grid needs.
+TileGrid grid_of_four(Size area) {
+  const auto part = [](int side) { return ((4 * side) + 6) / 7; };
+  return {area, {.height = part(area.height), .width = part(area.width)}};
+}
+
+}  // namespace
+
+std::unique_ptr<Tiler> Tiler::of(const Experiment& experiment, FullTiles full_tiles) {
+  const std::optional<Size> tile = tile_size(experiment.config().data, experiment.metadata());
+  return tile ? std::make_unique<Tiler>(experiment, *tile, full_tiles) : nullptr;
+}
+
+Tiler::Tiler(const Experiment& experiment, Size tile, FullTiles full_tiles)
     : experiment_(experiment),
       tile_(tile),
       data_(data_for_tiles(experiment, tile)),
       for_tiles_(data_, Split::kValidation),
       for_whole_images_(experiment.config().data, Split::kValidation) {
+  if (full_tiles == FullTiles::kSplit) limit_ = detection_limit_of(experiment.config().network.model);
   // Neighbours overlap by a quarter, so an eighth at each edge can be done without.
   constexpr double kMinShareSeen = 0.75;
   const InputGeometry input = input_geometry(data_, experiment.metadata().channels, tile);
@@ -69,59 +83,88 @@ bool Tiler::cuts(Size image) const {
 }
 
 LoadedSample Tiler::sample_of(const Image& image, const Rectangle& area) const {
-  // A narrow image is padded to a whole tile, or the transforms would change its scale.
+  Image pixels = image.crop(area);
+  // A smaller area is padded to a whole tile, or the transforms would change its scale.
   const bool takes_any_size = experiment_.network().traits.size_divisor && data_.val.transforms.empty();
-  const Rectangle padded{.top = area.top, .left = area.left, .size = takes_any_size ? area.size : tile_};
-  LoadedSample sample = sample_for_prediction(experiment_, for_tiles_,
-                                              Picture(image.crop(padded, data_.normalize.mean_color())));
+  if (area.size != tile_ && !takes_any_size)
+    pixels = pixels.crop({.size = tile_}, data_.normalize.mean_color());
+  LoadedSample sample = sample_for_prediction(experiment_, for_tiles_, Picture(std::move(pixels)));
   sample.original.size = area.size;
   return sample;
 }
 
-void Tiler::warn_if_full(const Predictions& tiles) const {
-  if (has_warned_of_limit_ || experiment_.config().for_training) return;
-  const std::optional<int64_t> limit = max_detections_of(experiment_.config().network.model);
-  const AnswerOptions options = with_thresholds({}, experiment_.metadata());
-  const auto counts = [&](const Object& object) { return object.score >= options.threshold(object.label); };
-  has_warned_of_limit_ = limit && std::ranges::any_of(tiles.objects, [&](const std::vector<Object>& objects) {
-                           return std::ranges::count_if(objects, counts) >= *limit;
-                         });
-  if (has_warned_of_limit_) {
-    spdlog::warn(
-        "a tile has {} confident detections, which is all that model.max_detections allows, so it may have "
-        "more objects; raise that key, or choose smaller tiles with --tile N",
-        limit.value_or(0));
-  }
+std::optional<Predictions> Tiler::predict(const Image& image, const Progress& progress) const {
+  if (cuts(image.size()))
+    return predict_grid(image, {.size = image.size()}, TileGrid(image.size(), tile_), 0, progress);
+  std::vector<LoadedSample> whole;
+  whole.push_back(sample_for_prediction(experiment_, for_whole_images_, Picture(image.clone())));
+  return dtengine::predict(experiment_, batch_for_prediction(experiment_, std::move(whole)));
 }
 
-std::optional<Predictions> Tiler::predict(const Image& image, const Progress& progress) const {
-  if (!cuts(image.size())) {
-    std::vector<LoadedSample> whole;
-    whole.push_back(sample_for_prediction(experiment_, for_whole_images_, Picture(image.clone())));
-    return dtengine::predict(experiment_, batch_for_prediction(experiment_, std::move(whole)));
-  }
-  const TileGrid grid(image.size(), tile_);
+std::optional<Predictions> Tiler::predict_grid(const Image& image, const Rectangle& area,
+                                               const TileGrid& grid, int depth,
+                                               const Progress& progress) const {
+  const auto area_of = [&](int64_t tile) {
+    const Rectangle own = grid.area(tile);
+    return Rectangle{.top = area.top + own.top, .left = area.left + own.left, .size = own.size};
+  };
   const Plugin<Task>& task = experiment_.task().plugin;
   const Plugin<TileMerger> merger(task.call(&Task::tile_merger, grid), task.label());
   const int64_t batch_size = prediction_batch_size(experiment_, input_);
   for (int64_t first = 0; first < grid.size(); first += batch_size) {
-    if (!progress(static_cast<double>(first) / static_cast<double>(grid.size()))) return std::nullopt;
+    const double share_done = static_cast<double>(first) / static_cast<double>(grid.size());
+    if (!progress(share_done)) return std::nullopt;
     std::vector<LoadedSample> samples(std::min(batch_size, grid.size() - first));
     at::parallel_for(0, std::ssize(samples), 1, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) samples[i] = sample_of(image, grid.area(first + i));
+      for (int64_t i = begin; i < end; ++i) samples[i] = sample_of(image, area_of(first + i));
     });
     const Batch tiles = batch_for_prediction(experiment_, std::move(samples));
-    const Predictions predictions = predict_undecoded(experiment_, tiles);
-    warn_if_full(predictions);
+    Predictions predictions = predict_undecoded(experiment_, tiles);
+    const Progress goes_on = [&](double /*share_of_tile*/) { return progress(share_done); };
+    for (int64_t i = 0; i < std::ssize(predictions.objects); ++i) {
+      if (!split_if_full(image, area_of(first + i), predictions.objects[i], depth, goes_on))
+        return std::nullopt;
+    }
     merger.call(&TileMerger::add, predictions, tiles, first);
   }
   return merger.call(&TileMerger::finish);
 }
 
+bool Tiler::split_if_full(const Image& image, const Rectangle& tile, std::vector<Object>& objects, int depth,
+                          const Progress& progress) const {
+  constexpr int kMaxDepth = 3;  // Such a part has a thirtieth of the tile's pixels.
+  if (!limit_ || !fills_limit(objects, *limit_, experiment_.metadata())) return true;
+  if (depth == kMaxDepth) {
+    throw InputError(concat("even a part of ", tile.size.text(), " has ",
+                            counted(limit_->detections, "confident detection"), ", which is all that ",
+                            limit_->key, " allows; raise that key, or choose smaller tiles with --tile N"));
+  }
+  std::optional<Predictions> parts = predict_grid(image, tile, grid_of_four(tile.size), depth + 1, progress);
+  // A plugin's merger need not give objects.
+  if (parts && !parts->objects.empty()) objects = std::move(parts->objects.front());
+  return parts.has_value();
+}
+
 TileAdvice::TileAdvice(const Experiment& experiment)
     : metadata_(experiment.metadata()),
       is_due_(!experiment.config().for_training && !experiment.config().data.val.tile &&
-              experiment.task().plugin.object() && merges_tiles(experiment.task().plugin)) {}
+              experiment.task().plugin.object() && merges_tiles(experiment.task().plugin)),
+      limit_(detection_limit_of(experiment.config().network.model)) {}
+
+void TileAdvice::consider(const Predictions& predictions) const {
+  // A limit below every detector's default is meant to cut the detections off.
+  if (!limit_ || limit_->detections < kUsualMaxObjects) return;
+  const DetectionLimit& limit = *limit_;
+  const auto is_full = [&](const std::vector<Object>& objects) {
+    return fills_limit(objects, limit, metadata_);
+  };
+  if (std::ranges::none_of(predictions.objects, is_full)) return;
+  spdlog::warn(
+      "an image has {} confident detections, which is all that {} allows, so it may have more objects; raise "
+      "that key, or add --tile N with a side that is smaller than the image",
+      limit.detections, limit.key);
+  limit_.reset();
+}
 
 void TileAdvice::consider(Size image) const {
   const Size usual = metadata_.scale ? metadata_.scale->image : metadata_.input_size;

@@ -5,6 +5,7 @@
 
 #include "dtengine/tiles.h"
 #include "engine/experiment/experiment.h"
+#include "engine/experiment/object_limits.h"
 
 namespace dtengine {
 
@@ -15,9 +16,13 @@ class Tiler {
   /// Gets the share of an image's tiles that is done, and returns false to give up.
   using Progress = std::function<bool(double share_done)>;
 
+  /// What becomes of a tile whose confident detections fill the model's limit, and which so may have more
+  /// objects. An evaluation can keep it, since its limits follow the true objects.
+  enum class FullTiles : uint8_t { kSplit, kKept };
+
   /// Null if the config asks for no tiles. Throws InputError.
-  static std::unique_ptr<Tiler> of(const Experiment& experiment);
-  Tiler(const Experiment& experiment, Size tile);
+  static std::unique_ptr<Tiler> of(const Experiment& experiment, FullTiles full_tiles = FullTiles::kSplit);
+  Tiler(const Experiment& experiment, Size tile, FullTiles full_tiles);
 
   Size tile() const { return tile_; }
   /// A line for the log, which says how large the tiles are, and why.
@@ -25,33 +30,44 @@ class Tiler {
   /// False for an image that the model sees whole, since it is no larger than a tile.
   bool cuts(Size image) const;
 
-  /// Predictions for a batch of this one image, or nothing if `progress` gives up.
+  /// Predictions for a batch of this one image, or nothing if `progress` gives up. Throws InputError if even
+  /// the smallest parts of a tile are full.
   std::optional<Predictions> predict(const Image& image, const Progress& progress) const;
 
  private:
   LoadedSample sample_of(const Image& image, const Rectangle& area) const;
-  void warn_if_full(const Predictions& tiles) const;
+  /// Merges the tiles of `grid`, which lies over the image's `area`. The area has been split `depth` times.
+  std::optional<Predictions> predict_grid(const Image& image, const Rectangle& area, const TileGrid& grid,
+                                          int depth, const Progress& progress) const;
+  /// Replaces the `objects` of a tile that is full by those of its four overlapping parts, which the model
+  /// sees at the same scale. Returns false if `progress` gives up.
+  bool split_if_full(const Image& image, const Rectangle& tile, std::vector<Object>& objects, int depth,
+                     const Progress& progress) const;
 
   const Experiment& experiment_;
   Size tile_;
   DataOptions data_;  ///< With the transforms for a tile.
   Preprocessor for_tiles_;
   Preprocessor for_whole_images_;
-  Size input_;  ///< The size of a tile after its transforms.
-  mutable bool has_warned_of_limit_ = false;
+  Size input_;                           ///< The size of a tile after its transforms.
+  std::optional<DetectionLimit> limit_;  ///< Unset if full tiles are kept.
 };
 
-/// Points to `--tile auto`, once, if a model that could tile gets an image much larger than its training
-/// images.
+/// Points to tiles, once for each reason, if a model that could tile sees an image whole that is too much for
+/// it.
 class TileAdvice {
  public:
   explicit TileAdvice(const Experiment& experiment);
 
+  /// Looks for an image that is much larger than the training images.
   void consider(Size image) const;
+  /// Looks for an image whose confident detections fill the model's limit.
+  void consider(const Predictions& predictions) const;
 
  private:
   const ModelMetadata& metadata_;
   mutable bool is_due_;
+  mutable std::optional<DetectionLimit> limit_;  ///< Unset once there is nothing to say of it.
 };
 
 }  // namespace dtengine

@@ -86,13 +86,39 @@ TEST_F(DenseObjects, RaiseTheBoxesThatSsdTakesIntoNms) {
 }
 
 TEST_F(DenseObjects, LeaveTheLimitsThatTheUserSets) {
-  ASSERT_THAT(train({"model.max_detections=100", "model.rpn.test_proposals=50",
+  ASSERT_THAT(train({"model.max_detections=144", "model.rpn={train_proposals: 50, test_proposals: 150}",
                      "eval.metrics={name: coco_map, max_detections: 100}"}),
-              ends_with(0, {"an image has 144 objects, but model.max_detections is 100"}));
-  EXPECT_EQ(stored("model.max_detections"), "100");
-  EXPECT_EQ(stored("model.rpn.test_proposals"), "50");
+              ends_with(0, {"an image has 144 objects, but eval.metrics.0.max_detections is 100"}));
+  EXPECT_EQ(stored("model.max_detections"), "144");
+  EXPECT_EQ(stored("model.rpn.test_proposals"), "150");
   EXPECT_EQ(stored("eval.metrics.0.max_detections"), "100");
   EXPECT_THAT(dtengine({"eval", "run"}), ends_with(0, {"but eval.metrics.0.max_detections is 100"}));
+}
+
+TEST_F(DenseObjects, RefuseALimitOfTheUsersThatCannotHoldThemUnlessTheRunHasBegun) {
+  const Arguments too_low = {"model.max_detections=100", "model.rpn.test_proposals=143"};
+  EXPECT_THAT(train(too_low),
+              ends_with(2, {"model.max_detections: 100 is too few, since an image has 144 objects",
+                            "model.rpn.test_proposals: 143 is too few", "at least 144"}));
+  ASSERT_THAT(train(too_low + usual_data), ends_with(0));
+  EXPECT_THAT(dtengine({"eval", "run", "data.val.dataset.file=dense/data.yaml"}),
+              ends_with(0, {"model.rpn.test_proposals to 1500", "model.max_detections to 300"}));
+  EXPECT_THAT(train(too_low + Arguments{"train.length=2 steps", "--allow-changes"}),
+              ends_with(0, {"resuming after step 1", "but model.max_detections is 100"}));
+}
+
+TEST_F(DenseObjects, GetAQueryEachUnlessTheWeightsHaveFewer) {
+  const Arguments detr = {"model={}",
+                          "model={name: detr, width: 8, heads: 1, mlp_width: 8, encoder_layers: 0, "
+                          "decoder_layers: 1, backbone: {name: resnet, depth: 18, base_width: 8}}"};
+  EXPECT_THAT(train(detr + Arguments{"model.queries=100"}), ends_with(2, {"model.queries: 100 is too few"}));
+  ASSERT_THAT(train(detr), ends_with(0, {"model.queries to 300"}));
+  EXPECT_EQ(weights("run").at("query_position_embeddings.weight").size(0), 300);
+  EXPECT_THAT(train(detr), ends_with(0, {"already finished"}));
+
+  write_grid("denser", 18);
+  EXPECT_THAT(dtengine({"eval", "run", "data.val.dataset.file=denser/data.yaml"}),
+              ends_with(0, {"324 objects, but the weights were trained with 300 queries"}));
 }
 
 TEST_F(DenseObjects, AMetricCountsAllThatTheModelGives) {

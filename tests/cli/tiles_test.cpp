@@ -164,13 +164,21 @@ TEST_F(LargeImages, KeepTheTrainingScaleInTilesOfAnySizeUnlessASizeIsGiven) {
   const Outcome larger = predict_large("run", {"--tile", "200"});
   EXPECT_THAT(larger.err, HasSubstr("which the model sees at 100x100"));
   expect_patches(larger, 2);
-  EXPECT_THAT(predict_large("run", {"--tile", "200", "model.max_detections=20"}),
-              ends_with(0, {"a tile has 20 confident detections", "model.max_detections"}));
 
   const Outcome enlarged = predict_large("run", {"--tile", "50", "--size", "100"});
   EXPECT_THAT(enlarged.err, HasSubstr("tiles of 50x50 (height x width), which the model sees at 100x100"));
   expect_patches(enlarged, 0);
   expect_patches(predict_large("run", {"--size", "270,330", "model.max_detections=200"}), 0);
+}
+
+TEST_F(LargeImages, ATileThatFillsTheLimitIsPredictedInParts) {
+  ASSERT_THAT(train_regions("run"), ends_with(0));
+  // The fullest tile has 72 patches, and its first four parts have over 20 too.
+  expect_patches(predict_large("run", {"--tile", "200", "model.max_detections=20"}), 2);
+  EXPECT_THAT(predict_large("run", {"--tile", "200", "model.max_detections=2"}),
+              ends_with(2, {"has 2 confident detections, which is all that model.max_detections allows"}));
+  EXPECT_THAT(predict_large("run", {"--size", "270,330"}),
+              ends_with(0, {"an image has 100 confident detections", "model.max_detections"}));
 }
 
 TEST_F(LargeImages, AreScoredWithEveryDetectionOfEveryTileOnAnyRanks) {
