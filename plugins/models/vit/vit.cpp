@@ -1,6 +1,7 @@
 // The vision transformer (Dosovitskiy et al., 2021), also as DeiT (Touvron et al., 2021 and 2022) and DINOv2
 // (Oquab et al., 2023) have it, with timm's structure and names.
 #include "dtengine/plugin.h"
+#include "dtengine/tuning.h"
 #include "positions.h"
 #include "weights.h"
 
@@ -72,9 +73,11 @@ class TransformerBlock : public Unit {
       alias(theirs, ours);
   }
 
-  at::Tensor forward(const at::Tensor& tokens) const {
-    const at::Tensor x =
+  /// With `kept`, it gives only that many tokens, from the first on.
+  at::Tensor forward(const at::Tensor& tokens, std::optional<int64_t> kept = {}) const {
+    at::Tensor x =
         drop_path_->forward(attention_->forward(first_norm_->forward(tokens)), tokens, first_scale_);
+    if (kept) x = x.slice(1, 0, *kept).contiguous();
     return drop_path_->forward(mlp_(second_norm_->forward(x)), x, second_scale_);
   }
 
@@ -189,6 +192,16 @@ class VisionTransformer : public Network {
     at::Tensor x = embed(pixels);
     for (const auto& block : blocks_) x = block->forward(x);
     return x;
+  }
+
+  /// If the heads read only their own tokens, the tuned path spares the others the last MLP.
+  at::Tensor logits(const at::Tensor& pixels) override {
+    if (options_.pooling != "token" || !pixels.is_cpu() || !dtengine::tuned_kernels_enabled())
+      return Network::logits(pixels);
+    at::Tensor x = embed(pixels);
+    for (const auto& block : blocks_)
+      x = block == blocks_.back() ? block->forward(x, std::ssize(heads_)) : block->forward(x);
+    return forward_head(x, /*pre_logits=*/false);
   }
 
   at::Tensor forward_head(const at::Tensor& tokens, bool pre_logits) override {
