@@ -169,9 +169,12 @@ HWY_INLINE void multiply_slice(const Gemm& slice, int64_t fetches, Prefetcher& a
 
 void multiply_columns(const Gemm& product, Prefetcher& ahead) {
   const int64_t fetches = divide_up(product.depth, std::max<int64_t>(product.rows / kRowBlock, 1));
-  for (int64_t column = 0; column < product.columns; column += kWidth) {
+  for (int64_t column = 0, width = 0; column < product.columns; column += width) {
+    const int64_t left = product.columns - column;
+    // A slice of one vector needs a load for each product, so the slice before it gives up one.
+    width = kWidth > 2 * kLine && left > kWidth && left <= kWidth + kLine ? kWidth - kLine : kWidth;
     Gemm slice = product;
-    slice.columns = std::min(kWidth, product.columns - column);
+    slice.columns = std::min(width, left);
     slice.b += (column / kLine * product.b_panel_stride) + (column % kLine);
     slice.c = product.c + column;
     if (product.scales_at > 0) {

@@ -106,7 +106,7 @@ kernels::Gemm SumOverRows::product(Rows left, Rows right, int64_t count, Rows c)
 void multiply_shared(const kernels::Gemm& product) {
   const bool by_columns = product.columns >= 8 * kLine && product.columns >= product.rows / 2;
   const int64_t size = by_columns ? product.columns : product.rows;
-  const int64_t unit = by_columns ? 4 * kLine : kernels::kRowBlock;
+  const int64_t unit = by_columns ? kLine : kernels::kRowBlock;
   at::parallel_for(0, at::divup(size, unit), 1, [&](int64_t begin, int64_t end) {
     const int64_t count = std::min(end * unit, size) - (begin * unit);
     kernels::multiply(by_columns ? product.with_columns(begin * unit, count)

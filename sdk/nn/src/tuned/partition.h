@@ -38,7 +38,7 @@ class Partition {
       const int64_t own = end_part - first_part;
       for (int64_t i = 0; i < own + partition.parts_; ++i) {
         const int64_t part = i < own ? first_part + i : partition.parts_ - 1 - (i - own);
-        if (!taken[part].test_and_set()) visit(part);
+        if (!taken[part].test() && !taken[part].test_and_set()) visit(part);
       }
     }
 
@@ -122,7 +122,7 @@ class Partition {
   void finish(const Finish& finish, int64_t part, kernels::PixelRange pixels) const {
     if (!finish) return;
     const int64_t most = std::max<int64_t>(16 / parts_, 1);
-    const int64_t pieces = std::clamp<int64_t>(pixels.count() / 32, 1, most);
+    const int64_t pieces = std::clamp<int64_t>(pixels.count() / 12, 1, most);
     const auto start = [&](int64_t piece) { return pixels.first + (pixels.count() * piece / pieces); };
     at::parallel_for(0, pieces, 1, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) finish((part * most) + i, start(i), start(i + 1) - start(i));
