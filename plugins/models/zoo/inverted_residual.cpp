@@ -43,20 +43,14 @@ InvertedResidual::InvertedResidual(int64_t in_channels, const Shape& shape, cons
 at::Tensor InvertedResidual::forward(const at::Tensor& input) {
   at::Tensor x = input;
   std::span<const std::shared_ptr<ConvLayer>> rest = layers_;
-  const auto run_all_but = [&](size_t last) {
-    x = ConvLayer::chain(rest.first(rest.size() - last), x);
-    rest = rest.last(last);
-  };
   if (pads_depthwise_) {
-    run_all_but(2);
-    x = padded_as_tensorflow(x, rest.front()->shape());
+    rest = rest.last(2);
+    x = padded_as_tensorflow(layers_.size() > 2 ? layers_.front()->forward(x) : x, rest.front()->shape());
   }
-  if (gate_) {
-    run_all_but(1);
-    x = gate_->forward(x);
-  }
-  if (has_shortcut_ && drop_path_->drops()) return drop_path_->forward(ConvLayer::chain(rest, x), input);
-  return ConvLayer::chain(rest, x, has_shortcut_ ? input : at::Tensor());
+  const bool drops = has_shortcut_ && drop_path_->drops();
+  const at::Tensor residual = has_shortcut_ && !drops ? input : at::Tensor();
+  x = gate_ ? gate_->gate().before_last_of(rest, x, residual) : ConvLayer::chain(rest, x, residual);
+  return drops ? drop_path_->forward(x, input) : x;
 }
 
 at::Tensor padded_as_tensorflow(const at::Tensor& input, const ConvShape& shape) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "dtengine/layers/channel_gate.h"
 #include "network.h"
 
 namespace zoo {
@@ -16,9 +17,9 @@ class SqueezeExcitation : public Unit {
     std::string second_name = "fc2";
   };
 
-  SqueezeExcitation(int64_t channels, const Settings& settings) : hard_gate_(settings.hard_gate) {
+  SqueezeExcitation(int64_t channels, const Settings& settings) : gate_{.is_hard = settings.hard_gate} {
     const auto add = [&](const std::string& name, int64_t inputs, int64_t outputs, Activation activation) {
-      layers_.push_back(ConvLayer::create(
+      gate_.layers.push_back(ConvLayer::create(
           *this, {.conv = name},
           {.in_channels = inputs, .out_channels = outputs, .kernel = 1, .bias = settings.has_bias},
           activation));
@@ -30,13 +31,13 @@ class SqueezeExcitation : public Unit {
   }
 
   at::Tensor forward(const at::Tensor& input, const at::Tensor& residual = {}) {
-    const at::Tensor gate = ConvLayer::chain(layers_, dtengine::global_average_pool(input));
-    return dtengine::scale_and_add(input, hard_gate_ ? at::hardsigmoid(gate) : gate.sigmoid(), residual);
+    return gate_.forward(input, residual);
   }
 
+  const dtengine::ChannelGate& gate() const { return gate_; }
+
  private:
-  bool hard_gate_;
-  ConvLayers layers_;
+  dtengine::ChannelGate gate_;
 };
 
 }  // namespace zoo

@@ -4,7 +4,7 @@
 #include <ATen/record_function.h>
 
 #include "dtengine/error.h"
-#include "tuned/fused_layer.h"
+#include "layers/tuned_layers.h"
 
 namespace dtengine {
 
@@ -61,20 +61,10 @@ at::Tensor ConvLayer::forward_before_affine(const at::Tensor& input, const Epilo
 
 at::Tensor ConvLayer::tuned_chain(std::span<const std::shared_ptr<ConvLayer>> layers, const at::Tensor& input,
                                   const at::Tensor& residual, const ChainJoin* join) {
-  const auto is_plain = [](const auto& layer) {
-    return layer->conv_ && (!layer->norm_ || tuned::fusable(*layer->norm_) != nullptr);
-  };
-  if (!input.is_cpu() || !std::ranges::all_of(layers, is_plain)) return {};
-  std::vector<tuned::Branch> branches;
-  branches.reserve(layers.size());
-  std::vector<tuned::Layer> parts;
-  for (const auto& layer : layers) {
-    branches.push_back(
-        tuned::Branch::of(layer->conv_.get(), layer->norm_ ? tuned::fusable(*layer->norm_) : nullptr));
-    parts.push_back({{&branches.back(), 1}, layer->activation_, layer->label_, layer->affine_.get()});
-  }
+  if (!input.is_cpu() || !TunedLayers::suit(layers)) return {};
+  const TunedLayers parts(layers);
   RECORD_USER_SCOPE(kChainLabel);
-  return tuned::fused_layers(input, parts, residual, join).value_or(at::Tensor());
+  return tuned::fused_layers(input, parts.all(), residual, join).value_or(at::Tensor());
 }
 
 at::Tensor ConvLayer::chain(std::span<const std::shared_ptr<ConvLayer>> layers, const at::Tensor& input,

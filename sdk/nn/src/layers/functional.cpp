@@ -40,7 +40,11 @@ at::Tensor global_average_pool(const at::Tensor& input) {
 
 at::Tensor fully_connected(const at::Tensor& input, const at::Tensor& weight, const at::Tensor& bias,
                            Activation activation) {
-  return apply_linear_steps(input, std::array{LinearStep{{weight, bias}, activation}});
+  const auto is_parameter = [](const at::Tensor& tensor) {
+    return !tensor.defined() || (tensor.is_leaf() && tensor.requires_grad());
+  };
+  return apply_linear_steps(
+      input, std::array{LinearStep{{weight, bias}, activation, is_parameter(weight) && is_parameter(bias)}});
 }
 
 at::Tensor softmax_of_rows(const at::Tensor& input) {

@@ -21,8 +21,8 @@ namespace {
 /// As 1x1 convolutions, on an image for each row.
 std::optional<at::Tensor> tuned_linear_steps(const at::Tensor& input, std::span<const LinearStep> steps) {
   if (!tuned_kernels_enabled()) return std::nullopt;
-  // With few rows, rearranging the weights would take longer than multiplying them.
-  const int64_t min_rows = BatchInvariance::is_wanted() ? 1 : 64;
+  // With few rows, rearranging the weights would take longer than multiplying them. Inference does it once.
+  const int64_t min_rows = BatchInvariance::is_wanted() || !at::GradMode::is_enabled() ? 1 : 64;
   if (!input.is_cpu() || input.dim() < 2 || input.numel() < min_rows * std::max<int64_t>(input.size(-1), 1))
     return std::nullopt;
   const auto as_pixels = [](const at::Tensor& rows) {
@@ -38,7 +38,7 @@ std::optional<at::Tensor> tuned_linear_steps(const at::Tensor& input, std::span<
     branches[i] = {.shape = &shapes[i],
                    .weight = as_pixels(weight),
                    .bias = bias,
-                   .weight_is_temporary = !weight.is_leaf() || !weight.requires_grad()};
+                   .weight_is_temporary = !steps[i].has_own_weights};
     if (low_rank && !tuned::add_low_rank(branches[i], *low_rank)) return std::nullopt;
     layers.push_back({{&branches[i], 1}, steps[i].activation});
   }

@@ -12,6 +12,11 @@ namespace dtengine {
 struct LinearStep {
   LayerWeights weights;
   Activation activation = Activation::kNone;
+  bool has_own_weights = false;  ///< They are a layer's parameters, and not computed for this call.
+
+  static LinearStep of(const AdaptableLayer& layer, Activation activation = Activation::kNone) {
+    return {.weights = layer.weights(), .activation = activation, .has_own_weights = !layer.adapter()};
+  }
 };
 
 /// The input of a low-rank update, after its dropout.

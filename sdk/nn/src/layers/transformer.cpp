@@ -28,7 +28,7 @@ void require_whole_heads(int64_t channels, int64_t heads) {
 }  // namespace
 
 at::Tensor Linear::forward(const at::Tensor& input, Activation activation) const {
-  return apply_linear_steps(input, std::array{LinearStep{weights(), activation}});
+  return apply_linear_steps(input, std::array{LinearStep::of(*this, activation)});
 }
 
 Mlp::Mlp(int64_t channels, int64_t hidden, Activation activation)
@@ -37,8 +37,8 @@ Mlp::Mlp(int64_t channels, int64_t hidden, Activation activation)
       activation_(activation) {}
 
 at::Tensor Mlp::forward(const at::Tensor& input) const {
-  return apply_linear_steps(
-      input, std::array{LinearStep{first_->weights(), activation_}, LinearStep{second_->weights()}});
+  return apply_linear_steps(input,
+                            std::array{LinearStep::of(*first_, activation_), LinearStep::of(*second_)});
 }
 
 LayerNorm::LayerNorm(int64_t channels, double eps)

@@ -19,6 +19,7 @@ struct JoinPlan {
 struct ChainPlan {
   std::vector<LayerPlan> layers;
   std::optional<JoinPlan> join;
+  std::vector<LayerPlan> gate;     ///< Empty if there is none.
   bool residual_is_input = false;  ///< Its gradient is then the start of the input's.
 };
 

@@ -1,6 +1,6 @@
 #include "tuned/fixed_weights.h"
 
-#include <map>
+#include <unordered_map>
 
 #include "dtengine/tuning.h"
 
@@ -9,10 +9,11 @@ namespace dtengine {
 struct FixedWeights::Store {
   struct Entry {
     at::Tensor source;  ///< Held, so that no other tensor gets its address.
+    const void* purpose;
     std::shared_ptr<const void> derived;
   };
 
-  std::map<std::tuple<const void*, std::vector<int64_t>, std::vector<int64_t>, const void*>, Entry> entries;
+  std::unordered_multimap<const void*, Entry> by_address;
 };
 
 namespace {
@@ -31,11 +32,15 @@ std::shared_ptr<const void> tuned::find_or_derive(
     const at::Tensor& source, const void* purpose,
     const std::function<std::shared_ptr<const void>()>& derive) {
   if (outermost_store == nullptr) return derive();
-  auto& entry =
-      outermost_store
-          ->entries[{source.const_data_ptr(), source.sizes().vec(), source.strides().vec(), purpose}];
-  if (!entry.derived) entry = {.source = source, .derived = derive()};
-  return entry.derived;
+  auto& entries = outermost_store->by_address;
+  for (auto [found, end] = entries.equal_range(source.const_data_ptr()); found != end; ++found) {
+    const auto& [earlier, its_purpose, derived] = found->second;
+    if (its_purpose == purpose && earlier.sizes() == source.sizes() && earlier.strides() == source.strides())
+      return derived;
+  }
+  std::shared_ptr<const void> derived = derive();
+  entries.emplace(source.const_data_ptr(), FixedWeights::Store::Entry{source, purpose, derived});
+  return derived;
 }
 
 }  // namespace dtengine

@@ -6,6 +6,7 @@
 #include "gpu/layers.h"
 #include "layers/tensor_traits.h"
 #include "tuned/chain_plan.h"
+#include "tuned/inverted_bottleneck.h"
 #include "tuned/low_rank.h"
 
 namespace dtengine::tuned {
@@ -132,6 +133,19 @@ at::Tensor apply_call(const Call& call) {
   return FusedLayer::apply(at::TensorList(inputs), &call);
 }
 
+/// For a chain that trains nothing, and so needs no node. Nothing, if it has a gate that the kernels do not
+/// take.
+std::optional<at::Tensor> infer(const Call& call, const Gate* gate) {
+  ChainPlan& plan = call.node->plan;
+  const at::NoGradGuard no_grad;
+  const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::DispatchKey::AutocastCPU);
+  if (suits_inverted_bottleneck(plan, call.layers, gate, call.input))
+    return infer_inverted_bottleneck(plan, call.layers, gate, call.input, call.residual);
+  if (gate != nullptr) return std::nullopt;
+  ChainTensors saved{.joined_maps = call.joined_maps};
+  return chain_forward(plan, call.layers, call.input, call.residual, saved);
+}
+
 /// As in ATen, autocast decides a convolution's type, and a norm keeps its input's.
 std::optional<at::ScalarType> type_of(const Layer& layer, const at::Tensor& input) {
   return layer.branches.back().shape != nullptr ? product_type(input) : input.scalar_type();
@@ -183,6 +197,17 @@ std::optional<ChainPlan> plan_chain(const at::Tensor& input, std::span<const Lay
   return chain;
 }
 
+/// Adds the gate's layers to the plan. False if the kernels do not take them, or if anything is trained.
+bool plan_gate(ChainPlan& plan, const Gate& gate) {
+  std::vector<int64_t> sizes = {1, plan.layers.back().branches.front().shape.in_channels, 1, 1};
+  for (const Layer& layer : gate.layers) {
+    std::optional<LayerPlan> own = plan_layer(layer, sizes, at::kFloat);
+    if (!own || own->is_trained) return false;
+    sizes = plan.gate.emplace_back(std::move(*own)).output_sizes;
+  }
+  return !plan.layers.back().is_trained;
+}
+
 /// The CUDA kernels take one layer at a time.
 std::optional<at::Tensor> fused_on_gpu(const at::Tensor& input, std::span<const Layer> layers,
                                        const at::Tensor& residual) {
@@ -206,7 +231,7 @@ Branch Branch::of(const Conv* conv, const BatchNorm* norm) {
 }
 
 std::optional<at::Tensor> fused_layers(const at::Tensor& input, std::span<const Layer> layers,
-                                       const at::Tensor& residual, const ChainJoin* join) {
+                                       const at::Tensor& residual, const ChainJoin* join, const Gate* gate) {
   if (gpu::has_kernels_for(input))
     return join == nullptr ? fused_on_gpu(input, layers, residual) : std::nullopt;
   if (!suits_tuned_kernels(input) || input.dim() != 4) return std::nullopt;
@@ -221,6 +246,7 @@ std::optional<at::Tensor> fused_layers(const at::Tensor& input, std::span<const 
 
   last.has_residual = residual.defined() && residual.scalar_type() == *type;
   last.is_trained = last.is_trained || is_trained(residual);
+  if (gate != nullptr && !plan_gate(*plan, *gate)) return std::nullopt;
   plan->residual_is_input = last.has_residual && layers.size() > 1 && residual.is_same(input);
   const auto as_images = [&](const at::Tensor& tensor) { return channels_last(tensor.to(*type)); };
   Call call{.layers = layers, .input = as_images(input)};
@@ -231,8 +257,10 @@ std::optional<at::Tensor> fused_layers(const at::Tensor& input, std::span<const 
   const bool is_sum = residual.defined() || last.branches.size() > 1;
   if (rest.residual.defined() || (is_sum && last.is_trained && !is_clamp(last.activation)))
     std::swap(rest.activation, last.activation);
+  const bool trains = last.is_trained;
   call.node->plan = std::move(*plan);
-  return rest.apply(apply_call(call));
+  const std::optional<at::Tensor> output = trains ? apply_call(call) : infer(call, gate);
+  return output ? std::optional(rest.apply(*output)) : std::nullopt;
 }
 
 }  // namespace dtengine::tuned

@@ -44,11 +44,18 @@ struct Layer {
   const LearnableAffine* affine = nullptr;
 };
 
+/// A ChannelGate before the last layer of a chain.
+struct Gate {
+  std::span<const Layer> layers;
+  bool is_hard = false;
+};
+
 /// One layer after the other, of which the last adds the residual. If there are several, each is one
 /// convolution, as it is with a `join`, which allows no residual. Nothing, if the tuned kernels are off or do
-/// not apply.
+/// not apply. With a `gate`, they apply only to inference through an inverted bottleneck.
 std::optional<at::Tensor> fused_layers(const at::Tensor& input, std::span<const Layer> layers,
-                                       const at::Tensor& residual, const ChainJoin* join = nullptr);
+                                       const at::Tensor& residual, const ChainJoin* join = nullptr,
+                                       const Gate* gate = nullptr);
 
 inline std::optional<at::Tensor> fused_layer(const at::Tensor& input, std::span<const Branch> branches,
                                              const Epilogue& epilogue) {

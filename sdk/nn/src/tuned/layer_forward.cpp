@@ -17,20 +17,6 @@ void convolve(const Branch& branch, BranchPlan& plan, const PixelSource& input, 
   if (plan.algorithm->is_external) plan.prepared = prepared;
 }
 
-std::shared_ptr<const ChannelFunction> fixed_function(const Branch& branch, int64_t channels) {
-  if (branch.norm == nullptr) {
-    const at::Tensor bias = branch.bias.defined() ? branch.bias.detach() : branch.bias;
-    return std::make_shared<ChannelFunction>(NormStep{.bias = bias}, channels);
-  }
-  return derived_from<ChannelFunction>(branch.norm->running_mean, branch.norm, [&] {
-    return ChannelFunction(step_from_running_statistics(*branch.norm), channels);
-  });
-}
-
-bool uses_batch(const Branch& branch) {
-  return branch.norm != nullptr && branch.norm->uses_batch_statistics();
-}
-
 void convolve_and_finish(const Branch& branch, LayerPlan& layer, const PixelSource& input,
                          const at::Tensor& residual, const at::Tensor& output) {
   BranchPlan& plan = layer.branches.front();
@@ -81,6 +67,19 @@ void add_branches(const LayerPlan& plan, std::span<const at::Tensor> convolved, 
 }
 
 }  // namespace
+
+std::shared_ptr<const ChannelFunction> fixed_function(const Branch& branch, int64_t channels) {
+  if (branch.norm != nullptr) {
+    return derived_from<ChannelFunction>(branch.norm->running_mean, branch.norm, [&] {
+      return ChannelFunction(step_from_running_statistics(*branch.norm), channels);
+    });
+  }
+  if (!branch.bias.defined()) return std::make_shared<ChannelFunction>(NormStep(), channels);
+  static constexpr char kAsBias = 0;
+  const auto derive = [&] { return ChannelFunction({.bias = branch.bias.detach()}, channels); };
+  return branch.weight_is_temporary ? std::make_shared<ChannelFunction>(derive())
+                                    : derived_from<ChannelFunction>(branch.bias, &kAsBias, derive);
+}
 
 kernels::Nonlinearity LayerPlan::ending() const {
   const kernels::Nonlinearity plain = nonlinearity_of(activation);

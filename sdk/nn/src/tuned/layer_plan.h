@@ -51,6 +51,13 @@ struct LayerTensors {
   std::vector<at::Tensor> convolved;
 };
 
+inline bool uses_batch(const Branch& branch) {
+  return branch.norm != nullptr && branch.norm->uses_batch_statistics();
+}
+
+/// The branch's norm with its running statistics, or its bias.
+std::shared_ptr<const ChannelFunction> fixed_function(const Branch& branch, int64_t channels);
+
 /// Gives the output, unless it defers that. It fills in the plan's functions, and all of `saved` but the
 /// input.
 at::Tensor layer_forward(LayerPlan& plan, std::span<const Branch> branches, const PixelSource& input,
