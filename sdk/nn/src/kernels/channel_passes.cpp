@@ -13,30 +13,65 @@
 #include "kernels/activations-inl.h"
 #include "kernels/vectors-inl.h"
 
+// For a lambda that must be inlined, since the vectors that it captures would otherwise leave their
+// registers.
+#define DTENGINE_INLINED HWY_ATTR __attribute__((always_inline))
+
 HWY_BEFORE_NAMESPACE();
 namespace dtengine::kernels::HWY_NAMESPACE {
 namespace {
 
-/// Calls body(io, i, c) for each vector, where i indexes the data and c the per-channel arrays.
+/// Calls body(io, c, each) for each vector of channels, on a few periods at a time, so that the body can keep
+/// their numbers in registers. each(visit) calls visit(i) with the vector's place in each of those periods.
 template <class Body>
 HWY_INLINE void for_each_value(int64_t count, int64_t period, const Body& body) {
+  constexpr int64_t kPeriods = 4;
   Prefetcher& ahead = Prefetcher::of_this_thread();
-  for (int64_t start = 0; start < count; start += period) {
+  int64_t start = 0;
+  for (; start + (kPeriods * period) <= count; start += kPeriods * period) {
+    ahead.step(4 * kPeriods * period / kLanes);
+    for_each_vector(period, [&](auto io, int64_t c) DTENGINE_INLINED {
+      body(io, c, [&](const auto& visit) DTENGINE_INLINED {
+        HWY_UNROLL(4)
+        for (int64_t p = 0; p < kPeriods; ++p) visit(start + (p * period) + c);
+      });
+    });
+  }
+  for (; start < count; start += period) {
     ahead.step(4 * period / kLanes);
-    for_each_vector(std::min(period, count - start),
-                    [&](auto io, int64_t c) HWY_ATTR { body(io, start + c, c); });
+    for_each_vector(std::min(period, count - start), [&](auto io, int64_t c) DTENGINE_INLINED {
+      body(io, c, [&](const auto& visit) DTENGINE_INLINED { visit(start + c); });
+    });
   }
 }
+
+/// One vector of channels of a ChannelAffine.
+struct AffineVector {
+  template <class Io>
+  HWY_INLINE AffineVector(const ChannelAffine& affine, Io io, int64_t c)
+      : mean(io.load(affine.mean + c)), scale(io.load(affine.scale + c)), bias(io.load(affine.bias + c)) {}
+
+  Vector mean;
+  Vector scale;
+  Vector bias;
+};
 
 void sum_deviations(Values x, int64_t count, int64_t period, float* pivot, ChannelTotals totals) {
   with_type(x.element, [&]<class T>() HWY_ATTR {
     const T* const values = x.as<T>();
     for_each_vector(std::min(count, period),
                     [=](auto io, int64_t c) HWY_ATTR { io.store(io.load(values + c), pivot + c); });
-    for_each_value(count, period, [=](auto io, int64_t i, int64_t c) HWY_ATTR {
-      const Vector deviation = io.load(values + i) - io.load(pivot + c);
-      io.store(deviation + io.load(totals.first + c), totals.first + c);
-      io.store(hn::MulAdd(deviation, deviation, io.load(totals.second + c)), totals.second + c);
+    for_each_value(count, period, [=](auto io, int64_t c, auto each) DTENGINE_INLINED {
+      const Vector centre = io.load(pivot + c);
+      Vector first = io.load(totals.first + c);
+      Vector second = io.load(totals.second + c);
+      each([&](int64_t i) DTENGINE_INLINED {
+        const Vector deviation = io.load(values + i) - centre;
+        first = deviation + first;
+        second = hn::MulAdd(deviation, deviation, second);
+      });
+      io.store(first, totals.first + c);
+      io.store(second, totals.second + c);
     });
   });
 }
@@ -44,11 +79,13 @@ void sum_deviations(Values x, int64_t count, int64_t period, float* pivot, Chann
 template <class T, class Curve>
 HWY_NOINLINE void normalize_with(const ChannelAffine affine, Curve curve, const T* x, const T* residual,
                                  int64_t count, T* y) {
-  for_each_value(count, affine.period, [=](auto io, int64_t i, int64_t c) HWY_ATTR {
-    const Vector centred = io.load(x + i) - io.load(affine.mean + c);
-    Vector value = hn::MulAdd(centred, io.load(affine.scale + c), io.load(affine.bias + c));
-    if (residual != nullptr) value = value + io.load(residual + i);
-    io.store(curve.of(value), y + i);
+  for_each_value(count, affine.period, [=](auto io, int64_t c, auto each) DTENGINE_INLINED {
+    const AffineVector own(affine, io, c);
+    each([&](int64_t i) DTENGINE_INLINED {
+      Vector value = hn::MulAdd(io.load(x + i) - own.mean, own.scale, own.bias);
+      if (residual != nullptr) value = value + io.load(residual + i);
+      io.store(curve.of(value), y + i);
+    });
   });
 }
 
@@ -66,20 +103,25 @@ HWY_NOINLINE ScalingGradients sum_gradients_with(const ChannelAffine affine, Cur
                                                  ChannelTotals totals) {
   Vector of_gain = hn::Zero(Floats());
   Vector of_shift = of_gain;
-  for_each_value(count, affine.period, [&](auto io, int64_t i, int64_t c) HWY_ATTR {
-    const Vector centred = io.load(x + i) - io.load(affine.mean + c);
-    const Vector value = y != nullptr
-                             ? io.load(y + i)
-                             : hn::MulAdd(centred, io.load(affine.scale + c), io.load(affine.bias + c));
-    const Vector given = io.load(dy + i);
-    if constexpr (std::is_same_v<Curve, ScaledClamp>) {
-      of_gain = hn::MulAdd(given, curve.clamp.of(value), of_gain);
-      of_shift = of_shift + given;
-    }
-    const Vector g = curve.back(value, given);
-    if (stored != nullptr) io.store(g, stored + i);
-    io.store(g + io.load(totals.first + c), totals.first + c);
-    io.store(hn::MulAdd(g, centred, io.load(totals.second + c)), totals.second + c);
+  for_each_value(count, affine.period, [&](auto io, int64_t c, auto each) DTENGINE_INLINED {
+    const AffineVector own(affine, io, c);
+    Vector first = io.load(totals.first + c);
+    Vector second = io.load(totals.second + c);
+    each([&](int64_t i) DTENGINE_INLINED {
+      const Vector centred = io.load(x + i) - own.mean;
+      const Vector value = y != nullptr ? io.load(y + i) : hn::MulAdd(centred, own.scale, own.bias);
+      const Vector given = io.load(dy + i);
+      if constexpr (std::is_same_v<Curve, ScaledClamp>) {
+        of_gain = hn::MulAdd(given, curve.clamp.of(value), of_gain);
+        of_shift = of_shift + given;
+      }
+      const Vector g = curve.back(value, given);
+      if (stored != nullptr) io.store(g, stored + i);
+      first = g + first;
+      second = hn::MulAdd(g, centred, second);
+    });
+    io.store(first, totals.first + c);
+    io.store(second, totals.second + c);
   });
   return {.gain = hn::ReduceSum(Floats(), of_gain), .shift = hn::ReduceSum(Floats(), of_shift)};
 }
@@ -101,17 +143,22 @@ HWY_NOINLINE void input_gradient_with(const ChannelAffine affine, const T* x, co
                                       bool dy_is_before_clamp, const float* offset, const float* slope,
                                       int64_t count, T* dx) {
   if (x == nullptr) {
-    return for_each_value(count, affine.period, [=](auto io, int64_t i, int64_t c) HWY_ATTR {
-      io.store(io.load(dy + i) * io.load(affine.scale + c), dx + i);
+    return for_each_value(count, affine.period, [=](auto io, int64_t c, auto each) DTENGINE_INLINED {
+      const Vector scale = io.load(affine.scale + c);
+      each([&](int64_t i) DTENGINE_INLINED { io.store(io.load(dy + i) * scale, dx + i); });
     });
   }
   const ScaledClamp clamp(affine.activation);
-  for_each_value(count, affine.period, [=](auto io, int64_t i, int64_t c) HWY_ATTR {
-    const Vector centred = io.load(x + i) - io.load(affine.mean + c);
-    const Vector scale = io.load(affine.scale + c);
-    Vector g = io.load(dy + i);
-    if (!dy_is_before_clamp) g = clamp.back(hn::MulAdd(centred, scale, io.load(affine.bias + c)), g);
-    io.store(hn::NegMulAdd(centred, io.load(slope + c), g - io.load(offset + c)) * scale, dx + i);
+  for_each_value(count, affine.period, [=](auto io, int64_t c, auto each) DTENGINE_INLINED {
+    const AffineVector own(affine, io, c);
+    const Vector own_offset = io.load(offset + c);
+    const Vector own_slope = io.load(slope + c);
+    each([&](int64_t i) DTENGINE_INLINED {
+      const Vector centred = io.load(x + i) - own.mean;
+      Vector g = io.load(dy + i);
+      if (!dy_is_before_clamp) g = clamp.back(hn::MulAdd(centred, own.scale, own.bias), g);
+      io.store(hn::NegMulAdd(centred, own_slope, g - own_offset) * own.scale, dx + i);
+    });
   });
 }
 
