@@ -1,5 +1,6 @@
 // Two passes. The first takes the gradient through the activation and sums it for every branch's norm. The
 // second, for each branch, takes it through the norm and straight on into the convolution.
+#include "tuned/batch_statistics.h"
 #include "tuned/layer_plan.h"
 
 namespace dtengine::tuned {
@@ -83,7 +84,7 @@ std::vector<BranchGradients> layer_backward(const LayerPlan& plan, const LayerTe
     const bool convolves = plan.needs_input_gradient || branch.trains_weight;
     NormGradients of_norm;
     if (step.count.defined() || (step.r.defined() && branch.trains_function)) {
-      of_norm = norm_gradients(step, first_pass.sums(i).totals(), convolves || branch.factors);
+      of_norm = gradients_from_sums(step, first_pass.sums(i).totals(), convolves || branch.factors);
     } else if (branch.trains_function) {
       of_norm.bias = first_pass.sums(i).totals()[0].to(at::kFloat);
     }

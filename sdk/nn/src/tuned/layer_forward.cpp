@@ -1,6 +1,7 @@
 // A norm that needs the batch's statistics takes them from each run of the convolution's output while that is
 // in cache, and one more pass normalises and adds all branches, unless the next layer does it as it reads.
 // Any other norm, and a bias, is applied to each run there and then, with the residual and the activation.
+#include "tuned/batch_statistics.h"
 #include "tuned/fixed_weights.h"
 #include "tuned/layer_plan.h"
 
@@ -48,7 +49,7 @@ at::Tensor convolve_and_measure(const Branch& branch, BranchPlan& plan, const Pi
   }
   plan.function = uses_batch(branch)
                       ? std::make_shared<ChannelFunction>(
-                            step_from_batch(*branch.norm, sums.totals(), pixels_of(convolved)), channels)
+                            step_from_powers(*branch.norm, sums.totals(), pixels_of(convolved)), channels)
                       : fixed_function(branch, channels);
   return convolved;
 }
