@@ -51,6 +51,14 @@ TEST(Winograd, AgreesWithFloat64OnEveryInstructionSet) {
   });
 }
 
+TEST(Winograd, AgreesWithFloat64WhereverTilesPassTheBorder) {
+  torch::manual_seed(0);
+  for (int64_t height = 2; height <= 6; ++height) {
+    for (int64_t width = 13; width <= 16; ++width)
+      EXPECT_EQ(check_conv({.in_channels = 16, .out_channels = 17}, 9, height, width), &tuned::kWinograd);
+  }
+}
+
 TEST(Winograd, AgreesWithFloat64OverSeveralBlocksOfAWideLayer) {
   torch::manual_seed(0);
   EXPECT_EQ(check_conv({.in_channels = 256, .out_channels = 263}, 5, 38, 37), &tuned::kWinograd);

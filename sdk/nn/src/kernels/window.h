@@ -54,6 +54,8 @@ class WindowCursor {
   }
 
   int64_t image() const { return image_; }
+  int64_t row() const { return y_; }
+  int64_t column() const { return x_; }
   int64_t positions_left_in_row() const { return window_.across.positions - x_; }
   /// Where the first tap falls in the source.
   int64_t top() const { return (y_ * window_.down.stride) + window_.down.origin; }

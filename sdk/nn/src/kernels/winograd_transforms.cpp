@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 #include <vector>
 
 #include "kernels/prefetch.h"
@@ -119,14 +120,42 @@ HWY_INLINE void transform_square(int64_t channels, const From& from, const To& t
   }
 }
 
+/// Gives each tile its row of the planes. The positions that a tile does not use share a spare row.
+class PlaneRows {
+ public:
+  PlaneRows(const TileGrid& grid, const Planes& planes, int64_t channels)
+      : grid_(grid), next_(planes), spare_(channels) {}
+
+  HWY_INLINE void take(int64_t row, int64_t column, std::array<float*, kTilePositions>& rows) {
+    rows = next_.at;
+    for (float*& plane : next_.at) plane += next_.row_stride;
+    const auto leave_out = [&](int first, int step) {
+      for (int position = first; position < first + (kBorderedSide * step); position += step) {
+        if (rows[position] != spare_.data())
+          next_.at[position] = std::exchange(rows[position], spare_.data());
+      }
+    };
+    for (const int edge : {0, kBorderedSide - 1}) {
+      if (!grid_.down.uses(row, edge)) leave_out(edge * kBorderedSide, 1);
+      if (!grid_.across.uses(column, edge)) leave_out(edge, kBorderedSide);
+    }
+  }
+
+ private:
+  TileGrid grid_;
+  Planes next_;
+  std::vector<float> spare_;
+};
+
 /// Calls visit(pixel, position) for each tile: two functions from a cell's number to its channels, in the
 /// images and in the planes. Cells outside the image share a spare pixel of zeros.
 template <int64_t kSide, class T, class Visit>
-HWY_INLINE void for_each_tile_of(const ImagesAt<T*> images, int64_t first, int64_t count,
-                                 const Planes& planes, const Visit& visit) {
+HWY_INLINE void for_each_tile_of(const ImagesAt<T*> images, const TileGrid& grid, int64_t first,
+                                 int64_t count, const Planes& planes, const Visit& visit) {
   std::vector<T> spare(images.channels);
   const int64_t row_stride = images.channels * images.width;
-  WindowCursor cursor(tile_window(images.height, images.width, kSide), first);
+  WindowCursor cursor(grid.window(kSide), first);
+  PlaneRows plane_rows(grid, planes, images.channels);
   Prefetcher& ahead = Prefetcher::of_this_thread();
   for (int64_t tile = 0; tile < count; ++tile, cursor.advance()) {
     std::array<T*, kSide * kSide> pixels;
@@ -140,9 +169,10 @@ HWY_INLINE void for_each_tile_of(const ImagesAt<T*> images, int64_t first, int64
       T** next = pixels.data();
       cursor.for_each_tap(images, spare.data(), [&](T* pixel) { *next++ = pixel; });
     }
+    std::array<float*, kTilePositions> rows;
+    plane_rows.take(cursor.row(), cursor.column(), rows);
     ahead.step(100 * images.channels / kLanes);
-    const Planes row = planes.from_row(tile);
-    visit([&](int64_t cell) { return pixels[cell]; }, [row](int64_t cell) { return row.plane(cell); });
+    visit([&](int64_t cell) { return pixels[cell]; }, [&](int64_t cell) { return rows[cell]; });
   }
 }
 
@@ -150,17 +180,17 @@ template <int64_t kSide, class Visit>
 HWY_INLINE void for_each_tile(const Images& images, int64_t first, int64_t count, const Planes& planes,
                               const Visit& visit) {
   with_type(images.data.element, [&]<class T>() HWY_ATTR {
-    for_each_tile_of<kSide, T>(images.as<T>(), first, count, planes, visit);
+    for_each_tile_of<kSide, T>(images.as<T>(), TileGrid(images), first, count, planes, visit);
   });
 }
 
-void transform_input(const Images& images, int64_t first, int64_t count, const Planes& planes) {
+void transform_bordered_tiles(const Images& images, int64_t first, int64_t count, const Planes& planes) {
   for_each_tile<6>(images, first, count, planes, [&](auto pixel, auto position) HWY_ATTR {
     transform_square<6, 6, b_transposed>(images.channels, pixel, position);
   });
 }
 
-void transform_output_gradient(const Images& images, int64_t first, int64_t count, const Planes& planes) {
+void transform_bare_tiles(const Images& images, int64_t first, int64_t count, const Planes& planes) {
   for_each_tile<4>(images, first, count, planes, [&](auto pixel, auto position) HWY_ATTR {
     transform_square<4, 6, a_itself>(images.channels, pixel, position);
   });
@@ -181,13 +211,13 @@ void add_restored_output(const Images& images, int64_t first, int64_t count, con
 void transform_kernel(const float* kernel, int64_t channels, const Planes& planes) {
   transform_square<3, 6, g_itself>(
       channels, [=](int64_t tap) { return kernel + (tap * channels); },
-      [planes](int64_t cell) { return planes.plane(cell); });
+      [&](int64_t cell) { return planes.at[cell]; });
 }
 
 void restore_kernel_gradient(const Planes& planes, int64_t channels, float* kernel) {
   transform_square<6, 3, g_transposed>(
-      channels, [planes](int64_t cell) { return planes.plane(cell); },
-      [=](int64_t tap) { return kernel + (tap * channels); });
+      channels, [&](int64_t cell) { return planes.at[cell]; },
+      [=](int64_t tap) { return kernel + ((8 - tap) * channels); });
 }
 
 }  // namespace
@@ -197,19 +227,19 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace dtengine::kernels {
 
-HWY_EXPORT(transform_input);
-HWY_EXPORT(transform_output_gradient);
+HWY_EXPORT(transform_bordered_tiles);
+HWY_EXPORT(transform_bare_tiles);
 HWY_EXPORT(restore_output);
 HWY_EXPORT(add_restored_output);
 HWY_EXPORT(transform_kernel);
 HWY_EXPORT(restore_kernel_gradient);
 
-void transform_input(const Images& images, int64_t first, int64_t count, const Planes& planes) {
-  HWY_DYNAMIC_DISPATCH(transform_input)(images, first, count, planes);
+void transform_bordered_tiles(const Images& images, int64_t first, int64_t count, const Planes& planes) {
+  HWY_DYNAMIC_DISPATCH(transform_bordered_tiles)(images, first, count, planes);
 }
 
-void transform_output_gradient(const Images& images, int64_t first, int64_t count, const Planes& planes) {
-  HWY_DYNAMIC_DISPATCH(transform_output_gradient)(images, first, count, planes);
+void transform_bare_tiles(const Images& images, int64_t first, int64_t count, const Planes& planes) {
+  HWY_DYNAMIC_DISPATCH(transform_bare_tiles)(images, first, count, planes);
 }
 
 void restore_output(const Images& images, int64_t first, int64_t count, const Planes& planes) {

@@ -6,55 +6,55 @@
 //   y = A' [(G g G') . (B' d B)] A          (' is a transpose and . an elementwise product)
 //
 // which takes 36 multiplications in place of 144. Summed over input channels, the elementwise product
-// becomes one GEMM for each of the 36 positions. Transposing the formula gives the kernel's
-// gradient from the same tiles:
+// becomes one GEMM for each of the 36 positions. The input's gradient is the same convolution of the output's
+// gradient dy, with the kernels turned half a turn. And the gradient of those turned kernels comes from the
+// same 6x6 tiles of dy, with the 4x4 tiles x of the input:
 //
-//   dg = G' [(A dy A') . (B' d B)] G
+//   G' [(A x A') . (B' dy B)] G
 //
 // Channels are innermost everywhere, and there are at least kLine of them. Planes are float32 also for
 // bfloat16 images, since rounding them to that would make the error of the result several times as large.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
-#include "kernels/window.h"
+#include "kernels/winograd_tiles.h"
 
 namespace dtengine::kernels {
 
-inline constexpr int kTileSide = 4;
-inline constexpr int kTilePositions = 36;
-
 /// One matrix for each position.
 struct Planes {
-  float* data = nullptr;
-  int64_t row_stride = 0;
-  int64_t plane_stride = 0;
+  static Planes spaced(float* data, int64_t row_stride, int64_t plane_stride) {
+    Planes planes{.row_stride = row_stride};
+    for (int position = 0; position < kTilePositions; ++position)
+      planes.at[position] = data + (position * plane_stride);
+    return planes;
+  }
 
-  float* plane(int64_t position) const { return data + (position * plane_stride); }
-  Planes from_row(int64_t row) const { return {data + (row * row_stride), row_stride, plane_stride}; }
+  /// Without each plane's first rows.
+  Planes after(const std::array<int64_t, kTilePositions>& rows) const {
+    Planes rest = *this;
+    for (int position = 0; position < kTilePositions; ++position)
+      rest.at[position] += rows[position] * row_stride;
+    return rest;
+  }
+  Planes after(int64_t rows) const {
+    Planes rest = *this;
+    for (float*& plane : rest.at) plane += rows * row_stride;
+    return rest;
+  }
+
+  std::array<float*, kTilePositions> at{};
+  int64_t row_stride = 0;
 };
 
-/// Tiles are numbered by image, then row, then column.
-constexpr int64_t tiles_along(int64_t pixels) {
-  return (pixels + kTileSide - 1) / kTileSide;
-}
-
-/// The tiles as positions, each of which covers `side` pixels: kTileSide, or those and a border.
-constexpr Window tile_window(int64_t height, int64_t width, int64_t side) {
-  const auto axis = [&](int64_t pixels) {
-    return WindowAxis{.positions = tiles_along(pixels),
-                      .taps = side,
-                      .stride = kTileSide,
-                      .origin = (kTileSide - side) / 2};
-  };
-  return {axis(height), axis(width)};
-}
-
-/// Each moves `count` tiles from `first` on between the images and rows 0, 1, ... of the planes.
+/// Each moves `count` tiles from `first` on between the images and the planes. A plane has a row for each
+/// tile that uses its position.
 /// B' d B, with a border of zeros.
-void transform_input(const Images& images, int64_t first, int64_t count, const Planes& planes);
-/// A dy A'
-void transform_output_gradient(const Images& images, int64_t first, int64_t count, const Planes& planes);
+void transform_bordered_tiles(const Images& images, int64_t first, int64_t count, const Planes& planes);
+/// A x A'
+void transform_bare_tiles(const Images& images, int64_t first, int64_t count, const Planes& planes);
 /// A' m A
 void restore_output(const Images& images, int64_t first, int64_t count, const Planes& planes);
 /// The same, added to what the images hold.
@@ -63,7 +63,7 @@ void add_restored_output(const Images& images, int64_t first, int64_t count, con
 /// Each moves one kernel, [3, 3, channels], to or from row 0 of the planes.
 /// G g G'
 void transform_kernel(const float* kernel, int64_t channels, const Planes& planes);
-/// G' m G
+/// G' m G, turned half a turn.
 void restore_kernel_gradient(const Planes& planes, int64_t channels, float* kernel);
 
 }  // namespace dtengine::kernels

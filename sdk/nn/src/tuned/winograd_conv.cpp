@@ -10,81 +10,117 @@ namespace winograd {
 namespace {
 
 using kernels::Images;
+using kernels::TileGrid;
 using kernels::tiles_along;
-
-constexpr int64_t kInputSide = kernels::kTileSide + 2;
 
 int64_t count_tiles(const Images& images) {
   return images.count * tiles_along(images.height) * tiles_along(images.width);
-}
-
-/// The pixels of `count` tiles from `first` on, which are whole rows of tiles.
-PixelRange pixels_of_tiles(const Images& images, int64_t first, int64_t count) {
-  return pixels_under(images, kernels::tile_window(images.height, images.width, kernels::kTileSide), first,
-                      count);
-}
-
-const Images& read_tiles(PixelReader& reader, int64_t side, int64_t first, int64_t count) {
-  const at::Tensor& images = reader.source().images;
-  return reader.read(kernels::tile_window(images.size(2), images.size(3), side), first, count);
 }
 
 template <class Transform>
 void transform_tiles(Transform transform, const Images& images, int64_t first, int64_t count,
                      const Planes& planes) {
   at::parallel_for(0, count, 1, [&](int64_t begin, int64_t end) {
-    transform(images, first + begin, end - begin, planes.from_row(begin));
+    transform(images, first + begin, end - begin,
+              begin == 0 ? planes : planes.after(TileGrid(images).users(first, begin)));
   });
 }
 
 /// Every block reads all of the transformed kernels, so the larger they are, the more tiles it takes.
 int64_t tiles_in_block(int64_t ins, int64_t outs, Factors factors) {
   if (is_wide(ins, outs)) return 270;
-  if (factors == Factors::kInt16) return 64;
-  return ins + outs > 64 && ins + outs <= 128 ? 28 : 48;
+  if (factors == Factors::kInt16 || ins + outs <= 32) return 64;
+  return ins + outs > 64 && ins + outs <= 128 ? 32 : 48;
 }
 
-/// The convolution of one thread's blocks, which are whole rows of tiles.
-class TileProducts {
+/// A convolution of `source`, the sums that give the gradient of its kernels, or both.
+struct Pass {
+  const PixelSource& source;
+  int64_t outs = 0;
+  Factors factors = Factors::kFloat;
+  const at::Tensor* transformed_kernels = nullptr;  ///< Null for only the sums.
+  const Destination* output = nullptr;
+  const PixelSource* partner = nullptr;  ///< What the sums multiply `source` by. Null for none.
+};
+
+/// One thread's work on a pass's blocks, which are whole rows of tiles.
+class BlockWorker {
  public:
-  TileProducts(const Partition& partition, int64_t ins, const at::Tensor& transformed, Factors factors,
-               const Destination& output)
+  BlockWorker(const Partition& partition, const Pass& pass)
       : partition_(partition),
-        transformed_(transformed),
-        factors_(factors),
-        output_(output),
-        inputs_(partition.largest_block(), ins),
-        products_(partition.largest_block(), output.tensor.size(1)) {}
-
-  void write(PixelReader& reader, int64_t part, int64_t first, int64_t count) const {
-    const Images output = images_of(output_.tensor);
-    const PixelRange pixels = pixels_of_tiles(output, first, count);
-    prefetch_pixels(output_.tensor, pixels.end, pixels.count());
-    const Images& input = read_tiles(reader, kInputSide, first, count);
-    transform_tiles(kernels::transform_input, input, first, count, inputs_.planes);
-    multiply_by_kernels({count, input.channels, output.channels, factors_}, inputs_.planes, transformed_,
-                        products_.planes);
-    transform_tiles(output_.adds ? kernels::add_restored_output : kernels::restore_output, output, first,
-                    count, products_.planes);
-    partition_.finish(output_.finish, part, pixels);
+        pass_(pass),
+        ins_(pass.source.images.size(1)),
+        grid_(images_of(pass.source.images)),
+        source_(pass.source),
+        bordered_(partition.largest_block(), ins_, pass.partner != nullptr ? 0 : pass.outs,
+                  pass.partner != nullptr ? 0 : sharing_threads()) {
+    if (pass.partner != nullptr) {
+      summing_.emplace(PixelReader(*pass.partner), PlaneBuffer(partition.largest_block(), pass.outs),
+                       PlaneBuffer(ins_, pass.outs));
+    }
   }
 
-  void write_all(PixelReader& reader, const Partition::Share& share) const {
-    share.for_each_block(
-        [&](int64_t part, int64_t first, int64_t count) { write(reader, part, first, count); });
+  /// With a partner, it leaves the part's sums in `kernel_gradient`, as [ins, 3, 3, outs].
+  void do_part(int64_t part, float* kernel_gradient = nullptr) {
+    bool has_started = false;
+    partition_.for_each_block(part, [&](int64_t /*part*/, int64_t first, int64_t count) {
+      do_block(part, first, count, std::exchange(has_started, true));
+    });
+    if (!summing_) return;
+    const Planes& sums = summing_->sums.planes;
+    at::parallel_for(0, ins_, 1, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row)
+        kernels::restore_kernel_gradient(sums.after(row), pass_.outs,
+                                         kernel_gradient + (row * kTaps * pass_.outs));
+    });
   }
-
-  /// Free between blocks.
-  const Planes& inputs() const { return inputs_.planes; }
-  const Planes& products() const { return products_.planes; }
 
  private:
+  struct Summing {
+    PixelReader partner;
+    PlaneBuffer bare;
+    PlaneBuffer sums;
+  };
+
+  static int64_t sharing_threads() {
+    return at::in_parallel_region() ? 1 : std::min(at::get_num_threads(), kTilePositions);
+  }
+
+  void do_block(int64_t part, int64_t first, int64_t count, bool adds_to_sums) {
+    const kernels::Window tiles = grid_.window(kernels::kTileSide);
+    const PixelRange pixels = pixels_under(images_of(pass_.source.images), tiles, first, count);
+    const bool convolves = pass_.transformed_kernels != nullptr;
+    if (convolves) prefetch_pixels(pass_.output->tensor, pixels.end, pixels.count());
+    BlockProducts block{.tiles = grid_.users(first, count),
+                        .ins = ins_,
+                        .outs = pass_.outs,
+                        .factors = pass_.factors,
+                        .bordered = &bordered_,
+                        .transformed_kernels = pass_.transformed_kernels,
+                        .adds_to_sums = adds_to_sums};
+    if (summing_) {
+      block.bare = &summing_->bare.planes;
+      block.sums = &summing_->sums.planes;
+      transform_tiles(kernels::transform_bare_tiles, summing_->partner.read(pixels), first, count,
+                      *block.bare);
+    }
+    transform_tiles(kernels::transform_bordered_tiles,
+                    source_.read(grid_.window(kernels::kBorderedSide), first, count), first, count,
+                    bordered_.planes);
+    const Planes products = multiply_planes(block);
+    if (!convolves) return;
+    transform_tiles(pass_.output->adds ? kernels::add_restored_output : kernels::restore_output,
+                    images_of(pass_.output->tensor), first, count, products);
+    partition_.finish(pass_.output->finish, part, pixels);
+  }
+
   const Partition& partition_;
-  const at::Tensor& transformed_;
-  Factors factors_;
-  const Destination& output_;
-  PlaneBuffer inputs_;
-  PlaneBuffer products_;
+  Pass pass_;
+  int64_t ins_;
+  TileGrid grid_;
+  PixelReader source_;
+  PlaneBuffer bordered_;
+  std::optional<Summing> summing_;
 };
 
 void convolve(const PixelSource& input, const at::Tensor& transformed, Factors factors,
@@ -96,8 +132,8 @@ void convolve(const PixelSource& input, const at::Tensor& transformed, Factors f
                             tiles_along(images.width),
                             is_wide(images.channels, outs) ? 1 : Partition::kMaxParts);
   partition.share([&](const Partition::Share& share) {
-    PixelReader reader(input);
-    TileProducts(partition, images.channels, transformed, factors, output).write_all(reader, share);
+    BlockWorker worker(partition, {input, outs, factors, &transformed, &output});
+    share.for_each_part([&](int64_t part) { worker.do_part(part); });
   });
 }
 
@@ -112,66 +148,49 @@ void forward(const ConvShape& /*shape*/, const PixelSource& input, const at::Ten
   convolve(input, prepared, kFactors, {.tensor = output, .finish = finish});
 }
 
-/// In int16 the products are so short that a second pass would cost more than sums in the third-level cache.
-bool sums_fit_in_cache(const ConvShape& shape, Factors factors) {
-  const int64_t side = factors == Factors::kInt16 ? 128 : 64;
-  return shape.in_channels * shape.out_channels <= side * side;
+/// Up to this size, each thread is faster with sums of its own than when threads share each block.
+bool sums_fit_in_cache(const ConvShape& shape) {
+  return shape.in_channels * shape.out_channels <= int64_t{128} * 128;
 }
 
-/// With `turned` kernels, the same pass finds the input's gradient.
-at::Tensor weight_gradient(const ConvBackward& task, const at::Tensor& turned, Factors factors) {
-  const Images input = images_of(task.input.images);
-  const int64_t ins = task.shape.in_channels;
-  const int64_t outs = task.shape.out_channels;
+Partition backward_partition(const ConvShape& shape, const Images& input, Factors factors) {
+  const int64_t ins = shape.in_channels;
+  const int64_t outs = shape.out_channels;
   const int64_t tiles = count_tiles(input);
-  const Partition partition =
-      sums_fit_in_cache(task.shape, factors)
-          ? Partition(tiles, tiles_in_block(ins, outs, factors), tiles_along(input.width), tiles / 256)
-          : Partition(tiles, is_wide(ins, outs) ? 384 : 128, 1, 1);
-  const at::Tensor by_part = at::empty({partition.parts(), outs, 3, 3, ins}, at::kFloat);
-
-  const auto work = [&](const Partition::Share& share, Partition::Gradients own) {
-    PixelReader input_reader(task.input);
-    PixelReader gradient_reader(task.output_gradient);
-    std::optional<TileProducts> input_gradient;
-    if (own.of_input) input_gradient.emplace(partition, outs, turned, factors, task.input_gradient);
-    if (input_gradient && !own.of_weight) return input_gradient->write_all(gradient_reader, share);
-    const PlaneBuffer own_inputs(input_gradient ? 0 : partition.largest_block(), ins);
-    const PlaneBuffer own_gradients(input_gradient ? 0 : partition.largest_block(), outs);
-    const Planes& inputs = input_gradient ? input_gradient->products() : own_inputs.planes;
-    const Planes& gradients = input_gradient ? input_gradient->inputs() : own_gradients.planes;
-    const PlaneBuffer sums(outs, ins);
-    share.for_each_part([&](int64_t part) {
-      bool has_started = false;
-      partition.for_each_block(part, [&](int64_t /*part*/, int64_t first, int64_t count) {
-        const Images& x = read_tiles(input_reader, kInputSide, first, count);
-        if (input_gradient) input_gradient->write(gradient_reader, part, first, count);
-        transform_tiles(kernels::transform_input, x, first, count, inputs);
-        transform_tiles(kernels::transform_output_gradient,
-                        read_tiles(gradient_reader, kernels::kTileSide, first, count), first, count,
-                        gradients);
-        sum_over_tiles({count, ins, outs, factors}, gradients, inputs, sums.planes,
-                       std::exchange(has_started, true));
-      });
-      float* const result = by_part.data_ptr<float>() + (part * by_part.stride(0));
-      at::parallel_for(0, outs, 1, [&](int64_t first_out, int64_t end_out) {
-        for (int64_t out = first_out; out < end_out; ++out)
-          kernels::restore_kernel_gradient(sums.planes.from_row(out), ins, result + (out * kTaps * ins));
-      });
-    });
-  };
-  partition.share_gradients({.of_weight = true, .of_input = turned.defined()}, /*has_short_stages=*/false,
-                            work);
-  return sum_of_parts(by_part).permute({0, 3, 1, 2});
+  if (sums_fit_in_cache(shape))
+    return {tiles, tiles_in_block(ins, outs, factors), tiles_along(input.width), tiles / 256};
+  return {tiles, is_wide(ins, outs) ? 256 : 128, tiles_along(input.width), 1};
 }
 
+/// Both gradients come from one pass, since they multiply the same transform of the output's gradient.
 template <Factors kFactors>
 at::Tensor backward(const ConvBackward& task) {
-  if (!task.input_gradient.tensor.defined()) return weight_gradient(task, {}, kFactors);
-  if (task.needs_weight_gradient && sums_fit_in_cache(task.shape, kFactors))
-    return weight_gradient(task, transform_turned(task.weight, kFactors), kFactors);
-  convolve(task.output_gradient, transform_turned(task.weight, kFactors), kFactors, task.input_gradient);
-  return task.needs_weight_gradient ? weight_gradient(task, {}, kFactors) : at::Tensor();
+  const bool needs_input_gradient = task.input_gradient.tensor.defined();
+  const at::Tensor turned = needs_input_gradient ? transform_turned(task.weight, kFactors) : at::Tensor();
+  if (!task.needs_weight_gradient) {
+    convolve(task.output_gradient, turned, kFactors, task.input_gradient);
+    return {};
+  }
+  const int64_t ins = task.shape.in_channels;
+  const Partition partition = backward_partition(task.shape, images_of(task.input.images), kFactors);
+  const at::Tensor by_part = at::empty({partition.parts(), task.shape.out_channels, 3, 3, ins}, at::kFloat);
+  const auto work = [&](const Partition::Share& share, Partition::Gradients own) {
+    BlockWorker worker(partition, {.source = task.output_gradient,
+                                   .outs = ins,
+                                   .factors = kFactors,
+                                   .transformed_kernels = own.of_input ? &turned : nullptr,
+                                   .output = &task.input_gradient,
+                                   .partner = own.of_weight ? &task.input : nullptr});
+    share.for_each_part(
+        [&](int64_t part) { worker.do_part(part, by_part.data_ptr<float>() + (part * by_part.stride(0))); });
+  };
+  const Partition::Gradients wanted{.of_weight = true, .of_input = needs_input_gradient};
+  if (sums_fit_in_cache(task.shape)) {
+    partition.share_gradients(wanted, /*has_short_stages=*/false, work);
+  } else {
+    partition.share([&](const Partition::Share& share) { work(share, wanted); });
+  }
+  return sum_of_parts(by_part).permute({0, 3, 1, 2});
 }
 
 // NOLINTBEGIN(modernize-avoid-c-style-cast): clang-tidy takes the enum's arguments for casts.

@@ -3,6 +3,7 @@
 // digits.
 #include "tuned/winograd_planes.h"
 
+#include <atomic>
 #include <optional>
 
 #include "kernels/im2col.h"
@@ -18,12 +19,12 @@ using kernels::Gemm;
 using kernels::quantized_cells;
 
 Planes planes_of(const at::Tensor& transformed) {
-  return {.data = transformed.data_ptr<float>(), .row_stride = kLine, .plane_stride = transformed.size(1)};
+  return Planes::spaced(transformed.data_ptr<float>(), kLine, transformed.size(1));
 }
 
 /// Kernels in int16 have one more plane for these.
 float* gains_of(const at::Tensor& transformed) {
-  return planes_of(transformed).plane(kTilePositions);
+  return transformed.data_ptr<float>() + (kTilePositions * transformed.size(1));
 }
 
 int64_t panel_rows(int64_t depth, Factors factors) {
@@ -41,7 +42,7 @@ void transform_to_int16(float* taps, int64_t depth, const float* gains, const Pl
   }
   kernels::transform_kernel(taps, depth * kLine, exact);
   for (int64_t position = 0; position < kTilePositions; ++position)
-    kernels::quantize_columns({exact.plane(position), depth, kLine, kLine}, to.plane(position), kLine);
+    kernels::quantize_columns({exact.at[position], depth, kLine, kLine}, to.at[position], kLine);
 }
 
 /// A packed [depth, columns] matrix at each position, from the panels of [taps, depth] rows that
@@ -63,7 +64,7 @@ at::Tensor transform_panels(int64_t depth, int64_t columns, Factors factors, con
     const Scratch taps(kTaps, depth * kLine, depth * kLine);
     const PlaneBuffer exact(quantizes ? depth : 0, kLine);
     for (int64_t panel = begin; panel < end; ++panel) {
-      const Planes to = planes_of(transformed).from_row(panel * rows);
+      const Planes to = planes_of(transformed).after(panel * rows);
       pack(panel * kLine, std::min(kLine, columns - (panel * kLine)), taps.row(0));
       if (quantizes) {
         transform_to_int16(taps.row(0), depth, gains_of(transformed), exact.planes, to);
@@ -78,60 +79,96 @@ at::Tensor transform_panels(int64_t depth, int64_t columns, Factors factors, con
 /// Rounds one thread's factors to int16, each just before its product.
 class Quantizer {
  public:
-  /// With `gains`, b is transformed kernels, which are in int16 already. Without them, a is a transpose.
-  Quantizer(const Gemm& shape, const float* gains)
-      : gains_(gains),
-        cells_(quantized_cells(shape.depth)),
-        a_(gains != nullptr ? shape.rows : cells_,
-           at::divup(gains != nullptr ? cells_ : shape.rows, kLine) * kLine),
-        b_(gains != nullptr ? 0 : cells_, shape.columns) {}
+  Quantizer(const BlockProducts& block, int64_t most_tiles)
+      : rows_(block.transformed_kernels != nullptr ? most_tiles : 0, quantized_cells(block.ins),
+              at::divup(quantized_cells(block.ins), kLine) * kLine),
+        left_columns_(block.sums != nullptr ? quantized_cells(most_tiles) : 0, block.ins),
+        right_columns_(block.sums != nullptr ? quantized_cells(most_tiles) : 0, block.outs) {}
 
-  Gemm in_int16(Gemm p) const {
-    if (gains_ != nullptr) {
-      kernels::quantize_rows({p.a, p.rows, p.depth, p.a_row_stride}, gains_, a_.row(0), a_.stride());
-      p.a_row_stride = a_.stride();
-    } else {
-      kernels::quantize_columns({p.a, p.depth, p.rows, p.a_depth_stride}, a_.row(0), a_.stride());
-      kernels::quantize_columns({p.b, p.depth, p.columns, p.b_stride}, b_.row(0), b_.stride());
-      p.a_depth_stride = a_.stride();
-      p.b = b_.row(0);
-      p.b_stride = b_.stride();
-    }
-    p.a = a_.row(0);
-    p.depth = p.scales_at = cells_ - 1;
+  /// For a product whose b is transformed kernels, which are in int16 already.
+  Gemm by_kernels(Gemm p, const float* gains) const {
+    kernels::quantize_rows({p.a, p.rows, p.depth, p.a_row_stride}, gains, rows_.row(0), rows_.stride());
+    p.a = rows_.row(0);
+    p.a_row_stride = rows_.stride();
+    p.depth = p.scales_at = quantized_cells(p.depth) - 1;
+    return p;
+  }
+
+  /// For a product whose a is a transpose.
+  Gemm over_tiles(Gemm p) const {
+    const Scratch& a = left_columns_;
+    const Scratch& b = right_columns_;
+    kernels::quantize_columns({p.a, p.depth, p.rows, p.a_depth_stride}, a.row(0), a.stride());
+    kernels::quantize_columns({p.b, p.depth, p.columns, p.b_stride}, b.row(0), b.stride());
+    p.a = a.row(0);
+    p.a_depth_stride = a.stride();
+    p.b = b.row(0);
+    p.b_stride = b.stride();
+    p.depth = p.scales_at = quantized_cells(p.depth) - 1;
     return p;
   }
 
  private:
-  const float* gains_;
-  int64_t cells_;
-  Scratch a_;
-  Scratch b_;
+  Scratch rows_;
+  Scratch left_columns_;
+  Scratch right_columns_;
 };
 
-/// For each position, c = a * b. `shape` has all but the three matrices, and `gains` is the Quantizer's. In a
-/// wide layer, each product fetches the next one's a, and its b if that is yet to be rounded.
-void multiply_planes(const BlockShape& block, Gemm shape, const Planes& a, const Planes& b, const Planes& c,
-                     const float* gains) {
-  shape.b_stride = b.row_stride;
-  shape.c_stride = c.row_stride;
-  at::parallel_for(0, kTilePositions, 1, [&](int64_t begin, int64_t end) {
-    std::optional<Quantizer> quantizer;
-    if (block.factors == Factors::kInt16) quantizer.emplace(shape, gains);
-    Gemm product = shape;
-    for (int64_t position = begin; position < end; ++position) {
-      product.a = a.plane(position);
-      product.b = b.plane(position);
-      product.c = c.plane(position);
-      if (is_wide(block.ins, block.outs) && position + 1 < end) {
-        kernels::Prefetcher& ahead = kernels::Prefetcher::of_this_thread();
-        ahead.start_block();
-        ahead.expect(a.plane(position + 1), 0, block.tiles * a.row_stride);
-        if (quantizer && gains == nullptr) ahead.expect(b.plane(position + 1), 0, block.tiles * b.row_stride);
-      }
-      kernels::multiply(quantizer ? quantizer->in_int16(product) : product);
+Gemm sum_over_tiles(const BlockProducts& block, int64_t position) {
+  const Planes& bordered = block.bordered->planes;
+  return {.rows = block.ins,
+          .columns = block.outs,
+          .depth = block.tiles[position],
+          .a = bordered.at[position],
+          .a_row_stride = 1,
+          .a_depth_stride = bordered.row_stride,
+          .b = block.bare->at[position],
+          .b_stride = block.bare->row_stride,
+          .c = block.sums->at[position],
+          .c_stride = block.sums->row_stride,
+          .adds = block.adds_to_sums};
+}
+
+Gemm product_by_kernels(const BlockProducts& block, int64_t position, const Planes& kernels,
+                        const Planes& result) {
+  const Planes& bordered = block.bordered->planes;
+  return {.rows = block.tiles[position],
+          .columns = block.outs,
+          .depth = block.ins,
+          .a = bordered.at[position],
+          .a_row_stride = bordered.row_stride,
+          .b = kernels.at[position],
+          .b_panel_stride = panel_rows(block.ins, block.factors) * kLine,
+          .c = result.at[position],
+          .c_stride = result.row_stride};
+}
+
+void prefetch_position(const BlockProducts& block, int64_t position) {
+  kernels::Prefetcher& ahead = kernels::Prefetcher::of_this_thread();
+  ahead.start_block();
+  for (const Planes* planes : {&block.bordered->planes, block.bare}) {
+    if (planes != nullptr) ahead.expect(planes->at[position], 0, block.tiles[position] * planes->row_stride);
+  }
+}
+
+void multiply_positions(const BlockProducts& block, int64_t begin, int64_t end, const Planes& result) {
+  std::optional<Quantizer> quantizer;
+  if (block.factors == Factors::kInt16) quantizer.emplace(block, std::ranges::max(block.tiles));
+  const at::Tensor* const transformed = block.transformed_kernels;
+  const Planes kernels = transformed != nullptr ? planes_of(*transformed) : Planes();
+  const float* const gains = quantizer && transformed != nullptr ? gains_of(*transformed) : nullptr;
+  const bool prefetches = is_wide(block.ins, block.outs);
+  for (int64_t position = begin; position < end; ++position) {
+    if (prefetches && position + 1 < end) prefetch_position(block, position + 1);
+    if (block.sums != nullptr) {
+      const Gemm sum = sum_over_tiles(block, position);
+      kernels::multiply(quantizer ? quantizer->over_tiles(sum) : sum);
     }
-  });
+    if (transformed != nullptr) {
+      const Gemm product = product_by_kernels(block, position, kernels, result);
+      kernels::multiply(quantizer ? quantizer->by_kernels(product, gains) : product);
+    }
+  }
 }
 
 }  // namespace
@@ -169,28 +206,18 @@ at::Tensor transform_turned(const at::Tensor& any_weight, Factors factors) {
       });
 }
 
-void multiply_by_kernels(const BlockShape& block, const Planes& inputs, const at::Tensor& transformed,
-                         const Planes& products) {
-  multiply_planes(block,
-                  {.rows = block.tiles,
-                   .columns = block.outs,
-                   .depth = block.ins,
-                   .a_row_stride = inputs.row_stride,
-                   .b_panel_stride = panel_rows(block.ins, block.factors) * kLine},
-                  inputs, planes_of(transformed), products,
-                  block.factors == Factors::kInt16 ? gains_of(transformed) : nullptr);
-}
-
-void sum_over_tiles(const BlockShape& block, const Planes& gradients, const Planes& inputs,
-                    const Planes& sums, bool adds) {
-  multiply_planes(block,
-                  {.rows = block.outs,
-                   .columns = block.ins,
-                   .depth = block.tiles,
-                   .a_row_stride = 1,
-                   .a_depth_stride = gradients.row_stride,
-                   .adds = adds},
-                  gradients, inputs, sums, /*gains=*/nullptr);
+Planes multiply_planes(const BlockProducts& block) {
+  Planes result =
+      block.bare != nullptr ? *block.bare : Planes{.row_stride = PlaneBuffer::row_stride_for(block.outs)};
+  std::atomic<int64_t> spare_planes = 0;
+  at::parallel_for(0, kTilePositions, 1, [&](int64_t begin, int64_t end) {
+    if (block.bare == nullptr) {
+      result.at[begin] = block.bordered->spare_plane(spare_planes++);
+      for (int64_t i = begin + 1; i < end; ++i) result.at[i] = block.bordered->planes.at[i - 1];
+    }
+    multiply_positions(block, begin, end, result);
+  });
+  return result;
 }
 
 }  // namespace dtengine::tuned::winograd

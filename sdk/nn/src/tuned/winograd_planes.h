@@ -18,18 +18,28 @@ enum class Factors : uint8_t { kFloat, kInt16 };
 /// Room for a matrix at each position.
 class PlaneBuffer {
  public:
-  PlaneBuffer(int64_t rows, int64_t columns) {
-    const int64_t row_stride = columns <= 64 && columns % kLine == 0 ? columns : spread_stride(columns);
-    const int64_t plane_stride = spread_stride(rows * row_stride);
+  /// Each plane has room for `rows` rows of `columns` values, or of `other_columns`.
+  PlaneBuffer(int64_t rows, int64_t columns, int64_t other_columns = 0, int64_t spare_planes = 0)
+      : plane_stride_(
+            spread_stride(rows * std::max(row_stride_for(columns), row_stride_for(other_columns)))) {
     // Products read to the end of a cache line, where a stray subnormal would be slow.
-    const int64_t size = kTilePositions * plane_stride;
+    const int64_t size = (kTilePositions + spare_planes) * plane_stride_;
     storage_ = columns % kLine == 0 ? at::empty({size}, at::kFloat) : at::zeros({size}, at::kFloat);
-    planes = {.data = storage_.data_ptr<float>(), .row_stride = row_stride, .plane_stride = plane_stride};
+    planes = Planes::spaced(storage_.data_ptr<float>(), row_stride_for(columns), plane_stride_);
+  }
+
+  static int64_t row_stride_for(int64_t columns) {
+    return columns <= 64 && columns % kLine == 0 ? columns : spread_stride(columns);
+  }
+
+  float* spare_plane(int64_t index) const {
+    return planes.at[0] + ((kTilePositions + index) * plane_stride_);
   }
 
   Planes planes;
 
  private:
+  int64_t plane_stride_;
   at::Tensor storage_;
 };
 
@@ -38,24 +48,30 @@ inline bool is_wide(int64_t ins, int64_t outs) {
   return ins * outs >= int64_t{256} * 256;
 }
 
-/// The weight, as `multiply_by_kernels` takes it.
+/// The weight, as `multiply_planes` takes it.
 at::Tensor transform_kernels(const at::Tensor& any_weight, Factors factors);
 /// The input's gradient is the output's, convolved with the kernels turned half a turn.
 at::Tensor transform_turned(const at::Tensor& any_weight, Factors factors);
 
-struct BlockShape {
-  int64_t tiles = 0;
+/// The products of a block of tiles, at each position. Either of the two may be left out.
+struct BlockProducts {
+  std::array<int64_t, kTilePositions> tiles{};  ///< How many use each position.
   int64_t ins = 0;
   int64_t outs = 0;
   Factors factors = Factors::kFloat;
+
+  /// [tiles, ins], with room for [tiles, outs], and a spare plane for each thread that shares the positions.
+  const PlaneBuffer* bordered = nullptr;
+  /// If they are given, the result is [tiles, outs] = bordered * kernels.
+  const at::Tensor* transformed_kernels = nullptr;
+
+  /// If they are given, the sums [ins, outs] are bordered' * bare, and the result takes the place of `bare`.
+  const Planes* bare = nullptr;
+  const Planes* sums = nullptr;
+  bool adds_to_sums = false;
 };
 
-/// [tiles, outs] = [tiles, ins] * the kernels
-void multiply_by_kernels(const BlockShape& block, const Planes& inputs, const at::Tensor& transformed,
-                         const Planes& products);
-
-/// [outs, ins] = [tiles, outs]' * [tiles, ins]
-void sum_over_tiles(const BlockShape& block, const Planes& gradients, const Planes& inputs,
-                    const Planes& sums, bool adds);
+/// Gives the result. Each of its planes overwrites one that has just been read, and so is still in cache.
+Planes multiply_planes(const BlockProducts& block);
 
 }  // namespace dtengine::tuned::winograd
