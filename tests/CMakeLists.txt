@@ -52,7 +52,9 @@ gtest_discover_tests(sdk_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 PRO
 test_program(unit_tests engine/*.cpp plugins/*.cpp plugins/datasets/*.cpp fuzz/replay_test.cpp)
 test_program(cli_tests cli/*.cpp conformance/*.cpp compatibility/*.cpp device/*.cpp)
 target_link_libraries(cli_tests PRIVATE Crc32c::crc32c)
-target_link_libraries(unit_tests PRIVATE absl::strings)
+target_link_libraries(unit_tests PRIVATE absl::strings JPEG::JPEG)
+# The library hides this decoder, and falls back on libjpeg's if it gives up, which a test must be able to see.
+target_sources(unit_tests PRIVATE ../sdk/io/src/images/jpeg_entropy.cpp)
 # ONNX Runtime judges the exported graphs. The CUDA environment does not have it.
 if(NOT TARGET torch_cuda)
   find_package(onnxruntime REQUIRED)

@@ -13,6 +13,7 @@
 #include "dtengine/error.h"
 #include "dtengine/io/formats.h"
 #include "dtengine/io/orientation.h"
+#include "images/jpeg_entropy.h"
 
 namespace dtengine {
 namespace {
@@ -74,11 +75,11 @@ Image inks_to_rgb(const Image& inks) {
   return rgb;
 }
 
-class JpegReader {
+class JpegReader : JpegErrors {
  public:
   JpegReader() {
-    errors_.attach(info_);
-    errors_.guarded([this] { jpeg_create_decompress(&info_); });
+    attach(info_);
+    guarded([this] { jpeg_create_decompress(&info_); });
     progress_.progress_monitor = &limit_scans;
     info_.progress = &progress_;
   }
@@ -87,7 +88,7 @@ class JpegReader {
   JpegReader& operator=(const JpegReader&) = delete;
 
   JpegHeader open(Bytes file, bool wants_exif) {
-    errors_.guarded([&] {
+    guarded([&] {
       jpeg_mem_src(&info_, file.data(), file.size());
       if (wants_exif) jpeg_save_markers(&info_, JPEG_APP0 + 1, 0xFFFF);
       jpeg_read_header(&info_, TRUE);
@@ -108,11 +109,16 @@ class JpegReader {
     return header;
   }
 
-  JpegPart read(const Box& area, int reduction) {
+  /// With `tries_own_decoder`, the result only counts unless `has_failed` afterwards.
+  JpegPart read(const Box& area, int reduction, bool tries_own_decoder) {
     const bool has_inks = info_.num_components == 4;  // CMYK or YCCK, inverted as Adobe stores them.
     info_.out_color_space = has_inks ? JCS_CMYK : JCS_RGB;
     info_.scale_denom = reduction * info_.scale_num;
-    errors_.guarded([&] { jpeg_start_decompress(&info_); });
+    guarded([&] { jpeg_start_decompress(&info_); });
+    if (tries_own_decoder && JpegEntropyDecoder::suits(info_)) {
+      entropy_ = std::make_unique<JpegEntropyDecoder>(info_);
+      JpegEntropyDecoder::replace_method(info_, &decode_mcu);
+    }
 
     const auto within = [](double position, JDIMENSION length) {
       return static_cast<JDIMENSION>(std::clamp<double>(position, 0, length));
@@ -121,7 +127,7 @@ class JpegReader {
     JDIMENSION width = within(std::ceil(area.right / reduction) + kCropMargin, info_.output_width) - left;
     const JDIMENSION top = within(std::floor(area.top / reduction), info_.output_height);
     const JDIMENSION bottom = within(std::ceil(area.bottom / reduction), info_.output_height);
-    errors_.guarded([&] {
+    guarded([&] {
       if (width < info_.output_width) jpeg_crop_scanline(&info_, &left, &width);
       if (top > 0) jpeg_skip_scanlines(&info_, top);
     });
@@ -130,7 +136,7 @@ class JpegReader {
                 has_inks ? 4 : 3);
     std::vector<JSAMPROW> rows(bottom - top);
     for (int y = 0; y < std::ssize(rows); ++y) rows[y] = image.row(y);
-    errors_.guarded([&] {
+    guarded([&] {
       for (size_t done = 0; done < rows.size();)
         done += jpeg_read_scanlines(&info_, &rows[done], rows.size() - done);
     });
@@ -139,7 +145,14 @@ class JpegReader {
             .left = static_cast<int>(left)};
   }
 
+  bool has_failed() const { return entropy_ && entropy_->has_failed(); }
+
  private:
+  static boolean decode_mcu(j_decompress_ptr info, JBLOCKROW* blocks) {
+    static_cast<JpegReader*>(static_cast<JpegErrors*>(info->client_data))->entropy_->decode_mcu(blocks);
+    return TRUE;
+  }
+
   static void limit_scans(j_common_ptr info) {
     if (reinterpret_cast<j_decompress_ptr>(info)->input_scan_number <= kMaxScans) return;
     info->err->msg_code = JERR_BAD_PROG_SCRIPT;
@@ -147,9 +160,9 @@ class JpegReader {
     JpegErrors::give_up(info);
   }
 
-  JpegErrors errors_;
   jpeg_progress_mgr progress_{};
   jpeg_decompress_struct info_{};
+  std::unique_ptr<JpegEntropyDecoder> entropy_;
 };
 
 class JpegWriter {
@@ -199,9 +212,13 @@ JpegHeader read_jpeg_header(Bytes file) {
 }
 
 JpegPart decode_jpeg(Bytes file, const Box& area, int reduction) {
-  JpegReader reader;
-  reader.open(file, /*wants_exif=*/false);
-  return reader.read(area, reduction);
+  constexpr size_t kMinBytesToRepayTables = 4096;
+  for (bool tries_own_decoder = file.size() >= kMinBytesToRepayTables;; tries_own_decoder = false) {
+    JpegReader reader;
+    reader.open(file, /*wants_exif=*/false);
+    JpegPart part = reader.read(area, reduction, tries_own_decoder);
+    if (!reader.has_failed()) return part;
+  }
 }
 
 std::string encode_jpeg(const Image& image, int quality) {

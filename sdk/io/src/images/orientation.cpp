@@ -3,6 +3,7 @@
 #include <libexif/exif-data.h>
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <memory>
 #include <optional>
 #include <string>
@@ -59,15 +60,27 @@ Image turned_upright(Image image, int orientation) {
   if (orientation == 1) return image;
   Image upright(is_sideways(orientation) ? image.size().transposed() : image.size(), image.channels());
   const Affine back = upright_motion(orientation, image.size()).inverse();
-  const int channels = image.channels();
-  const ptrdiff_t step =
-      std::lround((back.xx * channels) + (back.yx * static_cast<double>(image.row_bytes())));
-  for (int y = 0; y < upright.size().height; ++y) {
-    const Box first = back.apply(Box::of({.top = y, .size = {1, 1}}));
-    const uint8_t* start = image.pixel(static_cast<int>(first.top), static_cast<int>(first.left));
-    uint8_t* to = upright.row(y);
-    for (ptrdiff_t x = 0; x < upright.size().width; ++x) {
-      for (int c = 0; c < channels; ++c) *to++ = start[(x * step) + c];
+  const auto stored_pixel = [&](int y, int x) {
+    const Box box = back.apply(Box::of({.top = y, .left = x, .size = {1, 1}}));
+    return image.pixel(static_cast<int>(box.top), static_cast<int>(box.left));
+  };
+  const size_t channels = image.channels();
+  const ptrdiff_t step = std::lround((back.xx * image.channels()) + (back.yx * static_cast<double>(image.row_bytes())));
+  // A row of the result may be a column of the image. Within a band, the lines that it reads stay in cache.
+  const int band = is_sideways(orientation) ? 128 : upright.size().width;
+  for (int left = 0; left < upright.size().width; left += band) {
+    const int count = std::min(band, upright.size().width - left);
+    for (int y = 0; y < upright.size().height; ++y) {
+      const uint8_t* from = stored_pixel(y, left);
+      uint8_t* to = upright.pixel(y, left);
+      for (ptrdiff_t x = 0; x < count; ++x, to += channels) {
+        // A constant size needs no call.
+        if (channels == 3) {
+          std::memcpy(to, from + (x * step), 3);
+        } else {
+          std::copy_n(from + (x * step), channels, to);
+        }
+      }
     }
   }
   return upright;

@@ -1,0 +1,143 @@
+#include "sdk/io/src/images/jpeg_entropy.h"
+
+#include "dtengine/io/formats.h"
+#include "dtengine/io/orientation.h"
+#include "tests/support/helpers.h"
+
+namespace dtengine::test {
+namespace {
+
+struct JpegKind {
+  Size size;
+  int channels = 3;
+  Size luma_sampling = {2, 2};
+  int quality = 90;
+  bool has_own_tables = false;
+  unsigned restart_interval = 0;
+};
+
+/// Noise of every strength, from none at the left, so that blocks are empty, full and all between.
+std::string jpeg_of(const JpegKind& kind, Rng& rng) {
+  jpeg_compress_struct info{};
+  jpeg_error_mgr errors{};
+  info.err = jpeg_std_error(&errors);
+  jpeg_create_compress(&info);
+  unsigned char* buffer = nullptr;
+  unsigned long size = 0;
+  jpeg_mem_dest(&info, &buffer, &size);
+  info.image_height = kind.size.height;
+  info.image_width = kind.size.width;
+  info.input_components = kind.channels;
+  info.in_color_space = kind.channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
+  jpeg_set_defaults(&info);
+  jpeg_set_quality(&info, kind.quality, TRUE);
+  info.comp_info[0].v_samp_factor = kind.luma_sampling.height;
+  info.comp_info[0].h_samp_factor = kind.luma_sampling.width;
+  info.optimize_coding = kind.has_own_tables ? TRUE : FALSE;
+  info.restart_interval = kind.restart_interval;
+  jpeg_start_compress(&info, TRUE);
+  std::vector<uint8_t> row(static_cast<size_t>(kind.size.width) * kind.channels);
+  for (int y = 0; y < kind.size.height; ++y) {
+    for (size_t i = 0; i < row.size(); ++i)
+      row[i] = (3 * y) + (rng.bits() % (1 + (256 * i * i / row.size() / row.size())));
+    JSAMPROW start = row.data();
+    jpeg_write_scanlines(&info, &start, 1);
+  }
+  jpeg_finish_compress(&info);
+  jpeg_destroy_compress(&info);
+  std::string file(buffer, buffer + size);
+  std::free(buffer);
+  return file;
+}
+
+/// By libjpeg alone, or with our entropy decoder, which must then not give up.
+Image decoded_by_libjpeg(const std::string& file, int reduction, bool with_own_decoder) {
+  jpeg_decompress_struct info{};
+  jpeg_error_mgr errors{};
+  info.err = jpeg_std_error(&errors);
+  errors.output_message = [](j_common_ptr /*info*/) {};
+  jpeg_create_decompress(&info);
+  jpeg_mem_src(&info, as_bytes(file).data(), file.size());
+  jpeg_read_header(&info, TRUE);
+  info.out_color_space = JCS_RGB;
+  info.scale_denom = reduction * info.scale_num;
+  jpeg_start_decompress(&info);
+  JpegEntropyDecoder decoder(info);
+  if (with_own_decoder) {
+    EXPECT_TRUE(JpegEntropyDecoder::suits(info));
+    info.client_data = &decoder;
+    JpegEntropyDecoder::replace_method(info, [](j_decompress_ptr own, JBLOCKROW* blocks) -> boolean {
+      static_cast<JpegEntropyDecoder*>(own->client_data)->decode_mcu(blocks);
+      return TRUE;
+    });
+  }
+  Image image({static_cast<int>(info.output_height), static_cast<int>(info.output_width)}, 3);
+  for (int y = 0; y < image.size().height; ++y) {
+    JSAMPROW row = image.row(y);
+    jpeg_read_scanlines(&info, &row, 1);
+  }
+  EXPECT_FALSE(decoder.has_failed());
+  jpeg_destroy_decompress(&info);
+  return image;
+}
+
+bool have_same_pixels(const Image& a, const Image& b) {
+  return a.size() == b.size() && as_text(a.bytes()) == as_text(b.bytes());
+}
+
+TEST(JpegEntropy, GivesLibjpegsPixelsForEveryKindOfSequentialFile) {
+  Rng rng(0);
+  const std::array<Size, 5> samplings = {{{1, 1}, {2, 2}, {1, 2}, {2, 1}, {2, 4}}};
+  for (int trial = 0; trial < 120; ++trial) {
+    const auto side = [&] { return static_cast<int>(rng.integer(1, trial % 4 == 0 ? 260 : 50)); };
+    const JpegKind kind{.size = {side(), side()},
+                        .channels = rng.chance(0.2) ? 1 : 3,
+                        .luma_sampling = samplings.at(trial % samplings.size()),
+                        .quality = std::array{100, 90, 20}.at(trial % 3),
+                        .has_own_tables = rng.chance(0.5),
+                        .restart_interval = static_cast<unsigned>(rng.chance(0.5) ? 0 : rng.integer(1, 40))};
+    const std::string file = jpeg_of(kind, rng);
+    const int reduction = 1 << rng.integer(0, 3);
+    EXPECT_TRUE(have_same_pixels(decoded_by_libjpeg(file, reduction, true),
+                                 decoded_by_libjpeg(file, reduction, false)))
+        << trial;
+
+    const int top = static_cast<int>(rng.integer(0, kind.size.height - 1));
+    const Rectangle lower_part{.top = top, .size = {kind.size.height - top, kind.size.width}};
+    EXPECT_TRUE(have_same_pixels(decode_jpeg(as_bytes(file), Box::of(lower_part), 1).pixels,
+                                 decoded_by_libjpeg(file, 1, false).crop(lower_part)))
+        << trial;
+  }
+}
+
+TEST(JpegEntropy, DamagedDataGivesWhatLibjpegMakesOfIt) {
+  Rng rng(0);
+  int compared = 0;
+  for (int trial = 0; trial < 400; ++trial) {
+    const JpegKind kind{
+        .size = {64, 88}, .quality = 100, .has_own_tables = trial % 2 == 0, .restart_interval = trial % 3U};
+    std::string file = jpeg_of(kind, rng);
+    ASSERT_GT(file.size(), 4096) << "a smaller file is left to libjpeg";
+    const auto data_start = static_cast<int64_t>(file.find("\xFF\xDA") + 14);
+    file[rng.integer(data_start, std::ssize(file) - 3)] =
+        static_cast<char>(trial % 5 == 0 ? 0xFF : rng.bits());
+    Image ours;
+    if (refusal([&] { ours = decode_jpeg(as_bytes(file), Box::of({.size = kind.size}), 1).pixels; }) !=
+        "no error")
+      continue;
+    EXPECT_TRUE(have_same_pixels(ours, decoded_by_libjpeg(file, 1, false))) << trial;
+    ++compared;
+  }
+  EXPECT_GT(compared, 300);
+}
+
+TEST(Orientation, AnImageOfSeveralBandsIsTurnedWhole) {
+  for (const int64_t channels : {1, 3}) {
+    const at::Tensor stored = at::randint(256, {300, 131, channels}, at::kByte);
+    EXPECT_TRUE(pixels_of(turned_upright(image_of(stored), 6)).equal(stored.rot90(-1)));
+    EXPECT_TRUE(pixels_of(turned_upright(image_of(stored), 8)).equal(stored.rot90(1)));
+  }
+}
+
+}  // namespace
+}  // namespace dtengine::test
