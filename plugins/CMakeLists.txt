@@ -44,6 +44,10 @@ optimize_lightly(${built_on_tensors})
 file(GLOB_RECURSE transform_sources CONFIGURE_DEPENDS transforms/*.cpp)
 dtengine_add_plugin(transforms ${transform_sources})
 target_include_directories(transforms PRIVATE "${PROJECT_SOURCE_DIR}")
+target_link_libraries(transforms PRIVATE hwy::hwy)
+# Highway includes it again for every instruction set. Fused multiply-adds would round otherwise in some of them.
+set_source_files_properties(transforms/pixel_kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON
+  COMPILE_DEFINITIONS "${DTENGINE_HIGHWAY_TARGETS}" COMPILE_OPTIONS -ffp-contract=off)
 
 # The objects are a target of their own, so that tests and fuzzers can link the parsers.
 file(GLOB_RECURSE dataset_sources CONFIGURE_DEPENDS datasets/*.cpp)
@@ -71,3 +75,17 @@ dtengine_add_plugin(coco_map
 
 get_property(plugins DIRECTORY PROPERTY BUILDSYSTEM_TARGETS)
 add_custom_target(dtengine_plugins DEPENDS ${plugins})
+
+# dlopen walks through all that a library depends on, which for LibTorch takes a millisecond each time. So the
+# built-in plugins do not name the SDK's libraries, and take their symbols from the program, which has loaded them.
+if(CMAKE_VERSION VERSION_GREATER_EQUAL 3.27)
+  list(REMOVE_ITEM plugins dataset_objects)
+  foreach(plugin IN LISTS plugins)
+    foreach(property IN ITEMS LINK_LIBRARIES INTERFACE_LINK_LIBRARIES)
+      get_property(libraries TARGET ${plugin} PROPERTY ${property})
+      list(TRANSFORM libraries REPLACE "^dtengine::.+" "$<COMPILE_ONLY:\\0>")
+      set_property(TARGET ${plugin} PROPERTY ${property} ${libraries})
+    endforeach()
+    add_dependencies(${plugin} dtengine_io)
+  endforeach()
+endif()

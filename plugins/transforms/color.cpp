@@ -99,7 +99,11 @@ class RandomErasing : public Transform {
           size.width >= image.size().width)
         continue;
       Image patch(size, image.channels(), fill_);
-      if (options_.noise) std::ranges::generate(patch.bytes(), [&] { return rng.bits(); });
+      if (options_.noise) {
+        Rng stream = rng;  // The stores of bytes cannot alias a copy, so its state stays in a register.
+        for (uint8_t& level : patch.bytes()) level = stream.bits();
+        rng = stream;
+      }
       const Rectangle area = random_placement(image.size(), size, rng);
       return image.paste(patch, area.top, area.left);
     }

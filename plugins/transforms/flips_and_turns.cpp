@@ -2,6 +2,7 @@
 
 #include "dtengine/plugin.h"
 #include "plugins/transforms/common.h"
+#include "plugins/transforms/pixel_kernels.h"
 #include "plugins/transforms/warp.h"
 
 namespace dtengine {
@@ -10,16 +11,16 @@ namespace {
 void mirror_rows(Image& image) {
   const size_t channels = image.channels();
   const size_t length = image.row_bytes();
-  std::vector<uint8_t> copy(length + sizeof(uint32_t));
+  std::vector<uint8_t> copy(length);
   for (int y = 0; y < image.size().height; ++y) {
     uint8_t* row = image.row(y);
     std::memcpy(copy.data(), row, length);
-    const uint8_t* last = copy.data() + length - channels;
-    size_t done = 0;
-    // An RGB pixel goes fastest as four bytes, of which the next pixel overwrites one.
-    for (; channels == 3 && done + sizeof(uint32_t) <= length; done += 3)
-      std::memcpy(row + done, last - done, sizeof(uint32_t));
-    for (; done < length; done += channels) std::copy_n(last - done, channels, row + done);
+    if (channels == 3) {
+      kernels::mirror(copy, row);
+      continue;
+    }
+    for (size_t i = 0; i < length; i += channels)
+      std::copy_n(&copy[length - channels - i], channels, row + i);
   }
 }
 

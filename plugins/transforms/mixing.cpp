@@ -2,6 +2,7 @@
 // torchvision.
 #include "dtengine/plugin.h"
 #include "plugins/transforms/common.h"
+#include "plugins/transforms/pixel_kernels.h"
 
 namespace dtengine {
 namespace {
@@ -52,10 +53,7 @@ class Mixup : public BetaMixing {
 
  private:
   double mix_in(Image& image, const Image& partner, double share, Rng& /*rng*/) const override {
-    const int weight = rounded(share * 0x10000);
-    std::ranges::transform(
-        image.bytes(), partner.bytes(), image.bytes().begin(),
-        [weight](int own, int other) { return own + ((((other - own) * weight) + 0x8000) >> 16); });
+    kernels::mix_levels(image.bytes(), partner.bytes().data(), rounded(share * 0x10000));
     return share;
   }
 };

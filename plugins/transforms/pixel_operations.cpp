@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numeric>
+#include <vector>
 
-#include "dtengine/io/picture.h"
+#include "plugins/transforms/pixel_kernels.h"
 
 namespace dtengine {
 namespace {
@@ -20,103 +22,81 @@ LevelMap tabulate(const Function& function) {
   return map;
 }
 
-template <class Function>
-void map_levels(Image& image, const Function& function) {
-  const LevelMap map = tabulate(function);
-  for (uint8_t& level : image.bytes()) level = map[level];
+/// Calls work(level, channel) for each level in turn, so that neighbouring calls do not wait for each other.
+template <class Work>
+void for_each_level(Image& image, const Work& work) {
+  const std::span<uint8_t> bytes = image.bytes();
+  const auto walk = [=](auto channels) {
+    for (size_t i = 0; i < bytes.size(); i += channels) {
+      for (size_t c = 0; c < channels; ++c) work(bytes[i + c], c);
+    }
+  };
+  if (image.channels() == 3) return walk(std::integral_constant<size_t, 3>());
+  walk(static_cast<size_t>(image.channels()));
 }
 
 /// `choose` gives each channel's map from its histogram.
 template <class Choose>
 void map_channels(Image& image, const Choose& choose) {
-  const std::span<uint8_t> bytes = image.bytes();
-  const size_t channels = image.channels();
-  for (size_t c = 0; c < channels; ++c) {
-    Histogram counts{};
-    for (size_t i = c; i < bytes.size(); i += channels) ++counts[bytes[i]];
+  std::vector<Histogram> histograms(image.channels());
+  for_each_level(image, [counts = histograms.data()](uint8_t level, size_t c) { ++counts[c][level]; });
+  std::vector<LevelMap> maps;
+  maps.reserve(histograms.size());
+  for (const Histogram& counts : histograms) {
     int darkest = 0;
     int brightest = 255;
     while (counts[darkest] == 0) ++darkest;
     while (counts[brightest] == 0) --brightest;
-    if (darkest == brightest) continue;
-    const LevelMap map = choose(counts, darkest, brightest);
-    for (size_t i = c; i < bytes.size(); i += channels) bytes[i] = map[bytes[i]];
+    maps.push_back(darkest < brightest ? choose(counts, darkest, brightest) : tabulate(std::identity()));
   }
-}
-
-/// It truncates, as Pillow does.
-uint8_t blended(int base, int level, float factor) {
-  return static_cast<uint8_t>(
-      std::clamp(static_cast<float>(base) + (factor * static_cast<float>(level - base)), 0.0F, 255.0F));
+  for_each_level(image, [map = maps.data()](uint8_t& level, size_t c) { level = map[c][level]; });
 }
 
 }  // namespace
 
 void adjust_brightness(Image& image, double factor) {
-  map_levels(image, [&](int level) { return blended(0, level, factor); });
+  kernels::blend_with_level(image.bytes(), 0, static_cast<float>(factor));
 }
 
 void adjust_contrast(Image& image, double factor) {
-  const Image grey = to_grey(image);
-  const auto total =
-      static_cast<double>(std::accumulate(grey.bytes().begin(), grey.bytes().end(), int64_t{0}));
-  const auto mean = static_cast<int>(std::lround(total / static_cast<double>(grey.bytes().size())));
-  map_levels(image, [&](int level) { return blended(mean, level, factor); });
+  const std::span<uint8_t> bytes = image.bytes();
+  const bool is_rgb = image.channels() == 3;
+  const int64_t total =
+      is_rgb ? kernels::sum_of_greys(bytes) : std::accumulate(bytes.begin(), bytes.end(), int64_t{0});
+  const size_t count = bytes.size() / (is_rgb ? 3 : 1);
+  const auto mean = static_cast<int>(std::lround(static_cast<double>(total) / static_cast<double>(count)));
+  kernels::blend_with_level(bytes, mean, static_cast<float>(factor));
 }
 
 void adjust_saturation(Image& image, double factor) {
-  if (image.channels() != 3) return;
-  const Image grey = to_grey(image);
-  uint8_t* pixel = image.row(0);
-  for (const uint8_t base : grey.bytes()) {
-    for (int c = 0; c < 3; ++c, ++pixel) *pixel = blended(base, *pixel, factor);
-  }
+  if (image.channels() == 3) kernels::blend_with_grey(image.bytes(), static_cast<float>(factor));
 }
 
 void adjust_sharpness(Image& image, double factor) {
+  if (image.size().width < 3) return;
   const Image source = image.clone();
-  const size_t step = image.channels();
+  const size_t inner_bytes = image.row_bytes() - (size_t{2} * image.channels());
   for (int y = 1; y + 1 < image.size().height; ++y) {
-    const std::array rows = {source.row(y - 1), source.row(y), source.row(y + 1)};
-    uint8_t* result = image.row(y);
-    for (size_t i = step; i + step < image.row_bytes(); ++i) {
-      int sum = 4 * rows[1][i];  // The centre weighs 5 and its neighbours 1.
-      for (const uint8_t* row : rows) sum += row[i - step] + row[i] + row[i + step];
-      result[i] = blended((sum + 6) / 13, rows[1][i], factor);
-    }
+    kernels::blend_with_smoothed({source.pixel(y - 1, 1), source.pixel(y, 1), source.pixel(y + 1, 1)},
+                                 image.channels(), static_cast<float>(factor),
+                                 {image.pixel(y, 1), inner_bytes});
   }
 }
 
 void shift_hue(Image& image, double shift) {
-  if (image.channels() != 3) return;
-  // In sixths of the circle, from red.
-  const auto turn = static_cast<float>(6 * (shift - std::floor(shift)));
-  const std::span<uint8_t> bytes = image.bytes();
-  for (size_t i = 0; i < bytes.size(); i += 3) {
-    const float red = bytes[i];
-    const float green = bytes[i + 1];
-    const float blue = bytes[i + 2];
-    const float most = std::max({red, green, blue});
-    const float range = most - std::min({red, green, blue});
-    const float lead = most == red ? green - blue : most == green ? blue - red : red - green;
-    const float sector = most == red ? 6 : most == green ? 2 : 4;
-    const float hue = sector + (lead / std::max(range, 1.0F)) + turn;
-    for (size_t c = 0; c < 3; ++c) {
-      // A channel is at its most within a sixth of its own hue, and at its least from two sixths on.
-      const float ahead = hue + 9 - (2 * static_cast<float>(c));
-      const float distance = std::abs(ahead - static_cast<float>(6 * static_cast<int>(ahead / 6)) - 3);
-      bytes[i + c] = static_cast<uint8_t>(most + 0.5F - (range * std::clamp(distance - 1, 0.0F, 1.0F)));
-    }
-  }
+  if (image.channels() == 3)
+    kernels::turn_hue(image.bytes(), static_cast<float>(6 * (shift - std::floor(shift))));
 }
 
 void posterize(Image& image, int bits) {
-  map_levels(image,
-             [dropped = 8 - std::clamp(bits, 0, 8)](int level) { return level >> dropped << dropped; });
+  const auto kept = static_cast<uint8_t>(0xFF00 >> std::clamp(bits, 0, 8));
+  for (uint8_t& level : image.bytes()) level &= kept;
 }
 
 void solarize(Image& image, double threshold) {
-  map_levels(image, [&](int level) { return level < threshold ? level : 255 - level; });
+  if (threshold > UINT8_MAX) return;
+  const auto first = static_cast<uint8_t>(std::ceil(std::max(threshold, 0.0)));
+  for (uint8_t& level : image.bytes()) level = level < first ? level : UINT8_MAX - level;
 }
 
 void autocontrast(Image& image) {

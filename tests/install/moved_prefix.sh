@@ -19,7 +19,7 @@ PATH=$prefix/bin:$PATH
 unset DTENGINE_PLUGIN_PATH
 
 if grep -rF -e "$build" -e "$work/first" "$prefix/lib/cmake"; then fail "the CMake package names an old place"; fi
-libraries=$(ldd "$prefix/bin/dtengine" "$prefix/lib/dtengine/plugins/resnet.so")
+libraries=$(ldd "$prefix/bin/dtengine" "$prefix/lib/dtengine/plugins/datasets.so")
 [[ $(grep -cF "libdtengine_sdk.so => $prefix/" <<<"$libraries") == 2 ]] || fail "the SDK is found elsewhere: $libraries"
 dtengine run "$prefix/share/dtengine/configs/quickstart.yaml" "train.length=2 steps" data.val=null
 

@@ -117,7 +117,7 @@ void resample(const Image& source, const Box& area, Filter filter, Image& output
       std::memcpy(row + (ring * stride), row, output.row_bytes());
     }
     kernels::resample_down(rows.data() + (first % ring * stride), stride,
-                           down.weights.data() + (static_cast<size_t>(y) * ring), last - first, output.row(y),
+                           down.weights.data() + (static_cast<size_t>(y) * ring), ring, output.row(y),
                            output.row_bytes());
   }
 }

@@ -129,19 +129,49 @@ void resample_across(const uint8_t* input, int channels, const Taps& taps, uint8
   }
 }
 
+#if HWY_TARGET != HWY_SCALAR
+/// Two rows are interleaved, so that one multiply-add takes two taps. Narrowing puts the bytes back in order.
+HWY_INLINE void resample_vector_down(const uint8_t* input, size_t stride, const int16_t* weights, int count,
+                                     uint8_t* output) {
+  const hn::ScalableTag<uint8_t> bytes;
+  const hn::ScalableTag<int16_t> shorts;
+  const hn::ScalableTag<int32_t> sums;
+  const auto half = hn::Set(sums, kHalf);
+  std::array quarters = {half, half, half, half};
+  for (int k = 0; k < count; k += 2, input += 2 * stride) {
+    int32_t pair = 0;
+    std::memcpy(&pair, weights + k, sizeof(pair));
+    const auto upper = hn::LoadU(bytes, input);
+    const auto lower = hn::LoadU(bytes, input + stride);
+    const auto first = hn::InterleaveLower(bytes, upper, lower);
+    const auto second = hn::InterleaveUpper(bytes, upper, lower);
+    const auto zero = hn::Zero(bytes);
+    const std::array values = {
+        hn::InterleaveLower(bytes, first, zero), hn::InterleaveUpper(bytes, first, zero),
+        hn::InterleaveLower(bytes, second, zero), hn::InterleaveUpper(bytes, second, zero)};
+    for (size_t i = 0; i < quarters.size(); ++i) {
+      quarters[i] = hn::Add(quarters[i], hn::WidenMulPairwiseAdd(sums, hn::BitCast(shorts, values[i]),
+                                                                 hn::BitCast(shorts, hn::Set(sums, pair))));
+    }
+  }
+  for (auto& quarter : quarters) quarter = hn::ShiftRight<kWeightBits>(quarter);
+  hn::StoreU(hn::ReorderDemote2To(bytes, hn::ReorderDemote2To(shorts, quarters[0], quarters[1]),
+                                  hn::ReorderDemote2To(shorts, quarters[2], quarters[3])),
+             bytes, output);
+}
+#endif
+
 void resample_down(const uint8_t* input, size_t stride, const int16_t* weights, int count, uint8_t* output,
                    size_t bytes) {
-  const hn::ScalableTag<int32_t> sums;
-  const hn::Rebind<uint8_t, decltype(sums)> narrow;
   size_t x = 0;
-  for (; x + hn::Lanes(sums) <= bytes; x += hn::Lanes(sums)) {
-    auto sum = hn::Set(sums, kHalf);
-    for (int k = 0; k < count; ++k) {
-      const auto values = hn::PromoteTo(sums, hn::LoadU(narrow, input + (k * stride) + x));
-      sum = hn::Add(sum, hn::Mul(values, hn::Set(sums, weights[k])));
-    }
-    hn::StoreU(hn::DemoteTo(narrow, hn::ShiftRight<kWeightBits>(sum)), narrow, output + x);
+#if HWY_TARGET != HWY_SCALAR
+  const size_t lanes = hn::Lanes(hn::ScalableTag<uint8_t>());
+  // The last vector overlaps the one before it.
+  for (; lanes <= bytes && x < bytes; x += lanes) {
+    x = std::min(x, bytes - lanes);
+    resample_vector_down(input + x, stride, weights, count, output + x);
   }
+#endif
   for (; x < bytes; ++x) output[x] = weighted_sum(input + x, stride, weights, count);
 }
 

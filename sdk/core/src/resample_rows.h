@@ -28,7 +28,7 @@ void prepare_across(int channels, Taps& taps);
 /// One row. It reads all `count` taps of every output, even those that weigh nothing.
 void resample_across(const uint8_t* input, int channels, const Taps& taps, uint8_t* output);
 
-/// One row of `bytes`, from the rows that start at `input` and are `stride` apart.
+/// One row of `bytes`, from the rows that start at `input` and are `stride` apart. `count` is even.
 void resample_down(const uint8_t* input, size_t stride, const int16_t* weights, int count, uint8_t* output,
                    size_t bytes);
 
