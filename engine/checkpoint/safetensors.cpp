@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 
 #include "dtengine/error.h"
 #include "dtengine/io/files.h"
@@ -50,14 +49,19 @@ std::string checksum_of(std::span<const std::string_view> parts) {
   return checksum_text(crc);
 }
 
-void verify_checksum(std::string_view after_length) {
-  const size_t covered = kChecksumOpening.size() + kChecksumDigits;
-  if (after_length.size() < covered || !after_length.starts_with(kChecksumOpening))
-    throw InputError("the file has no checksum");
-  const std::string_view rest = after_length.substr(covered);
-  if (after_length.substr(kChecksumOpening.size(), kChecksumDigits) != checksum_of({&rest, 1})) {
-    throw InputError("the checksum does not match, so the file is cut short or damaged");
+void verify_checksum(const ByteSource& file) {
+  const size_t covered = kLengthBytes + kChecksumOpening.size() + kChecksumDigits;
+  const std::string start = file.size() < covered ? "" : file.text(kLengthBytes, covered - kLengthBytes);
+  if (!start.starts_with(kChecksumOpening)) throw InputError("the file has no checksum");
+  uint32_t crc = 0;
+  std::vector<uint8_t> chunk(std::min<uint64_t>(file.size(), size_t{1} << 18U));
+  for (uint64_t offset = covered; offset < file.size(); offset += chunk.size()) {
+    const size_t count = std::min<uint64_t>(chunk.size(), file.size() - offset);
+    file.read(offset, count, chunk.data());
+    crc = crc32c::Extend(crc, chunk.data(), count);
   }
+  if (!start.ends_with(checksum_text(crc)))
+    throw InputError("the checksum does not match, so the file is cut short or damaged");
 }
 
 uint64_t whole_number(const nlohmann::json& number) {
@@ -68,7 +72,8 @@ uint64_t whole_number(const nlohmann::json& number) {
 }
 
 /// `unclaimed` keeps overlapping entries from making a small file enormous.
-at::Tensor read_tensor(const nlohmann::json& entry, std::string_view data, uint64_t& unclaimed) {
+at::Tensor read_tensor(const nlohmann::json& entry, const ByteSource& file, uint64_t data_start,
+                       uint64_t& unclaimed) {
   const auto type = types_by_name().find(entry.at("dtype").get<std::string>());
   if (type == types_by_name().end())
     throw InputError("the tensor's type, " + entry.at("dtype").dump() + ", is not supported");
@@ -85,14 +90,15 @@ at::Tensor read_tensor(const nlohmann::json& entry, std::string_view data, uint6
   }
   const uint64_t begin = whole_number(entry.at("data_offsets").at(0));
   const uint64_t end = whole_number(entry.at("data_offsets").at(1));
-  if (end > data.size()) throw InputError("the file ends before its data does, so it is cut short");
+  if (end > file.size() - data_start)
+    throw InputError("the file ends before its data does, so it is cut short");
   if (begin > end || end - begin != bytes) throw InputError("the tensor's offsets do not fit its shape");
   if (bytes > unclaimed) throw InputError("the tensor's data overlaps another tensor's");
   unclaimed -= bytes;
 
   const bool is_bool = type->second == at::kBool;  // Any byte but 0 and 1 would be undefined in a bool.
   const at::Tensor tensor = at::empty(shape, is_bool ? at::kByte : type->second);
-  if (bytes > 0) std::memcpy(tensor.data_ptr(), data.data() + begin, bytes);
+  file.read(data_start + begin, bytes, tensor.data_ptr());
   return tensor.to(type->second);
 }
 
@@ -130,25 +136,24 @@ void write_safetensors(const fs::path& path, const TensorFile& file, Checksum ch
   write_atomically(path, parts);
 }
 
-TensorFile parse_safetensors(std::span<const uint8_t> bytes, Checksum checksum) {
+TensorFile parse_safetensors(const ByteSource& bytes, Checksum checksum) {
   if (bytes.size() <= kLengthBytes)
-    throw InputError(concat("the file has only ", counted(std::ssize(bytes), "byte")));
-  const std::string_view rest(reinterpret_cast<const char*>(bytes.data()) + kLengthBytes,
-                              bytes.size() - kLengthBytes);
-  if (checksum == Checksum::kRequired) verify_checksum(rest);
+    throw InputError(concat("the file has only ", counted(static_cast<int64_t>(bytes.size()), "byte")));
+  if (checksum == Checksum::kRequired) verify_checksum(bytes);
   uint64_t length = 0;
-  std::memcpy(&length, bytes.data(), kLengthBytes);
-  if (!rest.starts_with('{') || length > kLargestHeader) throw InputError("this is not a safetensors file");
-  if (length > rest.size()) throw InputError("the file ends within its header, so it is cut short");
+  bytes.read(0, kLengthBytes, &length);
+  if (bytes.text(kLengthBytes, 1) != "{" || length > kLargestHeader)
+    throw InputError("this is not a safetensors file");
+  const uint64_t data_start = kLengthBytes + length;
+  if (data_start > bytes.size()) throw InputError("the file ends within its header, so it is cut short");
 
   TensorFile file;
-  const std::string_view data = rest.substr(length);
-  uint64_t unclaimed = data.size();
+  uint64_t unclaimed = bytes.size() - data_start;
   try {
-    const auto header = nlohmann::json::parse(rest.substr(0, length));
+    const auto header = nlohmann::json::parse(bytes.text(kLengthBytes, length));
     for (const auto& [name, entry] : header.items()) {
       try {
-        if (name != "__metadata__") file.tensors[name] = read_tensor(entry, data, unclaimed);
+        if (name != "__metadata__") file.tensors[name] = read_tensor(entry, bytes, data_start, unclaimed);
       } catch (const InputError&) {
         rethrow_with_context("tensor '" + name + "'");
       }
@@ -162,9 +167,9 @@ TensorFile parse_safetensors(std::span<const uint8_t> bytes, Checksum checksum) 
 }
 
 TensorFile read_safetensors(const fs::path& path) {
-  const std::vector<uint8_t> bytes = read_bytes(path);
+  const File file = File::open_to_read(path);
   try {
-    return parse_safetensors(bytes);
+    return parse_safetensors(file);
   } catch (...) {
     rethrow_with_context(display_path(path));
   }
@@ -184,17 +189,8 @@ std::map<std::string, std::string> read_safetensors_metadata(const fs::path& pat
 }
 
 bool matches_its_checksum(const fs::path& path) try {
-  const File file = File::open_to_read(path);
-  std::string start(kLengthBytes + kChecksumOpening.size() + kChecksumDigits, '\0');
-  file.read(0, {reinterpret_cast<uint8_t*>(start.data()), start.size()});
-  uint32_t crc = 0;
-  std::vector<uint8_t> chunk(size_t{1} << 20U);
-  for (uint64_t offset = start.size(), size = file.size(); offset < size; offset += chunk.size()) {
-    chunk.resize(std::min<uint64_t>(chunk.size(), size - offset));
-    file.read(offset, chunk);
-    crc = crc32c::Extend(crc, chunk.data(), chunk.size());
-  }
-  return start.ends_with(concat(kChecksumOpening, checksum_text(crc)));
+  verify_checksum(File::open_to_read(path));
+  return true;
 } catch (const InputError&) {
   return false;
 }

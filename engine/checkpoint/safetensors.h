@@ -4,10 +4,10 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
-#include <span>
 #include <string>
 
 #include "dtengine/batch.h"
+#include "engine/util/byte_source.h"
 
 namespace dtengine {
 
@@ -25,7 +25,7 @@ void write_safetensors(const std::filesystem::path& path, const TensorFile& file
                        Checksum checksum = Checksum::kNone);
 
 /// Both throw InputError, with the reason, for a file that is cut, damaged or something else.
-TensorFile parse_safetensors(std::span<const uint8_t> bytes, Checksum checksum = Checksum::kNone);
+TensorFile parse_safetensors(const ByteSource& bytes, Checksum checksum = Checksum::kNone);
 TensorFile read_safetensors(const std::filesystem::path& path);
 
 /// Reads only the header. Throws InputError.

@@ -4,6 +4,7 @@
 
 #include "engine/experiment/class_choice.h"
 #include "engine/experiment/object_limits.h"
+#include "engine/model/skipped_initialization.h"
 
 namespace dtengine {
 namespace {
@@ -21,8 +22,10 @@ ModelTraits usual_traits(const std::string& name, const Registry& registry) {
   }
 }
 
-/// The network has no model if that cannot be built.
-Network build_network(ConfigDraft& draft, const ModelMetadata& metadata, const ModelSource& model_source) {
+/// The network has no model if that cannot be built. With `expects_all_weights`, no first weights are drawn,
+/// unless it turns out that some of them stay.
+Network build_network(ConfigDraft& draft, const ModelMetadata& metadata, const ModelSource& model_source,
+                      bool expects_all_weights) {
   const ModelOptions& options = draft.config.network;
   const auto data_classes = static_cast<int>(metadata.class_names.size());
   const int num_classes = options.model.shared().num_classes.value_or(std::max(data_classes, 1));
@@ -36,6 +39,8 @@ Network build_network(ConfigDraft& draft, const ModelMetadata& metadata, const M
   std::optional<ModelBuilder> assembly;
   draft.problems.attempt("model", {}, [&] {
     seed_generators(rng.fork("initial weights"));
+    std::optional<SkippedInitialization> skipped;
+    if (expects_all_weights) skipped.emplace();
     assembly.emplace(options.model,
                      ModelBuilderContext{
                          .registry = draft.registry,
@@ -56,6 +61,10 @@ Network build_network(ConfigDraft& draft, const ModelMetadata& metadata, const M
     draft.problems.attempt(model_source.is_trained ? "model" : "weights", {"blocks"},
                            [&] { inserted = assembly->load(options.blocks); });
   }
+  if (expects_all_weights && !assembly->network().untrained.empty() && draft.problems.count() == 0) {
+    assembly.reset();
+    return build_network(draft, metadata, model_source, /*expects_all_weights=*/false);
+  }
   for (size_t i = inserted; i < options.blocks.size(); ++i)
     draft.problems.attempt(concat("blocks.", i), {}, [&] { assembly->insert(options.blocks[i]); });
   if (model_source.weights && !model_source.is_trained && !draft.problems.affect("weights"))
@@ -73,7 +82,9 @@ LoadedModel load_model(ConfigDraft& draft, const ModelSource& model_source, cons
   if (!component.is_found()) return {};
   fit_model_limits(draft, model_source, data);
   const ModelMetadata metadata = data.metadata.value_or(ModelMetadata());
-  LoadedModel model{.network = build_network(draft, metadata, model_source)};
+  const bool expects_all_weights =
+      model_source.weights && !metadata.class_names.empty() && !draft.config.for_training;
+  LoadedModel model{.network = build_network(draft, metadata, model_source, expects_all_weights)};
   const std::shared_ptr<Model>& module = model.network.model.object();
   if (!module) model.network.traits = usual_traits(component.name(), draft.registry);
   const SampleSource* source = data.train ? data.train.get() : data.val.get();

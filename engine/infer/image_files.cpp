@@ -56,11 +56,15 @@ class FilePredictor {
 
   bool run(const AnswerPrinter& printer) {
     if (!predictor_.experiment().device().is_gpu()) limit_memory_to_what_is_free();
-    const FixedWeights fixed;
     printer.start(answer_columns(has_answers_ ? predictor_.experiment().task().traits : TaskTraits()));
     ImageStream stream(predictor_, inputs_.images);
-    for (std::optional<ImageStream::Group> group; stop_signal() == 0 && (group = stream.next());)
+    std::optional<FixedWeights> fixed;
+    for (std::optional<ImageStream::Group> group; stop_signal() == 0 && (group = stream.next());) {
+      // Keeping the layers' rearranged weights takes time and memory, which a single batch does not repay.
+      if (!fixed && (group->images.size() < inputs_.images.size() || predictor_.tiler() != nullptr))
+        fixed.emplace();
       answer(std::move(*group), printer);
+    }
     if (done_ < inputs_.images.size()) return false;
     if (labels_) labels_->commit();
     if (embeds()) embeddings_.write(plan_.embeddings);
@@ -175,8 +179,10 @@ class FilePredictor {
 
 }  // namespace
 
-bool predict_files(const Target& target, const PredictionPlan& plan, const AnswerPrinter& printer) {
-  return FilePredictor(target, plan).run(printer);
+bool predict_files(Target target, const PredictionPlan& plan, const AnswerPrinter& printer) {
+  FilePredictor predictor(target, plan);
+  target.weights.reset();  // The model has its own copy.
+  return predictor.run(printer);
 }
 
 }  // namespace dtengine

@@ -32,6 +32,6 @@ struct AnswerPrinter {
 
 /// Logs each image that cannot be read or is too large, and goes on. False if there was one. It stops early
 /// at a stop signal that is deferred.
-bool predict_files(const Target& target, const PredictionPlan& plan, const AnswerPrinter& printer);
+bool predict_files(Target target, const PredictionPlan& plan, const AnswerPrinter& printer);
 
 }  // namespace dtengine

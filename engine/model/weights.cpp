@@ -1,5 +1,7 @@
 #include "engine/model/weights.h"
 
+#include <cmath>
+
 #include "dtengine/error.h"
 #include "dtengine/text.h"
 
@@ -60,7 +62,9 @@ void load_weights(const torch::nn::Module& model, const NamedTensors& weights) {
 
 std::optional<std::string> first_not_finite(const NamedTensors& tensors) {
   for (const auto& [name, tensor] : tensors) {
-    if (tensor.is_floating_point() && !tensor.isfinite().all().item<bool>()) return name;
+    // A finite sum proves it in one pass, but finite values may have a sum that overflows.
+    if (!tensor.is_floating_point() || std::isfinite(tensor.sum().item<double>())) continue;
+    if (!tensor.isfinite().all().item<bool>()) return name;
   }
   return std::nullopt;
 }

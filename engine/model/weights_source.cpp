@@ -28,7 +28,7 @@ TensorFile read_either(const fs::path& path) {
     throw InputError("it is not a safetensors file but a Git LFS pointer; run `git lfs pull`");
   if (start.size() > 8 && !looks_like_safetensors(start))
     throw InputError("it is not a safetensors file, nor one that torch.save wrote");
-  return parse_safetensors(read_bytes(path));
+  return parse_safetensors(File::open_to_read(path));
 }
 
 bool is_shard_index(const fs::path& path) {

@@ -36,7 +36,7 @@ EntryPoint& open_library(const fs::path& file) {
 void load_library(const fs::path& file, Registry& registry) {
   const std::string library = file.string();
   try {
-    check_stamp(read_stamp(read_bytes(file)));
+    check_stamp(read_stamp(File::open_to_read(file)));
     Registry offered;  // Apart, so that a library that fails half-way leaves nothing behind.
     EntryPoint& register_plugin = open_library(fs::absolute(file));
     try {

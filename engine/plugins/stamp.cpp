@@ -3,7 +3,6 @@
 #include <elf.h>
 
 #include <algorithm>
-#include <cstring>
 #include <map>
 #include <sstream>
 #include <vector>
@@ -23,28 +22,25 @@ constexpr int kThisMachine = EM_AARCH64;
 #error "add this processor's ELF machine number"
 #endif
 
-using Bytes = std::span<const uint8_t>;
-
-Bytes part(Bytes file, uint64_t offset, uint64_t size) {
+void require_part(const ByteSource& file, uint64_t offset, uint64_t size) {
   if (offset > file.size() || size > file.size() - offset) {
     throw InputError(concat("the file is truncated: it ends at byte ", file.size(),
                             ", before parts that it lists; copy or build it again"));
   }
-  return file.subspan(offset, size);
 }
 
 template <class Record>
-std::vector<Record> records(Bytes file, uint64_t offset, uint64_t count) {
-  const Bytes bytes = part(file, offset, count * sizeof(Record));
+std::vector<Record> records(const ByteSource& file, uint64_t offset, uint64_t count) {
+  require_part(file, offset, count * sizeof(Record));
   std::vector<Record> table(count);
-  if (count > 0) std::memcpy(table.data(), bytes.data(), bytes.size());
+  file.read(offset, count * sizeof(Record), table.data());
   return table;
 }
 
 /// Up to the first NUL.
-std::string text_in(Bytes bytes) {
-  bytes = bytes.first(std::min<size_t>(bytes.size(), 1024));
-  return {bytes.begin(), std::ranges::find(bytes, 0)};
+std::string text_in(std::span<const char> letters) {
+  letters = letters.first(std::min<size_t>(letters.size(), 1024));
+  return {letters.begin(), std::ranges::find(letters, 0)};
 }
 
 std::map<std::string, std::string> fields_of(std::string_view stamp) {
@@ -56,8 +52,8 @@ std::map<std::string, std::string> fields_of(std::string_view stamp) {
 
 }  // namespace
 
-std::string read_stamp(Bytes library) {
-  if (library.size() >= SELFMAG && std::memcmp(library.data(), ELFMAG, SELFMAG) != 0) {
+std::string read_stamp(const ByteSource& library) {
+  if (library.size() >= SELFMAG && library.text(0, SELFMAG) != ELFMAG) {
     throw InputError("the file is not a shared library; move it out of the plugin folder");
   }
   const Elf64_Ehdr header = records<Elf64_Ehdr>(library, 0, 1).front();
@@ -66,17 +62,17 @@ std::string read_stamp(Bytes library) {
   }
   // dlopen maps segments without checking them, and the process dies on touching one that is cut short.
   for (const auto& segment : records<Elf64_Phdr>(library, header.e_phoff, header.e_phnum)) {
-    part(library, segment.p_offset, segment.p_filesz);
+    require_part(library, segment.p_offset, segment.p_filesz);
   }
 
   const auto sections = records<Elf64_Shdr>(library, header.e_shoff, header.e_shnum);
   if (header.e_shstrndx < sections.size()) {
-    const Bytes names =
-        part(library, sections[header.e_shstrndx].sh_offset, sections[header.e_shstrndx].sh_size);
+    const std::vector<char> names =
+        records<char>(library, sections[header.e_shstrndx].sh_offset, sections[header.e_shstrndx].sh_size);
     for (const Elf64_Shdr& section : sections) {
       if (section.sh_name < names.size() &&
-          text_in(names.subspan(section.sh_name)) == DTENGINE_STAMP_SECTION) {
-        return text_in(part(library, section.sh_offset, section.sh_size));
+          text_in(std::span(names).subspan(section.sh_name)) == DTENGINE_STAMP_SECTION) {
+        return text_in(records<char>(library, section.sh_offset, section.sh_size));
       }
     }
   }

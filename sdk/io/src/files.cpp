@@ -109,6 +109,7 @@ uint64_t File::size() const {
 }
 
 void File::read(uint64_t offset, std::span<uint8_t> buffer) const {
+  prefer_huge_pages(buffer.data(), buffer.size());
   while (!buffer.empty()) {
     const ssize_t got = pread(descriptor_, buffer.data(), buffer.size(), static_cast<off_t>(offset));
     if (got < 0 && errno == EINTR) continue;
