@@ -10,6 +10,41 @@
 namespace dtengine {
 namespace {
 
+bool has_name_of_litter(const fs::path& path) {
+  const std::string name = lower_case(path.filename().native());
+  return name.starts_with('.') || name == "__macosx" || name == "thumbs.db" || name == "desktop.ini" ||
+         name == "@eadir" || name == "$recycle.bin";
+}
+
+/// A copy of a run may lack the hidden lock.
+bool is_folder_of_run(const fs::path& folder) {
+  return file_exists(folder / "config.yaml") &&
+         (file_exists(folder / ".lock") || file_exists(folder / "metrics.jsonl"));
+}
+
+/// Whether the folder is a run's, or has nothing but runs and a sweep's report. Someone who trains from
+/// within the data's folder gets such folders there. A folder of data is told by its first entry.
+bool holds_only_runs(const fs::path& folder, int depth = 0) {
+  constexpr int kMaxDepth = 3;
+  if (is_folder_of_run(folder)) return true;
+  bool has_run = false;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
+    if (has_name_of_litter(*entry) || entry->path().filename() == "report.html") continue;
+    if (depth == kMaxDepth || !entry->is_directory(error) || !holds_only_runs(*entry, depth + 1))
+      return false;
+    has_run = true;
+  }
+  return has_run;
+}
+
+/// The default folder of runs may have other things too, such as exported models.
+bool is_output_of_runs(const fs::path& folder) {
+  const auto holds_runs = [](const fs::path& inner) { return holds_only_runs(inner); };
+  return holds_runs(folder) ||
+         (folder.filename() == "runs" && std::ranges::any_of(list_folder(folder), holds_runs));
+}
+
 void walk(const fs::path& folder, int depth, std::set<fs::path>& visited,
           const std::function<void(const fs::path&)>& visit) {
   if (!visited.insert(fs::canonical(folder)).second) return;
@@ -18,29 +53,21 @@ void walk(const fs::path& folder, int depth, std::set<fs::path>& visited,
         concat(display_path(folder), " is more than ", kDeepestFolder, " folders deep; move it up"));
   for (const fs::directory_entry& entry : list_folder(folder)) {
     std::error_code ignored;
-    if (is_litter(entry)) continue;
-    if (entry.is_directory(ignored)) {
-      walk(entry, depth + 1, visited, visit);
-    } else {
+    if (has_name_of_litter(entry)) continue;
+    if (!entry.is_directory(ignored)) {
       visit(entry);
+    } else if (!is_output_of_runs(entry)) {
+      walk(entry, depth + 1, visited, visit);
     }
   }
-}
-
-/// Someone who trains from within the data's folder gets the runs there too.
-bool is_output_of_runs(const fs::path& path) {
-  if (path.has_extension()) return false;  // This spares the file system a question for each image.
-  const auto is_locked = [](const fs::path& folder) { return file_exists(folder / ".lock"); };
-  if (is_locked(path)) return file_exists(path / "config.yaml");
-  return path.filename() == "runs" && is_folder(path) && std::ranges::any_of(list_folder(path), is_locked);
 }
 
 }  // namespace
 
 bool is_litter(const fs::path& path) {
-  const std::string name = lower_case(path.filename().native());
-  return name.starts_with('.') || name == "__macosx" || name == "thumbs.db" || name == "desktop.ini" ||
-         name == "@eadir" || name == "$recycle.bin" || is_output_of_runs(path);
+  // The extension spares the file system a question for each image.
+  return has_name_of_litter(path) ||
+         (!has_image_extension(path.native()) && is_folder(path) && is_output_of_runs(path));
 }
 
 bool is_image_file(const fs::path& path) {
