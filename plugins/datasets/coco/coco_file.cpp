@@ -1,10 +1,7 @@
 #include "plugins/datasets/coco/coco_file.h"
 
-#include <simdjson.h>
-
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <iterator>
 #include <map>
@@ -13,98 +10,11 @@
 #include "dtengine/error.h"
 #include "dtengine/io/box_repairs.h"
 #include "dtengine/io/unicode.h"
+#include "plugins/datasets/coco/coco_outline_reader.h"
 
 namespace dtengine {
+namespace coco_json {
 namespace {
-
-namespace json = simdjson::ondemand;
-using Type = json::json_type;
-
-template <class Number>
-std::optional<Number> parsed(std::string_view text) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
-}
-
-/// A scalar's spelling, without quotes.
-std::string_view spelling(json::value value) {
-  return trimmed(value.type() == Type::string ? value.get_string().value() : value.raw_json_token());
-}
-
-double number(json::value value) {
-  double found = 0;
-  if (value.get_double().get(found) == simdjson::SUCCESS) return found;
-  const std::string_view text = spelling(value);
-  const std::string word = lower_case(text);
-  if (word == "true" || word == "false") return word == "true" ? 1 : 0;
-  if (const auto written = parsed<double>(text)) return *written;
-  throw InputError(concat("'", text.substr(0, 40), "' is not a number"));
-}
-
-int side(json::value value) {
-  const double length = number(value);
-  if (!(length >= 0 && length <= Image::kMaxPixels))
-    throw InputError(concat(length, " is not a valid size for an image"));
-  return static_cast<int>(std::lround(length));
-}
-
-SourceId identifier(json::value value) {
-  int64_t whole = 0;
-  if (value.get_int64().get(whole) == simdjson::SUCCESS) return whole;
-  const Type type = value.type();
-  if (type == Type::array || type == Type::object) throw InputError("an id must be a number or a string");
-  const std::string_view text = spelling(value);
-  const double written = type == Type::number ? parsed<double>(text).value_or(NAN) : NAN;
-  if (std::abs(written) < 0x1p53 && written == std::floor(written)) return static_cast<int64_t>(written);
-  return std::string(text);
-}
-
-/// Python writes NaN where pandas has no value.
-bool is_absent(json::value value) {
-  return value.raw_json_token().starts_with("NaN") || value.type() == Type::null;
-}
-
-/// Calls `read` with each key and value of an object, other than nulls, and says which key a failure is in.
-template <class Read>
-void for_each_field(json::object object, const Read& read) {
-  for (json::field field : object) {
-    const std::string_view key = field.escaped_key();
-    try {
-      if (!is_absent(field.value())) read(key, field.value());
-    } catch (const std::exception& error) {
-      throw InputError(concat("'", key, "': ", error.what()));
-    }
-  }
-}
-
-template <class T>
-T required(std::optional<T> value, const char* key) {
-  if (!value) throw InputError(concat("it has no '", key, "'"));
-  return std::move(*value);
-}
-
-/// Whether it has nothing but the characters of plain numbers, commas and spaces. If so, how many commas.
-std::optional<size_t> commas_among_numbers(std::string_view text) {
-  uint32_t commas = 0;
-  uint8_t has_other = 0;
-  // Without branches, so that it becomes vector code.
-  for (const char letter : text) {
-    commas += static_cast<uint32_t>(letter == ',');
-    has_other |= static_cast<uint8_t>(static_cast<uint8_t>(letter - ',') > '9' - ',') &
-                 static_cast<uint8_t>(letter != ' ');
-  }
-  return has_other == 0 ? std::optional<size_t>(commas) : std::nullopt;
-}
-
-/// Without the "b'...'" that Python's str() puts round bytes.
-std::string run_text(std::string_view written) {
-  if (!written.starts_with("b'") || !written.ends_with('\'') || written.size() < 3)
-    return std::string(written);
-  std::string text(written.substr(2, written.size() - 3));
-  for (size_t at = 0; (at = text.find("\\\\", at)) != std::string::npos; ++at) text.erase(at, 1);
-  return text;
-}
 
 void collect_numbers(json::value value, std::vector<double>& numbers, int depth = 0) {
   if (is_absent(value)) {
@@ -232,7 +142,7 @@ class Reader {
       if (key == "area") annotation.area = number(value);
       if (key == "bbox") read_box(value, annotation);
       if (key == "bbox_mode") mode = static_cast<int>(std::clamp(number(value), -1.0, 9.0));
-      if (key == "segmentation") read_outline(value, annotation);
+      if (key == "segmentation") outlines_.read(value, annotation);
       read_flag(key, value, annotation);
     });
     // Converters that go through a table write such a row for each image without objects.
@@ -266,110 +176,10 @@ class Reader {
     if (annotation.has_fifth_number) annotation.rotation = numbers[4];
   }
 
-  void read_outline(json::value value, CocoAnnotation& annotation) {
-    if (value.type() == Type::array)
-      read_polygons(value.get_array(), annotation);
-    else if (value.type() == Type::object)
-      read_point_or_runs(value.get_object(), annotation);
-    coordinates_.clear();
-  }
-
-  /// A lone polygon may lack the outer brackets.
-  void read_polygons(json::array list, CocoAnnotation& annotation) {
-    annotation.first_polygon = file_.outlines.polygon_texts.size();
-    annotation.polygons = 0;
-    for (json::value item : list) {
-      if (item.type() == Type::object) {
-        read_point_or_runs(item.get_object(), annotation);
-        continue;
-      }
-      if (item.type() != Type::array) {
-        coordinates_.push_back(number(item));
-        continue;
-      }
-      json::array polygon = item.get_array();
-      if (coordinates_.empty() && keep_as_written(polygon, annotation)) continue;
-      const size_t earlier = coordinates_.size();
-      for (json::value value : polygon) read_coordinate_or_pair(value, annotation);
-      // In a list of pairs, each pair is a point of one polygon.
-      if (coordinates_.size() != earlier + 2 || annotation.polygons > 0) end_polygon(annotation);
-    }
-    end_polygon(annotation);
-  }
-
-  /// If it is the usual list of plain numbers. Otherwise it is left to be read again.
-  bool keep_as_written(json::array& polygon, CocoAnnotation& annotation) {
-    const std::string_view written = trimmed(polygon.raw_json().value());
-    const std::string_view inside = written.substr(1, written.size() - 2);
-    const std::optional<size_t> commas = commas_among_numbers(inside);
-    if (commas && *commas > 1) {
-      add_polygon(inside, *commas + 1, annotation);
-      return true;
-    }
-    polygon.reset().value();
-    return false;
-  }
-
-  /// Some tools give [x, y] pairs, or {"x": ..., "y": ...}.
-  void read_coordinate_or_pair(json::value value, CocoAnnotation& annotation) {
-    if (value.type() == Type::object) return read_point_or_runs(value.get_object(), annotation);
-    if (value.type() != Type::array) return coordinates_.push_back(number(value));
-    for (json::value inner : value.get_array()) coordinates_.push_back(number(inner));
-  }
-
-  void end_polygon(CocoAnnotation& annotation) {
-    if (coordinates_.empty()) return;
-    std::string text;
-    for (const double coordinate : coordinates_) {
-      std::array<char, 32> digits{};
-      if (!text.empty()) text += ',';
-      text.append(digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), coordinate).ptr);
-    }
-    add_polygon(text, coordinates_.size(), annotation);
-    coordinates_.clear();
-  }
-
-  void add_polygon(std::string_view text, size_t count, CocoAnnotation& annotation) {
-    if (count < 6) {
-      annotation.had_short_polygon = true;
-      return;
-    }
-    if (count % 2 != 0)
-      throw InputError(concat("a polygon has ", count, " numbers; give x and y for each point"));
-    file_.outlines.polygon_texts.emplace_back(text);
-    ++annotation.polygons;
-  }
-
-  void read_point_or_runs(json::object entry, CocoAnnotation& annotation) {
-    std::map<std::string_view, double> point;
-    std::vector<int> size;
-    std::vector<uint32_t> runs;
-    std::string text;
-    for_each_field(entry, [&](std::string_view key, json::value value) {
-      if (key == "counts" && value.type() == Type::string) {
-        text = run_text(value.get_string());
-      } else if (key == "x" || key == "y") {
-        point[key] = number(value);
-      } else if (key == "counts") {
-        for (json::value run : value.get_array()) runs.push_back(side(run));
-      } else if (key == "size") {
-        for (json::value length : value.get_array()) size.push_back(side(length));
-      }
-    });
-    if (point.size() == 2) coordinates_.insert(coordinates_.end(), {point["x"], point["y"]});
-    if (runs.empty() && text.empty()) return;
-    if (annotation.mask >= 0) throw InputError("it has several run-length masks; join them into one");
-    if (size.size() != 2) throw InputError("it needs a 'size' of [height, width]");
-    annotation.mask = static_cast<int32_t>(file_.outlines.masks.size());
-    const Size extent{.height = size[0], .width = size[1]};
-    file_.outlines.masks.push_back(runs.empty() ? Mask::from_text(extent, text)
-                                                : Mask(extent, std::move(runs)));
-  }
-
   CocoFile file_;
+  OutlineReader outlines_{file_.outlines};
   std::optional<SourceId> id_;  ///< Of the entry being read.
   std::vector<double> box_numbers_;
-  std::vector<double> coordinates_;  ///< Of the polygon being read.
 };
 
 bool lie_within_one(const CocoOutlines& outlines) {
@@ -381,34 +191,7 @@ bool lie_within_one(const CocoOutlines& outlines) {
 }
 
 }  // namespace
-
-std::vector<std::vector<double>> CocoOutlines::polygons(uint32_t first, uint32_t count, Size image) const {
-  std::vector<std::vector<double>> found;
-  for (uint32_t i = first; i < first + count; ++i) {
-    std::vector<double>& coordinates = found.emplace_back();
-    const std::string_view text = polygon_texts[i];
-    for (size_t start = 0; start <= text.size();) {
-      const size_t end = std::min(text.find(',', start), text.size());
-      const std::string_view word = trimmed(text.substr(start, end - start));
-      const std::optional<double> coordinate = parsed<double>(word);
-      if (!coordinate)
-        throw InputError(concat("a polygon has '", word.substr(0, 40), "', which is not a number"));
-      const int length = coordinates.size() % 2 == 0 ? image.width : image.height;
-      coordinates.push_back(*coordinate * (are_relative ? length : 1));
-      start = end + 1;
-    }
-  }
-  return found;
-}
-
-std::optional<Box> CocoOutlines::bounds(const CocoAnnotation& annotation, Size image) const {
-  if (annotation.mask >= 0) return masks[annotation.mask].bounds();
-  if (annotation.polygons == 0) return std::nullopt;
-  Box box = bounds_of_points({});
-  for (const std::vector<double>& polygon : polygons(annotation.first_polygon, annotation.polygons, image))
-    box = bounds_of_points(polygon, box);
-  return box;
-}
+}  // namespace coco_json
 
 void CocoFile::drop_unused_parent_category() {
   if (categories.size() < 2) return;
@@ -427,11 +210,11 @@ CocoFile parse_coco(std::string text) {
   if (trimmed(text).starts_with('['))
     throw InputError("the file is a JSON list, as a file of detection results is; give the annotation file");
   try {
-    json::parser parser;
-    json::document document = parser.iterate(simdjson::pad(text));
-    CocoFile file = Reader().read(document.get_object());
+    simdjson::ondemand::parser parser;
+    simdjson::ondemand::document document = parser.iterate(simdjson::pad(text));
+    CocoFile file = coco_json::Reader().read(document.get_object());
     if (!document.at_end()) throw simdjson::simdjson_error(simdjson::TRAILING_CONTENT);
-    file.outlines.are_relative = lie_within_one(file.outlines);
+    file.outlines.are_relative = coco_json::lie_within_one(file.outlines);
     return file;
   } catch (const simdjson::simdjson_error& error) {
     throw InputError(concat("the file is not valid JSON, or is cut short (", error.what(), ")"));
@@ -440,7 +223,7 @@ CocoFile parse_coco(std::string text) {
 
 SourceId comparable(const SourceId& id) {
   const auto* text = std::get_if<std::string>(&id);
-  const std::optional<int64_t> whole = text != nullptr ? parsed<int64_t>(*text) : std::nullopt;
+  const std::optional<int64_t> whole = text != nullptr ? coco_json::parsed<int64_t>(*text) : std::nullopt;
   return whole ? SourceId(*whole) : id;
 }
 

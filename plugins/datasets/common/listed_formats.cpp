@@ -33,7 +33,7 @@ DTENGINE_PLUGIN(registry) {
   registry.add<ListedFormat<cvat_format>>("cvat",
                                           "Images with boxes, outlines or tags, in CVAT's XML for images");
   registry.add<ListedFormat<label_studio_format>>(
-      "label_studio", "Images with boxes, outlines or choices, in Label Studio's JSON or JSON-MIN");
+      "label_studio", "Images with boxes, outlines or choices, in Label Studio's JSON, JSON-MIN or CSV");
   registry.add<ListedFormat<vott_format>>("vott", "Images with boxes or polygons, in VoTT's JSON");
   registry.add<ListedFormat<create_ml_format>>("create_ml", "Images with boxes, in Create ML's JSON");
 }

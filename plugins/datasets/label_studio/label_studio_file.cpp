@@ -7,6 +7,7 @@
 #include "dtengine/io/repairs.h"
 #include "plugins/datasets/common/export_search.h"
 #include "plugins/datasets/label_studio/label_studio_regions.h"
+#include "plugins/datasets/label_studio/label_studio_table.h"
 
 namespace dtengine {
 namespace {
@@ -154,12 +155,18 @@ class StudioTasks {
   std::map<std::string, std::pair<size_t, std::tuple<bool, std::string, std::string>>> kept_;
 };
 
+bool starts_like_json(std::string_view text) {
+  return text.starts_with('[') || text.starts_with('{');
+}
+
 AnnotationFile parse_label_studio(std::string bytes, const TextOptions& options) {
   simdjson::dom::parser parser;
   StudioTasks tasks;
   int64_t number = 0;
-  for (const JsonValue& entry :
-       items_of_json(parse_json_document(parser, options.decode(std::move(bytes))))) {
+  std::string text = options.decode(std::move(bytes));
+  if (!starts_like_json(trimmed(text)) && has_label_studio_regions(text))
+    text = label_studio_table_as_json(text);
+  for (const JsonValue& entry : items_of_json(parse_json_document(parser, text))) {
     try {
       ++number;
       tasks.add(entry);
@@ -171,6 +178,7 @@ AnnotationFile parse_label_studio(std::string bytes, const TextOptions& options)
 }
 
 bool starts_like_label_studio(std::string_view start) {
+  if (!starts_like_json(start)) return has_label_studio_regions(start);
   if (has_json_keys(start, {"result", "value"}) &&
       (has_json_keys(start, {"from_name"}) || has_json_keys(start, {"data"})))
     return true;
@@ -184,10 +192,11 @@ bool starts_like_label_studio(std::string_view start) {
 
 const AnnotationFormat& label_studio_format() {
   static const AnnotationFormat kFormat{.name = "Label Studio",
-                                        .extensions = {".json"},
+                                        .extensions = {".json", ".csv", ".tsv"},
                                         .is_such = starts_like_label_studio,
                                         .parse = parse_label_studio,
-                                        .has_tags = true};
+                                        .has_tags = true,
+                                        .preferred_name = ".json"};
   return kFormat;
 }
 

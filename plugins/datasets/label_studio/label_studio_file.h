@@ -1,4 +1,4 @@
-// Label Studio's JSON and JSON-MIN: rectangles, polygons, ellipses, brush strokes and choices.
+// Label Studio's JSON, JSON-MIN and CSV: rectangles, polygons, ellipses, brush strokes and choices.
 #pragma once
 
 #include "plugins/datasets/common/annotation_file.h"
