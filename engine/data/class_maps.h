@@ -1,4 +1,4 @@
-// From the masks of objects to a class for each pixel, and back.
+// From the masks of objects to a class for each pixel.
 #pragma once
 
 #include <span>
@@ -15,9 +15,5 @@ namespace dtengine {
 /// an object without a mask is unlabelled, since only some of its pixels are the object's.
 Field filled_class_map(const StoredSample& sample, Size size, std::span<const int64_t> labels,
                        int64_t background);
-
-/// An object for each region of one class, whose pixels touch at a side or a corner. `labels` has the
-/// objects' label for each of the map's, or kNoLabel for a class that has no objects.
-std::vector<Object> objects_in_class_map(const Field& map, std::span<const int64_t> labels);
 
 }  // namespace dtengine

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "dtengine/io/class_matcher.h"
+#include "dtengine/io/class_regions.h"
 #include "dtengine/io/picture.h"
 #include "engine/data/class_maps.h"
 #include "engine/data/dataset_view.h"
@@ -55,12 +56,16 @@ bool outlines_cover_nearly_all(const SampleSource& source) {
   return shares.size() > 1 && uncovered < kMaxUncovered * images;
 }
 
-std::optional<std::string> class_named_like_background(const std::vector<std::string>& names) {
-  for (const char* usual : {"background", "bg", "backdrop", "unlabeled", "unlabelled", "void"}) {
-    const auto found = std::ranges::find(names, usual, plain_word);
-    if (found != names.end()) return *found;
-  }
-  return std::nullopt;
+std::optional<std::string> background_class_of_map(const std::vector<std::string>& names) {
+  const int64_t label = background_label_of_map(names);
+  return label != kNoLabel ? std::optional(names[label]) : std::nullopt;
+}
+
+/// What people outline as "void" is a cavity, and an outline's class 0 is just the first class.
+std::optional<std::string> background_class_of_outlines(std::vector<std::string> names) {
+  std::erase_if(names,
+                [](const std::string& name) { return plain_word(name) == "void" || is_numeral(name); });
+  return background_class_of_map(names);
 }
 
 class ConvertedDataset : public DatasetView {
@@ -104,10 +109,15 @@ bool needs_conversion(const DatasetInfo& info, AnnotationForm form) {
 
 std::string usual_background_class(const SampleSource& source, AnnotationForm form,
                                    const std::vector<std::string>& known_classes) {
-  const bool fills = form == AnnotationForm::kPixelClasses;
-  if (const auto known = class_named_like_background(known_classes); known && fills) return *known;
-  if (const auto own = class_named_like_background(source.info().class_names)) return *own;
-  return fills && !outlines_cover_nearly_all(source) ? "background" : kNoBackgroundClass;
+  const std::vector<std::string>& own_classes = source.info().class_names;
+  if (form == AnnotationForm::kObjects)
+    return background_class_of_map(own_classes).value_or(kNoBackgroundClass);
+  std::vector<std::string> others = known_classes;
+  const ClassMatcher own(own_classes);
+  std::erase_if(others, [&](const std::string& name) { return own.find(name).has_value(); });
+  if (const auto known = background_class_of_map(others)) return *known;
+  if (const auto outlined = background_class_of_outlines(own_classes)) return *outlined;
+  return outlines_cover_nearly_all(source) ? kNoBackgroundClass : "background";
 }
 
 std::shared_ptr<Dataset> converted_dataset(std::shared_ptr<Dataset> dataset, AnnotationForm form,

@@ -4,9 +4,10 @@
 
 #include <algorithm>
 
-#include "dtengine/io/yaml.h"
+#include "dtengine/io/files.h"
 #include "engine/config/compose.h"
 #include "engine/config/stored.h"
+#include "engine/experiment/architectures.h"
 #include "engine/experiment/image_size.h"
 
 namespace dtengine {
@@ -33,48 +34,15 @@ void collect_points(const ConfigDraft& draft, const Value& model, const std::str
                    child_key(key, model.is_map() ? model.children[i].key : std::to_string(i)), points);
 }
 
-/// Those that share the longest start with `name`, or else the first of each model.
-std::vector<std::string> nearest(const std::string& name, const std::vector<Architectures>& models) {
-  const auto shared = [&](const std::string& other) {
-    return std::ranges::mismatch(name, other).in1 - name.begin();
-  };
-  std::vector<std::string> all;
-  std::vector<std::string> firsts;
-  for (const Architectures& model : models) {
-    if (!model.empty()) firsts.push_back(model.begin()->first);
-    for (const auto& [other, options] : model) all.push_back(other);
-  }
-  ptrdiff_t longest = 3;
-  for (const std::string& other : all) longest = std::max(longest, shared(other));
-  std::erase_if(all, [&](const std::string& other) { return shared(other) < longest; });
-  return all.empty() ? firsts : all;
-}
-
-Value option_value(const std::string& text) {
-  if (!text.starts_with('[') && !text.starts_with('{')) return Value::literal(text);
-  Problems problems;
-  Value value = parse_yaml(text, {.source = "the weights' config"}, problems);
-  problems.throw_if_any();
-  return value;
-}
-
 Value describe_foreign(const StartingPoint& point, const WeightsOrigin& origin, const Registry& registry) {
-  std::vector<Architectures> models;
-  for (const Registry::Entry& entry : registry.entries()) {
-    if (!entry.architectures || (!point.name.empty() && entry.name != point.name)) continue;
-    const Architectures& known = models.emplace_back(entry.architectures(origin));
-    if (!known.contains(origin.architecture)) continue;
-    Value model = Value::map({{"name", Value::string(entry.name)}});
-    for (const auto& [option, text] : known.at(origin.architecture)) model.set(option, option_value(text));
-    return model;
-  }
-  if (!point.name.empty()) return {};
+  Value model = model_of_architecture(origin, registry, point.name);
+  if (!model.is_null() || !point.name.empty()) return model;
   if (origin.architecture.empty())
     throw InputError(concat("they do not say which model they are for; add it, as in '", point.model_key,
                             "={name: NAME, OPTION: VALUE}'. `dtengine list-plugins model` lists the names"));
   throw InputError(concat("they are for the architecture '", origin.architecture,
                           "', which no loaded model has; the nearest are ",
-                          join(nearest(origin.architecture, models), 12)));
+                          join(nearest_architectures(origin, registry), 12)));
 }
 
 /// Adds the backbone that a detector's weights state. A config that names the model may also give a backbone

@@ -2,8 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
-#include "dtengine/io/yaml.h"
 #include "engine/config/compose.h"
+#include "engine/config/option_text.h"
 #include "engine/data/division.h"
 #include "engine/data/shared_options.h"
 
@@ -21,12 +21,6 @@ bool is_divided_by_role(const ConfigDraft& draft) {
   const auto key = [](const char* option) { return child_key(kTrainDataset, option); };
   return (draft.is_given(key("val_share")) || draft.is_given(key("folds"))) &&
          !(draft.is_given(key("split")) && names_samples(find_key(draft.tree, key("split"))->text));
-}
-
-Value settled_value(const std::string& text) {
-  Problems ignored;
-  return text.starts_with('{') || text.starts_with('[') ? parse_yaml(text, {}, ignored)
-                                                        : Value::literal(text);
 }
 
 }  // namespace
@@ -53,7 +47,7 @@ void derive_validation_data(ConfigDraft& draft, const DatasetInfo& training) {
   }
   std::vector<std::string> inherited = inherited_options(train, draft.registry);
   for (const auto& [name, text] : training.settled_options) {
-    draft.derive_option(kTrainDataset, train, name, settled_value(text));
+    draft.derive_option(kTrainDataset, train, name, value_of_option_text(text, train.name()));
     inherited.push_back(name);
   }
   if (!val.is_valid() || val.name() != train.name()) return;

@@ -1,6 +1,7 @@
 // Outlines as a class map, and a class map as objects.
 #include "engine/data/conversion.h"
 
+#include "dtengine/io/class_regions.h"
 #include "engine/data/class_maps.h"
 #include "tests/support/helpers.h"
 #include "tests/support/image_files.h"
@@ -103,6 +104,22 @@ TEST_F(Conversion, OutlinesFollowAnImageThatWasResized) {
   EXPECT_EQ(classes_and_map(outlines({{"road", 0, 5}}, {2, 40})),
             concat("background, road: ", std::string(10, '1'), std::string(30, '0'), std::string(10, '1'),
                    std::string(30, '0')));
+}
+
+TEST_F(Conversion, AnOutlinedVoidOrClass0IsNoBackground) {
+  EXPECT_EQ(classes_and_map(outlines({{"0", 0, 2}, {"void", 4, 6}})),
+            "background, 0, void: 11002200000000000000");
+}
+
+TEST_F(Conversion, BlackIsTheBackgroundOfMasksWithoutNames) {
+  Image mask({8, 8}, 1, {});
+  mask.fill({2, 2, {4, 4}}, {255, 255, 255});
+  scratch.write("images/a.png", png_file(plain_image({8, 8}, 9)));
+  scratch.write("masks/a.png", png_file(mask));
+  const std::string root = scratch.path();
+  const auto source = open_source(
+      concat("{dataset: {name: mask_folder, images: '", root, "/images', masks: '", root, "/masks'}}"));
+  EXPECT_EQ(usual_background_class(*source, AnnotationForm::kObjects), "0");
 }
 
 }  // namespace

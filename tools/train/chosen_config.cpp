@@ -2,7 +2,6 @@
 
 #include <sstream>
 
-#include "dtengine/io/json.h"
 #include "dtengine/io/unicode.h"
 #include "dtengine/io/yaml.h"
 #include "engine/config/compose.h"
@@ -13,6 +12,7 @@
 #include "tools/train/folder_listing.h"
 #include "tools/train/recipe_choice.h"
 #include "tools/train/shell_word.h"
+#include "tools/train/split_options.h"
 
 namespace dtengine {
 namespace {
@@ -83,25 +83,6 @@ Value assembled(const DataPlan& data, const Value& recipe) {
   return config;
 }
 
-/// The options in which the test data differs from the validation data.
-std::string overrides_for_test(const DataPlan& data) {
-  const Value& val = data.val ? *data.val : data.train;
-  Value changes = data.test.value_or(val);
-  for (const Value& option : val.children) {
-    if (changes.find(option.key) == nullptr) changes.set(option.key, {});
-  }
-  std::string text;
-  for (const Value& option : changes.children) {
-    const Value* before = val.find(option.key);
-    if (before != nullptr && json_of(*before) == json_of(option)) continue;
-    const bool is_plain = option.is_scalar() && shell_word(option.text) == option.text;
-    text += concat(text.empty() ? "" : " ",
-                   shell_word(concat(child_key(kValDataset, option.key), '=',
-                                     is_plain ? option.text : json_text(json_of(option)))));
-  }
-  return text;
-}
-
 void make_paths_absolute(Value& written, const Value& resolved) {
   if (written.is_scalar() && is_stored_path(resolved)) written.text = resolved.text;
   for (size_t i = 0; i < written.children.size(); ++i) {
@@ -126,7 +107,7 @@ ChosenConfig ChosenConfig::choose(const TrainRequest& request) {
   for (const auto* notes : {&data.notes, &recipe.notes}) {
     for (const std::string& note : *notes) text += concat(kNoteMark, printable(note), '\n');
   }
-  if (data.test) text += concat(kTestMark, printable(overrides_for_test(data)), '\n');
+  if (data.test) text += concat(kTestMark, printable(overrides_for_test(data, given)), '\n');
   return {request, text + yaml_text(assembled(data, recipe.config))};
 }
 
@@ -165,7 +146,9 @@ ConfigSource ChosenConfig::source() const {
 }
 
 ConfigDraft ChosenConfig::draft() const {
-  return read_training_config(source(), request_.overrides);
+  ConfigSource chosen = source();
+  const std::vector<std::string> overrides = with_validation_overrides(chosen.tree, request_.overrides);
+  return read_training_config(std::move(chosen), overrides);
 }
 
 std::string ChosenConfig::standalone_text() const {
@@ -175,7 +158,8 @@ std::string ChosenConfig::standalone_text() const {
   }
   read.problems.throw_if_any();
   ConfigSource written = source();
-  apply_overrides(written.tree, request_.overrides, written.problems);
+  apply_overrides(written.tree, with_validation_overrides(written.tree, request_.overrides),
+                  written.problems);
   expand_variables(written.tree, written.problems);
   make_paths_absolute(written.tree, read.config.resolved());
   std::string text;

@@ -92,12 +92,22 @@ void require_known_format(const std::string& format, const Registry& registry) {
     throw InputError(concat("--format: no format is named '", format, "'; ", suggest(format, formats)));
 }
 
+/// The folders of such an export could pass for classes, or for images and their masks.
+void refuse_unreadable_export(const FolderListing& listing, const Readings& readings) {
+  const auto is_by_folders = [](const DataChoice& reading) {
+    return is_fallback(reading) || reading.format == "mask_folder";
+  };
+  if (!std::ranges::all_of(readings, is_by_folders)) return;
+  if (const std::optional<std::string> reason = explain_unreadable_export(listing)) throw InputError(*reason);
+}
+
 }  // namespace
 
 DataChoice choose_reading(const fs::path& path, const ReadingFlags& flags, const Registry& registry) {
   require_known_format(flags.format, registry);
   const FolderListing listing = list_files(path);
   Readings all = readings_of(listing, registry);
+  if (all.empty() || flags.format.empty()) refuse_unreadable_export(listing, all);
   if (all.empty()) throw InputError(explain_unknown_format(listing));
 
   Readings left = all;

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/data/survey.h"
-
 namespace dtengine {
 namespace {
 
@@ -89,13 +87,6 @@ LookedAt look_at_some(const SampleSource& source) {
   return seen;
 }
 
-double imbalance_of(const SampleSource& source) {
-  if (std::ranges::any_of(source.info().fields, is_class_map)) return 1;
-  std::vector<double> counts = estimate_class_counts(source, source.info().class_names.size()).counts;
-  std::erase(counts, 0.0);
-  return counts.empty() ? 1 : std::ranges::max(counts) / std::ranges::min(counts);
-}
-
 }  // namespace
 
 double mean_side(Size size) {
@@ -110,12 +101,10 @@ DataFacts measure_data(const SampleSource& source) {
   return {.images = source.info().size,
           .classes = std::ssize(source.info().class_names),
           .channels = source.info().channels,
+          .is_spatial = source.info().is_spatial(),
           .usual_size = {.height = whole(side / stretch(0.5)), .width = whole(side * stretch(0.5))},
           .enclosing_size = {.height = whole(side / stretch(0.1)), .width = whole(side * stretch(0.9))},
           .elongation = value_at_share(seen.elongations, 0.5),
-          .imbalance = imbalance_of(source),
-          .objects_per_image =
-              static_cast<double>(seen.object_shares.size()) / static_cast<double>(seen.sides.size()),
           .most_objects = seen.most_objects,
           .object_side = side * value_at_share(seen.object_shares, 0.5),
           .small_object_side = side * value_at_share(seen.object_shares, 0.1)};

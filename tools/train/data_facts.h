@@ -9,15 +9,13 @@ struct DataFacts {
   int64_t images = 0;
   int64_t classes = 0;
   int channels = 3;
-  Size usual_size;  ///< The size with the median area and the median aspect ratio.
+  bool is_spatial = false;  ///< Whether the annotations are tied to places in the image.
+  Size usual_size;          ///< The size with the median area and the median aspect ratio.
   /// The size into which nearly all images fit if they are scaled to the usual area. It is larger than the
   /// usual size where shapes are mixed, such as portraits and landscapes.
   Size enclosing_size;
   /// The median of each image's longer side over its shorter side.
   double elongation = 1;
-  /// The count of the largest class over that of the smallest that is not empty. It is 1 for class maps.
-  double imbalance = 1;
-  double objects_per_image = 0;
   int64_t most_objects = 0;  ///< In one image.
   /// An object's side is the root of its box's area, in an image that is scaled to the usual size. These are
   /// the median and the tenth percentile, or 0 without objects. A class map counts as one object, with the

@@ -1,11 +1,11 @@
 #include "tools/train/data_plan.h"
 
-#include <cmath>
-
-#include "dtengine/io/yaml.h"
+#include "dtengine/io/files.h"
 #include "engine/config/compose.h"
-#include "engine/experiment/annotation_choice.h"
-#include "engine/experiment/config_draft.h"
+#include "engine/config/option_text.h"
+#include "engine/experiment/config.h"
+#include "tools/train/open_data.h"
+#include "tools/train/remove_key.h"
 
 namespace dtengine {
 namespace {
@@ -17,44 +17,25 @@ double held_out_share(int64_t images) {
   return images >= 10 * kEnough ? 0.1 : 0.2;
 }
 
-/// Opens a data set as the run's training data, with the user's overrides of how images are read.
-std::unique_ptr<SampleSource> open_to_measure(const Value& dataset,
-                                              const std::vector<std::string>& overrides) {
-  Value tree = Value::map();
-  merge_at(tree, kTrainDataset, dataset);
-  ConfigSource source;
-  source.tree = parse_yaml(yaml_text(tree), {.source = "the data"}, source.problems);
-  ConfigDraft draft = read_config(std::move(source), overrides);
-  Problems problems;
-  for (std::string& message : draft.problems.take(kTrainDataset)) problems.add(std::move(message));
-  problems.throw_if_any();
-  draft.config.data.train.transforms.clear();
-  try {
-    return std::make_unique<SampleSource>(draft.config.data, Split::kTraining);
-  } catch (const InputError& error) {
-    throw InputError(concat(error.what(),
-                            "\nAn option of the data set follows the folder on the command line, as ",
-                            kTrainDataset, ".OPTION=VALUE"));
+/// The overrides for one of several parts alone, whose own options are under `key`.
+std::vector<std::string> overrides_of_part(const std::vector<std::string>& overrides,
+                                           const std::string& key) {
+  std::vector<std::string> own;
+  for (const std::string& assignment : overrides) {
+    if (assignment.starts_with(key + '.') || assignment.starts_with(key + '=')) {
+      own.push_back(kTrainDataset + assignment.substr(key.size()));
+    } else if (!assignment.starts_with(kTrainDataset)) {
+      own.push_back(assignment);
+    }
   }
-}
-
-/// The data is measured as the task will see it: outlines as class maps, or class maps as objects.
-void convert_to_measure(SampleSource& source, const std::string& task, const Value& given) {
-  if (task != "segmentation" && task != "detection" && task != "instance_segmentation") return;
-  const AnnotationForm form =
-      task == "segmentation" ? AnnotationForm::kPixelClasses : AnnotationForm::kObjects;
-  if (!needs_conversion(source.info(), form)) return;
-  const Value* background = find_key(given, kBackgroundClassKey);
-  source.convert(form, background != nullptr && background->is_scalar()
-                           ? background->text
-                           : usual_background_class(source, form));
+  return own;
 }
 
 /// One of the request's paths.
 struct DataPart {
   DataChoice choice;
-  std::string validation;  ///< How the notes describe the validation data.
-  bool holds_out = false;
+  std::string validation;          ///< How the notes describe the validation data.
+  std::optional<double> held_out;  ///< The share of the images that the plan holds out.
 };
 
 bool user_divides(const Value& given) {
@@ -77,12 +58,36 @@ void choose_validation(DataPart& part, const DatasetInfo& info, const Value& giv
   } else if (info.is_divisible) {
     const double share = held_out_share(info.size);
     found.train.set("val_share", Value::number(share));
-    part.holds_out = true;
+    part.held_out = share;
     part.validation =
         concat("is ", 100 * share, "% of these images, held out, since the data has no validation split");
   } else {
     part.validation = "is missing, since the data has no validation split and cannot be divided";
   }
+}
+
+/// A reading may name the groups that it has found, which only data that is divided has a use for.
+void settle_groups(DataPart& part, const DatasetInfo& info, const Value& given) {
+  Value& train = part.choice.found.train;
+  const Value* groups = train.find(info.group_option);
+  if (groups == nullptr) return;
+  if (part.held_out || user_divides(given)) {
+    part.validation += concat(". Images with the same ", groups->text, " stay on one side");
+  } else {
+    remove_key(train, info.group_option);
+  }
+}
+
+/// The engine gives the validation data what the training data has settled, but not within `concat`.
+void pass_on_settled_options(FoundDataset& found, const DatasetInfo& training) {
+  const auto pass_to = [&](Value& split) {
+    if (*component_name(split) != *component_name(found.train)) return;
+    for (const auto& [option, text] : training.settled_options) {
+      if (split.find(option) == nullptr) split.set(option, value_of_option_text(text, "the data"));
+    }
+  };
+  if (found.val) pass_to(*found.val);
+  if (found.test) pass_to(*found.test);
 }
 
 std::vector<DataPart> choose_parts(const TrainRequest& request, const Value& given,
@@ -107,51 +112,66 @@ Value concatenation(std::vector<Value> datasets) {
   return Value::map({{"name", Value::string("concat")}, {"datasets", Value::list(std::move(datasets))}});
 }
 
-void describe(const fs::path& path, const DataPart& part, int64_t images, std::vector<std::string>& notes) {
-  notes.push_back(concat("data: ", display_path(path), " has ", counted(images, "training image"), ", as ",
-                         part.choice.found.description, ". The validation data ", part.validation));
+/// Opens the part, chooses its validation data, and adds its note.
+OpenData plan_part(DataPart& part, const fs::path& path, const std::string& key, const TrainRequest& request,
+                   const Value& given, std::vector<std::string>& notes) {
+  FoundDataset& found = part.choice.found;
+  // The user's groups replace those that were found.
+  for (const std::string& option : {child_key(key, "group_column"), child_key(key, "group_pattern"),
+                                    child_key(kTrainDataset, "group_pattern")}) {
+    if (find_key(given, option) != nullptr) remove_key(found.train, "group_column");
+  }
+  OpenData data = open_to_measure(found.train, overrides_of_part(request.overrides, key), key);
+  const DatasetInfo& info = data.source->info();
+  choose_validation(part, info, given);
+  settle_groups(part, info, given);
+  notes.push_back(concat("data: ", display_path(path), " has ", counted(info.size, "training image"), ", as ",
+                         found.description, ". The validation data ", part.validation,
+                         found.test ? ". The test split takes no part in training" : ""));
+  return data;
+}
+
+/// Gives the plan the data sets that join the parts.
+void join_parts(const std::vector<DataPart>& parts, const Value& given, DataPlan& plan) {
+  std::vector<Value> trains;
+  std::vector<Value> vals;
+  std::vector<Value> tests;
+  for (const DataPart& part : parts) {
+    const FoundDataset& found = part.choice.found;
+    trains.push_back(found.train);
+    vals.push_back(found.val.value_or(found.train));
+    if (found.test) tests.push_back(*found.test);
+  }
+  plan.train = concatenation(std::move(trains));
+  if (!user_divides(given)) plan.val = concatenation(std::move(vals));
+  if (!tests.empty()) plan.test = concatenation(std::move(tests));
 }
 
 }  // namespace
 
 DataPlan plan_data(const TrainRequest& request, const Value& given, const Registry& registry) {
   std::vector<DataPart> parts = choose_parts(request, given, registry);
-  DataPlan plan{.task = parts.front().choice.found.task};
-  const bool is_single = parts.size() == 1;
-  std::vector<std::string> part_overrides = request.overrides;
-  // With several parts, the options are those of the data set that joins them. Options for groups are refused
-  // until the data is divided.
-  std::erase_if(part_overrides, [&](const std::string& one) {
-    return one.starts_with(is_single ? child_key(kTrainDataset, "group_") : kTrainDataset);
-  });
-
-  std::vector<Value> trains;
-  std::vector<Value> vals;
-  std::unique_ptr<SampleSource> source;
-  for (size_t i = 0; i < parts.size(); ++i) {
-    const FoundDataset& found = parts[i].choice.found;
-    source = open_to_measure(found.train, part_overrides);
-    choose_validation(parts[i], source->info(), given);
-    describe(request.paths[i], parts[i], source->info().size, plan.notes);
-    trains.push_back(found.train);
-    vals.push_back(found.val.value_or(found.train));
-  }
   const DataPart& first = parts.front();
+  DataPlan plan{.task = first.choice.found.task};
+  const bool is_single = parts.size() == 1;
+  OpenData data;
   if (is_single) {
+    data = plan_part(parts.front(), request.paths.front(), kTrainDataset, request, given, plan.notes);
     plan.train = first.choice.found.train;
     plan.val = first.choice.found.val;
     plan.test = first.choice.found.test;
-    if (first.holds_out) source = open_to_measure(plan.train, request.overrides);
   } else {
-    plan.train = concatenation(std::move(trains));
-    if (!user_divides(given)) plan.val = concatenation(std::move(vals));
-    source = open_to_measure(plan.train, request.overrides);
+    for (size_t i = 0; i < parts.size(); ++i) {
+      data = plan_part(parts[i], request.paths[i], concat(kTrainDataset, ".datasets.", i), request, given,
+                       plan.notes);
+      pass_on_settled_options(parts[i].choice.found, data.source->info());
+    }
+    join_parts(parts, given, plan);
+    data = open_to_measure(plan.train, request.overrides, concat(kTrainDataset, ".datasets.N"));
   }
-  convert_to_measure(*source, plan.task, given);
-  plan.facts = measure_data(*source);
-
+  plan.facts = measure_training(data, is_single ? first.held_out : std::nullopt, plan.task, given, registry);
   std::string task = concat("task: ", plan.task, ", with ", counted(plan.facts.classes, "class", "classes"),
-                            ": ", join(source->info().class_names, 8));
+                            ": ", join(data.source->info().class_names, 8));
   if (is_single && !first.choice.other_tasks.empty())
     task += concat(". The data also serves --task ", join(first.choice.other_tasks));
   plan.notes.push_back(std::move(task));

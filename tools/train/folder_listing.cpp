@@ -2,27 +2,15 @@
 
 #include <algorithm>
 #include <map>
+#include <regex>
 
 #include "dtengine/error.h"
 #include "dtengine/io/file_kinds.h"
 #include "dtengine/io/image_paths.h"
 #include "dtengine/text.h"
-#include "engine/runlog/run_folder.h"
 
 namespace dtengine {
 namespace {
-
-void drop_runs(FolderListing& listing) {
-  const std::string config = "/" + RunFolder("").config().string();
-  std::vector<std::string> runs;
-  for (const std::string& file : listing.files) {
-    if (file.ends_with(config) && RunFolder((listing.root / file).parent_path()).holds_a_run())
-      runs.push_back(file.substr(0, file.rfind('/') + 1));
-  }
-  std::erase_if(listing.files, [&](const std::string& file) {
-    return std::ranges::any_of(runs, [&](const std::string& run) { return file.starts_with(run); });
-  });
-}
 
 /// "12 images and 1 .txt file"
 std::string census(const std::vector<std::string>& files) {
@@ -45,6 +33,21 @@ bool is_archive(const std::string& file) {
       [name = lower_case(file)](const char* ending) { return name.ends_with(ending); });
 }
 
+bool is_brush_file_of_label_studio(const std::string& file) {
+  static const std::regex kName(R"(task-\d+-annotation-\d+-by-.*\.(png|npy))");
+  const std::string name = file.substr(file.rfind('/') + 1);
+  return name.starts_with("task-") && std::regex_match(name, kName);
+}
+
+bool is_project_of_vott_1(const fs::path& file) try {
+  static const std::regex kStart(R"(^[^{]{0,8}\{\s{0,99}"frames"\s?:\s{0,99}\{)");
+  const std::vector<uint8_t> bytes = read_start(file, 4096);
+  const std::string start(bytes.begin(), bytes.end());
+  return std::regex_search(start, kStart) && start.find("\"x1\"") != std::string::npos;
+} catch (const InputError&) {
+  return false;
+}
+
 }  // namespace
 
 fs::path whole_path(const fs::path& path) {
@@ -65,7 +68,6 @@ FolderListing list_files(const fs::path& path) {
   for_each_file(listing.root,
                 [&](const fs::path& file) { listing.files.push_back(file.native().substr(prefix)); });
   std::ranges::sort(listing.files);
-  drop_runs(listing);
   return listing;
 }
 
@@ -83,6 +85,24 @@ std::optional<FolderListing> only_subfolder(const FolderListing& listing) {
     }
   }
   return inner;
+}
+
+std::optional<std::string> explain_unreadable_export(const FolderListing& listing) {
+  constexpr int kMaxOpened = 16;
+  int opened = 0;
+  for (const std::string& file : listing.files) {
+    if (is_brush_file_of_label_studio(file)) {
+      return concat(display_path(listing.root / file),
+                    " is from Label Studio's export of brush labels, whose files do not name their images; "
+                    "export the project as JSON, and put that file beside the images");
+    }
+    if (file.ends_with(".json") && ++opened <= kMaxOpened && is_project_of_vott_1(listing.root / file)) {
+      return concat(display_path(listing.root / file),
+                    " is a project of VoTT 1, which is not read; export its tags from VoTT as Pascal VOC or "
+                    "YOLO, and give that folder");
+    }
+  }
+  return std::nullopt;
 }
 
 std::string explain_unknown_format(const FolderListing& listing) {

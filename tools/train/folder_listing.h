@@ -14,6 +14,9 @@ FolderListing list_files(const std::filesystem::path& path);
 /// If all the listing's images lie in one subfolder, as in an unpacked archive, the listing of that folder.
 std::optional<FolderListing> only_subfolder(const FolderListing& listing);
 
+/// If the listing has a labelling tool's export that no data set reads, says so, and which export to use.
+std::optional<std::string> explain_unreadable_export(const FolderListing& listing);
+
 /// Says what the listing holds, and what the user can do to get data that can be trained on.
 std::string explain_unknown_format(const FolderListing& listing);
 

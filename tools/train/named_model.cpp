@@ -3,8 +3,10 @@
 #include "dtengine/backbone.h"
 #include "engine/config/compose.h"
 #include "engine/config/option_list.h"
+#include "engine/experiment/architectures.h"
 #include "engine/experiment/model_choice.h"
 #include "engine/model/weights_source.h"
+#include "tools/train/remove_key.h"
 
 namespace dtengine {
 namespace {
@@ -16,13 +18,24 @@ bool takes_backbone(const std::string& name, const Registry& registry) {
   return entry != nullptr && std::ranges::count(list_options(*entry), kBackbone, &ListedOption::key) > 0;
 }
 
-bool is_backbone_model(const Value& options, const Registry& registry) {
-  if (takes_backbone(*component_name(options), registry)) return false;
+/// Null for a model that is built on another, and if the options have a mistake, which the run reports.
+std::shared_ptr<Model> model_without_weights(const Value& options, const Registry& registry) {
+  if (takes_backbone(*component_name(options), registry)) return nullptr;
   Problems problems;
   Component<Model> component;
   component.read(options, {.problems = problems, .registry = registry});
-  if (problems.count() > 0) return false;  // The run reports them.
-  return dynamic_cast<const BackboneModel*>(component.build({.num_classes = 1}).object().get()) != nullptr;
+  return problems.count() == 0 ? component.build({.num_classes = 1}).object() : nullptr;
+}
+
+bool is_backbone_model(const Value& options, const Registry& registry) {
+  return dynamic_cast<const BackboneModel*>(model_without_weights(options, registry).get()) != nullptr;
+}
+
+std::map<std::string, std::vector<int64_t>> parameter_shapes(const Model& model) {
+  std::map<std::string, std::vector<int64_t>> shapes;
+  for (const auto& parameter : model.named_parameters())
+    shapes[parameter.key()] = parameter.value().sizes().vec();
+  return shapes;
 }
 
 NamedModel model_of_weights(const std::string& weights, const Registry& registry) try {
@@ -39,24 +52,14 @@ NamedModel model_of_weights(const std::string& weights, const Registry& registry
 
 Value model_of_name(const std::string& word, const Registry& registry) {
   if (registry.find(Model::kKind, word) != nullptr) return Value::map({{"name", Value::string(word)}});
+  if (Value model = model_of_architecture({.architecture = word}, registry); !model.is_null()) return model;
   std::vector<std::string> names;
   for (const Registry::Entry& entry : registry.entries()) {
     if (entry.kind == Model::kKind) names.push_back(entry.name);
-    if (!entry.architectures) continue;
-    for (const auto& [architecture, options] : entry.architectures({.architecture = word})) {
-      if (architecture != word) continue;
-      Value model = Value::map({{"name", Value::string(entry.name)}});
-      for (const auto& [option, text] : options) model.set(option, Value::literal(text));
-      return model;
-    }
   }
   throw InputError(concat("--model: '", word,
                           "' is not a model's name, a file or a URL such as hf://OWNER/REPO; ",
                           suggest(word, names)));
-}
-
-void remove_key(Value& map, std::string_view key) {
-  std::erase_if(map.children, [&](const Value& entry) { return entry.key == key; });
 }
 
 }  // namespace
@@ -75,6 +78,23 @@ NamedModel find_model(const std::string& word, const std::map<std::string, std::
   Value options = model_of_name(word, registry);
   const bool is_backbone = is_backbone_model(options, registry);
   return {.name = *component_name(options), .options = std::move(options), .is_backbone = is_backbone};
+}
+
+bool keeps_pretrained_weights(const std::string& word, const Value& given, bool may_be_backbone,
+                              const Registry& registry) {
+  Value options = model_of_name(word, registry);
+  const bool is_backbone = may_be_backbone && !takes_backbone(*component_name(options), registry);
+  const std::string key = is_backbone ? child_key("model", kBackbone) : "model";
+  if (find_key(given, is_backbone ? child_key(key, "weights") : "weights") != nullptr) return false;
+  const Value* changes = find_key(given, key);
+  if (changes == nullptr) return true;
+  const std::shared_ptr<Model> usual = model_without_weights(options, registry);
+  if (!usual) return true;  // A whole detector's weights are refused by the run if they do not fit.
+  for (const Value& change : changes->children) {
+    if (change.key != "num_classes") options.set(change.key, change);
+  }
+  const std::shared_ptr<Model> changed = model_without_weights(options, registry);
+  return changed && parameter_shapes(*changed) == parameter_shapes(*usual);
 }
 
 void use_as_backbone(Value& recipe, const NamedModel& model) {

@@ -19,6 +19,11 @@ struct NamedModel {
 NamedModel find_model(const std::string& word, const std::map<std::string, std::string>& pretrained,
                       const Registry& registry);
 
+/// Whether the pretrained weights that the name `word` stands for still fit under the overrides `given`. They
+/// do not if the user sets the weights, or an option that changes the model's tensors.
+bool keeps_pretrained_weights(const std::string& word, const Value& given, bool may_be_backbone,
+                              const Registry& registry);
+
 /// Makes `model` the backbone of the recipe's model.
 void use_as_backbone(Value& recipe, const NamedModel& model);
 /// Makes `model` the recipe's model. A model without weights keeps the recipe's backbone, if it takes one.

@@ -34,7 +34,8 @@ void drop_nulls(Value& tree) {
 
 /// The model that `--model` names, or else the keys `weights` and `model`.
 std::optional<NamedModel> model_of_request(const TrainRequest& request, const Value& given,
-                                           const Rules& rules, const Registry& registry) {
+                                           const DataFacts& data, const Rules& rules,
+                                           const Registry& registry) {
   const Value* weights = given.find("weights");
   const Value* options = given.find("model");
   const std::string* name = options != nullptr ? component_name(*options) : nullptr;
@@ -51,9 +52,9 @@ std::optional<NamedModel> model_of_request(const TrainRequest& request, const Va
     return model;
   }
   if (request.model.empty()) return std::nullopt;
-  // Pretrained weights would not fit a model whose options the user changes.
-  const bool is_plain = options == nullptr && weights == nullptr;
-  return find_model(request.model, is_plain ? rules.pretrained : decltype(rules.pretrained)(), registry);
+  const bool is_pretrained = rules.pretrained.contains(request.model) &&
+                             keeps_pretrained_weights(request.model, given, data.is_spatial, registry);
+  return find_model(request.model, is_pretrained ? rules.pretrained : decltype(rules.pretrained)(), registry);
 }
 
 class RecipeChooser {
@@ -75,8 +76,6 @@ class RecipeChooser {
               {"channels", static_cast<double>(own.channels)},
               {"side", mean_side(own.usual_size)},
               {"elongation", own.elongation},
-              {"imbalance", own.imbalance},
-              {"objects_per_image", own.objects_per_image},
               {"most_objects", static_cast<double>(own.most_objects)},
               {"object_side", own.object_side},
               {"small_object_side", own.small_object_side}};
@@ -115,7 +114,6 @@ class RecipeChooser {
   /// The facts that follow from what has been chosen so far.
   void update_facts() {
     const double scale = is_crop_ ? 1 : mean_side(size_) / mean_side(data_.facts.usual_size);
-    facts_["scale"] = scale;
     facts_["scaled_object_side"] = scale * data_.facts.object_side;
     facts_["scaled_small_object_side"] = scale * data_.facts.small_object_side;
     facts_["view"] = is_crop_ ? "crop" : "whole";
@@ -222,7 +220,7 @@ class RecipeChooser {
 
 RecipeChoice choose_recipe(const Rules& rules, const TrainRequest& request, const Value& given,
                            const DataPlan& data, const Registry& registry) {
-  return RecipeChooser(request, given, data, model_of_request(request, given, rules, registry))
+  return RecipeChooser(request, given, data, model_of_request(request, given, data.facts, rules, registry))
       .choose(rules, registry);
 }
 

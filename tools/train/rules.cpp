@@ -37,7 +37,6 @@ void SizeRule::declare(Schema& schema) {
            "shape of the size: the images' usual shape, a square, or one that encloses nearly all their "
            "shapes")
       .one_of({"usual", "square", "enclosing"});
-  schema.add("square_below", square_below, "elongation of the images below which the shape is a square");
   schema.add("crop", crop, "whether the size is that of a crop, which leaves the images at their own scale");
 }
 
@@ -48,7 +47,7 @@ Size SizeRule::size_for(const DataFacts& data) const {
     const double wanted = stored * min_object_side / data.small_object_side;
     chosen = std::max(chosen, std::min(wanted, max_side.value_or(side)));
   }
-  const bool is_square = shape == "square" || data.elongation < square_below;
+  const bool is_square = shape == "square";
   const Size outline = shape == "enclosing" ? data.enclosing_size : data.usual_size;
   const auto rounded = [&](int length) {
     const double scaled = is_square ? chosen : length * chosen / stored;

@@ -28,7 +28,6 @@ struct SizeRule {
   double min_object_side = 0;
   int multiple = 1;
   std::string shape = "usual";
-  double square_below = 0;
   bool crop = false;
 
   void declare(Schema& schema);

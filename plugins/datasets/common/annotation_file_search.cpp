@@ -7,6 +7,7 @@
 #include "dtengine/io/image_paths.h"
 #include "dtengine/io/split_names.h"
 #include "dtengine/text.h"
+#include "plugins/datasets/common/folder_roles.h"
 
 namespace dtengine {
 namespace {
@@ -36,19 +37,6 @@ std::optional<FolderListing> listing_around_named_file(const FolderListing& list
   return std::nullopt;
 }
 
-/// What the paths of the splits' files have in common, such as "annotations instances 2017 json".
-std::string family_of(std::string_view file) {
-  std::string family;
-  for (size_t at = 0; at < file.size();) {
-    const auto* const end = std::find_if_not(file.begin() + at, file.end(),
-                                             [](unsigned char letter) { return std::isalpha(letter) != 0; });
-    const std::string_view word = file.substr(at, std::max<size_t>(end - file.begin() - at, 1));
-    if (!split_in_name(word)) family += word;
-    at += word.size();
-  }
-  return family;
-}
-
 /// Each set has a file under "train" or "". A file of all the images often lies beside those of the splits,
 /// and is then passed over.
 std::vector<FilesBySplit> sets_of_files(const FileNames& files) {
@@ -65,12 +53,33 @@ std::vector<FilesBySplit> sets_of_files(const FileNames& files) {
   for (const char* split : {"val", "test"}) {
     const FileNames& others = by_split[split];
     for (const std::string_view file : others)
-      by_family[family_of(is_only_set && others.size() == 1 ? by_split[leading].front() : file)][split] =
-          file;
+      by_family[without_split_words(is_only_set && others.size() == 1 ? by_split[leading].front() : file)]
+               [split] = file;
   }
   for (const std::string_view file : by_split[leading])
-    sets.emplace_back(by_family[family_of(file)])[leading] = file;
+    sets.emplace_back(by_family[without_split_words(file)])[leading] = file;
   return sets;
+}
+
+std::vector<std::string> files_of_no_set(const FileNames& files, const std::vector<FilesBySplit>& sets) {
+  std::set<std::string_view> rest(files.begin(), files.end());
+  for (const FilesBySplit& set : sets) {
+    for (const auto& [split, file] : set) rest.erase(file);
+  }
+  return {rest.begin(), rest.end()};
+}
+
+/// Whether the file itself, or the folders of its images, set some of them apart for testing.
+bool has_test_images(const AnnotationFile& file, std::string_view path) {
+  const bool is_one_split = split_in_name(stem_of(path)).has_value();
+  std::set<std::string> splits;
+  for (const ListedImage& image : file.images) {
+    const std::string place = !image.split.empty() || is_one_split
+                                  ? image.split
+                                  : std::string(parent_of(portable_path(image.path)));
+    splits.insert(split_in_path(place).value_or("train"));
+  }
+  return splits.contains("train") && splits.contains("test");
 }
 
 /// Files in one folder that name the same images are versions of one export, and not its parts.
@@ -116,6 +125,20 @@ FoundDataset reading_of_folder(const FolderTree& tree, const FileNames& files, c
   return found;
 }
 
+/// Adds `found` for each task that some of its `files` serve.
+void add_readings_of_files(const AnnotationFileSearch& search, const FolderTree& tree, FoundDataset found,
+                           const FileNames& files, std::vector<FoundDataset>& readings) {
+  AnnotationCensus census;
+  read_some(tree, files, [&](std::string bytes) {
+    if (search.count) return search.count(std::move(bytes), census, found);
+    const AnnotationFile file = search.format.parse(std::move(bytes), {});
+    census.add(file);
+    if (!found.test && files.size() == 1 && has_test_images(file, files.front()))
+      found.test.emplace(found.train).set("split", Value::string("test"));
+  });
+  census.add_readings(found, readings);
+}
+
 }  // namespace
 
 std::vector<FoundDataset> AnnotationFileSearch::run(const FolderListing& given) const {
@@ -133,14 +156,8 @@ std::vector<FoundDataset> AnnotationFileSearch::run(const FolderListing& given) 
   if (files.empty() && named.empty()) return {};
 
   std::vector<FoundDataset> readings;
-  const auto add = [&](FoundDataset found, const FileNames& counted_files) {
-    AnnotationCensus census;
-    read_some(tree, counted_files, [&](std::string bytes) {
-      count ? count(std::move(bytes), census, found) : census.add(format.parse(std::move(bytes), {}));
-    });
-    census.add_readings(found, readings);
-  };
   std::vector<FilesBySplit> sets = sets_of_files(files);
+  const std::string passed_over = named.empty() ? passed_over_text(files_of_no_set(files, sets)) : "";
   if (!named.empty()) {
     std::erase_if(sets, [&](const FilesBySplit& set) {
       return (set.contains("") ? set.at("") : set.at("train")) != listing.named_file;
@@ -148,7 +165,7 @@ std::vector<FoundDataset> AnnotationFileSearch::run(const FolderListing& given) 
     if (sets.empty()) sets = {{{"", listing.named_file}}};
   }
   if (sets.size() > 1 && reads_folders && are_parts_of_one_set(tree, files, format)) {
-    add(reading_of_folder(tree, files, format.name), files);
+    add_readings_of_files(*this, tree, reading_of_folder(tree, files, format.name), files, readings);
     return readings;
   }
   for (const FilesBySplit& set : sets) {
@@ -157,7 +174,9 @@ std::vector<FoundDataset> AnnotationFileSearch::run(const FolderListing& given) 
     for (const char* split : {"val", "train", ""}) {
       if (set.contains(split)) counted_files.push_back(set.at(split));
     }
-    add(reading_of_files(tree, set, format.name), counted_files);
+    FoundDataset found = reading_of_files(tree, set, format.name);
+    found.description += passed_over;
+    add_readings_of_files(*this, tree, std::move(found), counted_files, readings);
   }
   return readings;
 }

@@ -141,6 +141,10 @@ std::map<std::string, std::vector<std::string_view>> by_split_of_folder(
   return groups;
 }
 
+std::string passed_over_text(const std::vector<std::string>& paths) {
+  return paths.empty() ? "" : concat(" (no split reads ", join(paths, 4), ')');
+}
+
 Value path_value(const fs::path& path) {
   return Value::string(path);
 }

@@ -39,6 +39,9 @@ std::string_view image_folder_of(const FolderTree& tree, std::string_view folder
 std::map<std::string, std::vector<std::string_view>> by_split_of_folder(
     std::span<const std::string_view> files);
 
+/// The end of a reading's description, which names the files or folders that none of its splits reads.
+std::string passed_over_text(const std::vector<std::string>& paths);
+
 Value path_value(const fs::path& path);
 /// Sets the options of "train", "val" or "test".
 void set_split(FoundDataset& found, const std::string& split, Value options);

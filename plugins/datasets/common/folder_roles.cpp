@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <map>
+#include <ranges>
 
 #include "dtengine/io/unicode.h"
 #include "dtengine/text.h"
@@ -115,7 +116,13 @@ std::vector<FoundDataset> readings_by_split(const FolderListing& listing, const 
     const int certainty = (split ? 1 : 0) + (found.val || found.test ? 1 : 0);
     by_certainty[certainty].push_back(std::move(found));
   }
-  return by_certainty.empty() ? std::vector<FoundDataset>() : std::move(by_certainty.rbegin()->second);
+  if (by_certainty.empty()) return {};
+  std::vector<FoundDataset> readings = std::move(by_certainty.extract(by_certainty.rbegin()->first).mapped());
+  std::vector<std::string> others;
+  for (const FoundDataset& other : by_certainty | std::views::values | std::views::join)
+    others.push_back(other.annotations.lexically_relative(listing.root));
+  for (FoundDataset& found : readings) found.description += passed_over_text(others);
+  return readings;
 }
 
 }  // namespace dtengine

@@ -31,6 +31,11 @@ std::optional<std::string> split_in_path(std::string_view path) {
   return std::nullopt;
 }
 
+bool may_share_folder_with_other_splits(const fs::path& annotations, const fs::path& image_folder) {
+  const std::optional<std::string> split = split_in_name(annotations.stem().native());
+  return split && split != split_in_name(image_folder.filename().native());
+}
+
 std::string_view parent_of(std::string_view path) {
   const size_t slash = path.rfind('/');
   return path.substr(0, slash == std::string_view::npos ? 0 : slash);

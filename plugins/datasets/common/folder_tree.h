@@ -17,6 +17,10 @@ std::optional<std::string> split_in_name(std::string_view name);
 /// The same for the last part of `path` that names a split.
 std::optional<std::string> split_in_path(std::string_view path);
 
+/// Whether other splits' images may lie among those of a file such as train.csv. They do not in a folder that
+/// is named for the file's split.
+bool may_share_folder_with_other_splits(const fs::path& annotations, const fs::path& image_folder);
+
 /// These take a path apart without allocating. The root, and the folder of a file in it, is "".
 std::string_view parent_of(std::string_view path);
 std::string_view last_part_of(std::string_view path);

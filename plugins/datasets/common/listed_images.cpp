@@ -103,7 +103,7 @@ void ListedImages::load(const AnnotationFormat& format, const ListedImagesOption
     }
   }
   choose_use(options);
-  keep_split(listing.splits, context);
+  keep_split(listing, context);
   take_or_leave_unannotated(listing, options);
   std::ranges::stable_sort(entries, {}, &Entry::key);
 
@@ -202,7 +202,8 @@ void ListedImages::add_shapes(Entry& entry, const ListedImage& image, const fs::
   }
 }
 
-void ListedImages::keep_split(const std::vector<std::string>& splits, const Context& context) {
+void ListedImages::keep_split(Listing& listing, const Context& context) {
+  const std::vector<std::string>& splits = listing.splits;
   // Whatever is not held out is for training, such as CVAT's subset "default".
   std::map<std::string, std::string> roles;
   std::set<std::string> names;
@@ -226,6 +227,7 @@ void ListedImages::keep_split(const std::vector<std::string>& splits, const Cont
     if ((is_role ? roles[splits[i]] : splits[i]) == wanted) kept.push_back(std::move(entries[i]));
   }
   entries = std::move(kept);
+  listing.kept_split = wanted;
 }
 
 std::vector<ListedImages::Entry> ListedImages::unlisted_images(const Listing& listing) const {
@@ -235,6 +237,8 @@ std::vector<ListedImages::Entry> ListedImages::unlisted_images(const Listing& li
   std::vector<Entry> unlisted;
   for (const fs::path& folder : folders) {
     if (!lies_within(folder, root) || !is_folder(folder)) continue;
+    const std::string split = split_in_path(folder.lexically_relative(root).native()).value_or("train");
+    if (!listing.kept_split.empty() && split != listing.kept_split) continue;
     for (const fs::path& file : list_folder(folder)) {
       if (has_image_extension(file.native()) && !is_litter(file) && !listing.file_of.contains(file))
         unlisted.push_back({.key = file.lexically_relative(root), .image = file});
@@ -260,8 +264,8 @@ void ListedImages::take_or_leave_unannotated(const Listing& listing, const Liste
     if (is_unfinished) note(entry);
     return is_unfinished;
   });
-  // Beside the images of a file such as train.csv lie those of the other splits.
-  if (!split_in_name(listing.annotations.stem().native())) std::ranges::for_each(unlisted, note);
+  if (may_share_folder_with_other_splits(listing.annotations, listing.root)) return;
+  std::ranges::for_each(unlisted, note);
 }
 
 }  // namespace dtengine

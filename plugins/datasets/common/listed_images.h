@@ -43,14 +43,17 @@ class ListedImages : public AnnotatedImages {
     std::map<fs::path, fs::path> file_of;  ///< The annotation file of each image.
     std::vector<std::string> splits;       ///< By entry. A name is empty if nothing states it.
     std::set<fs::path> unfinished;
+    std::string kept_split;  ///< Empty if all entries are kept.
   };
 
   /// Replaces each path by that of the image file.
   static void locate_images(std::span<Source> sources, const fs::path& root);
   void add_entries(const Source& source, Listing& listing);
   void add_shapes(Entry& entry, const ListedImage& image, const fs::path& file);
-  void keep_split(const std::vector<std::string>& splits, const Context& context);
-  /// The images that lie beside the entries' images, and that no file lists.
+  /// Keeps the entries of the split that `context` asks for, and notes its name in the listing.
+  void keep_split(Listing& listing, const Context& context);
+  /// The images that lie beside the entries' images, and that no file lists. Of divided data, they belong to
+  /// the split that their folder names, and otherwise to training.
   std::vector<Entry> unlisted_images(const Listing& listing) const;
   void take_or_leave_unannotated(const Listing& listing, const ListedImagesOptions& options);
 };

@@ -10,6 +10,7 @@
 #include "dtengine/io/text_options.h"
 #include "dtengine/plugin.h"
 #include "dtengine/relabel.h"
+#include "plugins/datasets/concat/class_map_part.h"
 
 namespace dtengine {
 namespace {
@@ -19,6 +20,7 @@ struct ConcatPart {
   Plugin<Dataset> dataset;
   DatasetInfo info;
   bool has_validation = false;
+  std::optional<ClassMapPart> as_objects;
   std::vector<int64_t> labels;  ///< The joined label of each of its classes.
 
   bool has_one_class_each() const { return !info.has_objects && info.fields.empty(); }
@@ -60,6 +62,13 @@ std::vector<ConcatPart> open_parts(const std::vector<Component<Dataset>>& datase
   }
   for (size_t i = 0; i < datasets.size(); ++i) parts.push_back(open_part(datasets, i, context));
   return parts;
+}
+
+void give_class_maps_as_objects(std::vector<ConcatPart>& parts) {
+  if (std::ranges::none_of(parts, [](const ConcatPart& part) { return part.info.has_objects; })) return;
+  for (ConcatPart& part : parts) {
+    if (!part.info.has_objects && part.info.has_field(kClassMap)) part.as_objects.emplace(part.info);
+  }
 }
 
 /// Parts can be joined if this is the same for them.
@@ -104,6 +113,7 @@ class Concat : public Dataset {
   };
 
   Concat(const Options& options, const Context& context) : parts_(open_parts(options.datasets, context)) {
+    give_class_maps_as_objects(parts_);
     const DatasetInfo& first = parts_.front().info;
     info_ = {.channels = first.channels,
              .has_objects = first.has_objects,
@@ -135,6 +145,7 @@ class Concat : public Dataset {
     if (auto* image = std::get_if<Image>(&sample.image);
         image != nullptr && part->info.channels < info_.channels)
       *image = to_rgb(*image);
+    if (part->as_objects) part->as_objects->convert(sample);
     Annotations& annotations = sample.annotations;
     const auto classes = std::ssize(info_.class_names);
     relabel(annotations, part->info.fields, classes, std::bind_front(&ConcatPart::joined_label, part));

@@ -1,6 +1,8 @@
 #include "plugins/datasets/folder/find_class_folders.h"
 
 #include <algorithm>
+#include <map>
+#include <ranges>
 #include <set>
 
 #include "dtengine/io/class_matcher.h"
@@ -102,7 +104,8 @@ std::optional<FoundDataset> class_folder_reading(const FolderTree& tree, std::st
   const std::string_view root = unwrapped(tree, folder);
   const std::vector<std::string> classes = classes_in_folder(tree, root);
   if (classes.size() < 2) return std::nullopt;
-  FoundDataset found{.description = "a folder for each class in " + folder_text(root),
+  FoundDataset found{.description = root.empty() ? "a folder for each class"
+                                                 : "a folder for each class in " + folder_text(root),
                      .task = "classification",
                      .train = class_folder_options(tree, root),
                      .standing = FoundDataset::Standing::kFallback,
@@ -110,12 +113,21 @@ std::optional<FoundDataset> class_folder_reading(const FolderTree& tree, std::st
   // Of "val" and "val_blurred", the plainer name comes last and counts.
   std::ranges::stable_sort(other_splits, std::greater(), &std::string_view::size);
   const ClassMatcher trained(classes);
+  std::map<std::string, std::string_view> taken;
   for (const std::string_view other : other_splits) {
     const std::string split = split_in_name(last_part_of(other)).value_or("train");
-    if (split == "train") continue;
-    if (std::optional<Value> options = scored_folder_options(tree, other, trained))
-      set_split(found, split, std::move(*options));
+    std::optional<Value> options =
+        split != "train" ? scored_folder_options(tree, other, trained) : std::nullopt;
+    if (!options) continue;
+    set_split(found, split, std::move(*options));
+    taken[split] = other;
   }
+  std::vector<std::string> rest;
+  for (const std::string_view other : other_splits) {
+    if (other != folder && std::ranges::count(std::views::values(taken), other) == 0)
+      rest.push_back(folder_text(other));
+  }
+  found.description += passed_over_text(rest);
   return found;
 }
 

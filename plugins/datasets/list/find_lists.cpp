@@ -116,6 +116,9 @@ std::vector<FoundDataset> find_lists(const FolderListing& listing) {
   for (FoundDataset& found : readings_by_split(listing, files, "the list ")) {
     const ListEvidence& list = *std::ranges::find(
         lists, found.annotations, [&](const ListEvidence& own) { return tree.absolute(own.file); });
+    if (list.has_test_rows && !found.test)
+      found.test.emplace(found.train).set("split", Value::string("test"));
+    if (list.group_column) found.train.set("group_column", Value::string(*list.group_column));
     if (list.has_one_label_each) readings.push_back(found);
     if (!list.has_class_columns && !list.label_separator && list.has_clear_columns) continue;
     found.task = "multi_label";

@@ -10,6 +10,7 @@
 #include "dtengine/io/image_paths.h"
 #include "plugins/datasets/box_list/box_columns.h"
 #include "plugins/datasets/common/folder_roles.h"
+#include "plugins/datasets/label_studio/label_studio_table.h"
 #include "plugins/datasets/list/list_columns.h"
 #include "plugins/datasets/list/list_separators.h"
 #include "plugins/datasets/masks/mask_class_table.h"
@@ -61,8 +62,12 @@ bool is_other_kind_of_table(const ListSample& sample) {
   };
   const auto spatial = std::ranges::count_if(
       sample.rows, [&](const SampleRow& row) { return is_spatial_row(row.fields, !sample.header.empty()); });
-  return has_box_columns(sample.header) || std::ranges::any_of(sample.header, is_other_title) ||
-         2 * spatial > std::ssize(sample.rows);
+  // Label Studio's table may have regions in only a few of its rows.
+  const bool has_regions = std::ranges::any_of(sample.rows, [](const SampleRow& row) {
+    return std::ranges::any_of(row.fields, has_label_studio_regions);
+  });
+  return has_regions || has_box_columns(sample.header) ||
+         std::ranges::any_of(sample.header, is_other_title) || 2 * spatial > std::ssize(sample.rows);
 }
 
 /// Its numbers could be taken for the ids of images. Unlike a list, it has each name once.
@@ -131,6 +136,7 @@ struct ListContent {
   ListFacts facts;
   std::vector<std::string> paths;
   std::set<std::string> labels;
+  std::set<std::string> labelled_splits;
 };
 
 /// Returns nothing if the columns are not clear. A faulty row ends the content, and is the data set's to
@@ -146,6 +152,7 @@ std::optional<ListContent> content_of_list(const std::string& text, const ListCo
     parse_list(text, columns, [&](const ListRow& row) {
       content.paths.emplace_back(row.path);
       content.labels.emplace(row.label);
+      if (row.split && !row.label.empty()) content.labelled_splits.emplace(*row.split);
     });
   } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): see above.
   }
@@ -183,6 +190,38 @@ bool take_labels(const ListContent& content, ListEvidence& list) {
   const bool is_scored = split_in_path(list.file).value_or("train") != "train";
   return is_scored || (content.paths.size() < 3 && !names_class_file(list.file)) ||
          5 * classes.size() <= 4 * content.paths.size();
+}
+
+bool has_labelled_split(const ListContent& content, const char* split) {
+  return std::ranges::any_of(content.labelled_splits,
+                             [&](const std::string& name) { return usual_split(name) == split; });
+}
+
+/// Whether each row has a group in that column, some groups have several rows, and there are enough groups to
+/// hold some out.
+bool has_groups_to_divide(const std::string& text, const std::string& title, const ListEvidence& list) try {
+  constexpr size_t kMinGroups = 10;
+  size_t rows = 0;
+  std::set<std::string> groups;
+  std::set<std::string> labels;
+  parse_list(text, {.group = title, .allows_empty_labels = true}, [&](const ListRow& row) {
+    ++rows;
+    groups.emplace(row.group);
+    labels.emplace(row.label);
+  });
+  return groups.size() < rows && groups.size() >= kMinGroups &&
+         (!list.has_one_label_each || groups.size() >= 2 * labels.size());
+} catch (const InputError&) {
+  return false;
+}
+
+/// A patient may have several lesions or studies, so the wider group comes first.
+std::optional<std::string> group_column_of(const std::string& text, const ListEvidence& list) {
+  for (const char* usual : {"patient", "patientid", "subjectid", "lesionid", "studyid", "video", "videoid"}) {
+    const auto title = std::ranges::find(list.header, usual, plain_word);
+    if (title != list.header.end() && has_groups_to_divide(text, *title, list)) return *title;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -252,6 +291,8 @@ std::optional<ListEvidence> examine_list(const FolderTree& tree, std::string_vie
     return list;
   }
   if (!take_labels(*content, list)) return std::nullopt;
+  list.has_test_rows = has_labelled_split(*content, "train") && has_labelled_split(*content, "test");
+  list.group_column = group_column_of(text, list);
   if (!content->paths.empty()) {
     list.root.reset();
     list.finds_images = locate_images(tree, content->paths, images, list);

@@ -26,6 +26,9 @@ struct ListEvidence {
   bool has_one_label_each = true;
   bool has_only_one_class = false;
   std::optional<std::string> label_separator;
+  bool has_test_rows = false;  ///< Whether a column of splits has labelled rows for testing.
+  /// The title of a column that tells which images show the same patient, or come from the same video.
+  std::optional<std::string> group_column;
 };
 
 /// The text files that are worth a look, by their names and places.

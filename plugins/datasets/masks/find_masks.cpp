@@ -108,7 +108,8 @@ MaskSplits divided_by_lists(const FolderTree& tree, const MaskPlace& place) {
     const std::string_view name = has_image_extension(last) ? stem_of(last) : last_part_of(last);
     return std::ranges::any_of(images, [&](const std::string& image) { return stem_of(image) == name; });
   };
-  for (const char* inner : {"ImageSets/Segmentation", "splits", "", "ImageSets", "ImageSets/Main"}) {
+  for (const char* inner : {"ImageSets/Segmentation", "ImageSets/SegmentationContext", "splits", "",
+                            "ImageSets", "ImageSets/Main"}) {
     const std::string folder = joined_path(parent_of(place.images), inner);
     // There, a list is a list of images, and the data set reports a name that it cannot find.
     const bool is_certain = folder.ends_with("Segmentation");
@@ -213,7 +214,8 @@ MaskTones tones_of_masks(const FolderTree& tree, const MaskPlace& place) {
   return tones;
 }
 
-/// One or two names for masks of black and white are those of the two, whatever their positions.
+/// For masks of black and white, two names are those of black and of white, and a single name is that of
+/// white.
 Value classes_option(const FolderTree& tree, const std::string& file, MaskTones tones) {
   if (!tones.is_0_and_255) return path_option(tree, file);
   try {

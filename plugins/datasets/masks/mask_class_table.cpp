@@ -189,10 +189,23 @@ std::vector<TableLine> table_lines(std::string_view text) {
   return found;
 }
 
+/// A spreadsheet's last row may add up the columns. A class that is called "total" has a value of its own.
+bool is_row_of_totals(const TableEntry& entry, const ClassTable& above) {
+  const auto is_absent_or_sum = [](const std::optional<MaskValue>& own,
+                                   const std::vector<MaskValue>& values) {
+    int64_t sum = 0;
+    for (const MaskValue value : values) sum += value.number;
+    return !own || own->number == sum;
+  };
+  return plain_word(entry.name).starts_with("total") && is_absent_or_sum(entry.colour, above.colours) &&
+         is_absent_or_sum(entry.number, above.numbers);
+}
+
 ClassTable table_of(std::span<const TableLine> lines, const EntryReader& read) {
   ClassTable table;
   for (const TableLine& line : lines) {
     const TableEntry entry = read(line.text);
+    if (&line == &lines.back() && lines.size() > 2 && is_row_of_totals(entry, table)) break;
     const std::string place = concat("line ", line.number, ", '", line.text.substr(0, 120), "',");
     if (!entry.colour && !entry.number)
       throw InputError(place + " gives its class neither a colour nor a whole number; correct or remove it");

@@ -1,5 +1,7 @@
 #include "plugins/datasets/masks/mask_pairs.h"
 
+#include <absl/strings/str_join.h>
+
 #include <algorithm>
 #include <map>
 #include <set>
@@ -123,12 +125,17 @@ std::string evident_suffix(const std::vector<std::string>& stems, const FilesByN
   }
   if (votes.empty()) return "";
   const auto best = std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; });
+  std::vector<std::string> tied;
   for (const auto& [suffix, count] : votes) {
-    if (count == best->second && suffix != best->first && !best->first.empty())
-      throw InputError(
-          concat("the masks' names could end in '", best->first, "' or '", suffix, "'; set 'mask_suffix'"));
+    if (count == best->second) tied.push_back(suffix);
   }
-  return best->first;
+  if (tied.size() == 1 || tied.front().empty()) return tied.front();
+  // Cityscapes has several masks for an image, and its tools write these for training.
+  const auto for_training = std::ranges::find_if(
+      tied, [](const std::string& suffix) { return suffix.ends_with("_labeltrainids"); });
+  if (for_training != tied.end()) return *for_training;
+  throw InputError(
+      concat("the masks' names could end in '", absl::StrJoin(tied, "' or '"), "'; set 'mask_suffix'"));
 }
 
 bool is_named_as_mask(const std::string& name, const fs::path& file, const std::string& suffix) {

@@ -5,8 +5,10 @@
 #include "dtengine/io/class_matcher.h"
 #include "dtengine/io/digest.h"
 #include "dtengine/io/file_finder.h"
+#include "dtengine/io/file_kinds.h"
 #include "dtengine/io/image_paths.h"
 #include "dtengine/io/picture.h"
+#include "dtengine/io/repairs.h"
 #include "dtengine/plugin.h"
 #include "plugins/datasets/common/folder_roles.h"
 #include "plugins/datasets/common/labelled_files.h"
@@ -35,6 +37,7 @@ class RleList : public LabelledFiles {
     fs::path file;
     fs::path root;
     std::optional<std::string> order;
+    std::optional<std::string> unannotated;
 
     void declare(Schema& schema) {
       schema.add("file", file, "the path of the CSV file, which has a row for each image and class")
@@ -45,6 +48,11 @@ class RleList : public LabelledFiles {
                "whether the pixels are numbered down the columns or along the rows; by default, this is "
                "detected from the masks")
           .one_of({"columns", "rows"});
+      schema
+          .add("unannotated", unannotated,
+               "whether an image that lies among the listed ones, but has no row, counts as background or is "
+               "skipped; by default it is skipped")
+          .one_of({"background", "skip"});
       LabelledFilesOptions::declare(schema);
     }
   };
@@ -69,6 +77,7 @@ class RleList : public LabelledFiles {
     try {
       RleTable table = parse_rle_table(options.decode(std::move(bytes)));
       add_images(table.rows);
+      take_or_leave_unlisted(options);
       name_classes(options);
       are_runs_in_columns_ =
           options.order ? options.order == "columns" : runs_follow_columns(table.has_encoded_pixels);
@@ -145,6 +154,29 @@ class RleList : public LabelledFiles {
       if (row.label.empty() && !row.runs.empty()) row.label = "object";
       rows_[place->second].push_back(std::move(row));
     }
+  }
+
+  /// Some competitions have no row for an image without a defect.
+  void take_or_leave_unlisted(const Options& options) {
+    if (options.unannotated == "skip" ||
+        (!options.unannotated && may_share_folder_with_other_splits(file_, root())))
+      return;
+    std::set<fs::path> listed;
+    std::set<fs::path> folders;
+    for (int64_t index = 0; index < count(); ++index)
+      folders.insert(listed.insert(relative_path(index)).first->parent_path());
+    for_each_file(root(), [&](const fs::path& file) {
+      const fs::path inner = file.lexically_relative(root());
+      if (!has_image_extension(file.native()) || listed.contains(inner) ||
+          !folders.contains(inner.parent_path()))
+        return;
+      if (!options.unannotated)
+        return note_repair(described.repairs,
+                           "images have no row, and are left out unless you add 'unannotated: background'",
+                           display_path(file));
+      add(inner.native(), "");
+      rows_.emplace_back();
+    });
   }
 
   /// The first class has the pixels that no mask covers.

@@ -1,6 +1,7 @@
 #include "plugins/datasets/yolo/yolo_description.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "dtengine/error.h"
@@ -74,10 +75,24 @@ PlacesBySplit image_folders_by_split(const FolderTree& tree) {
     if (has_image_extension(file)) folders.insert(parent_of(file));
   }
   PlacesBySplit places;
-  for (std::string_view folder : folders) {
+  std::set<std::string_view> unnamed;
+  for (const std::string_view own : folders) {
+    std::string_view folder = own;
     while (!folder.empty() && !split_in_name(last_part_of(folder))) folder = parent_of(folder);
-    if (const auto split = split_in_name(last_part_of(folder))) places[*split].insert(folder);
+    if (const auto split = split_in_name(last_part_of(folder))) {
+      places[*split].insert(folder);
+    } else {
+      unnamed.insert(own);
+    }
   }
+  // Beside a folder for validation or testing, the rest is for training, unless it has that folder within it.
+  const auto holds_a_split = [&](std::string_view folder) {
+    return std::ranges::any_of(places | std::views::values | std::views::join, [&](std::string_view place) {
+      return folder.empty() || lies_within(place, folder);
+    });
+  };
+  if (!places.empty() && !unnamed.empty() && std::ranges::none_of(unnamed, holds_a_split))
+    places.try_emplace("train", std::move(unnamed));
   return places;
 }
 

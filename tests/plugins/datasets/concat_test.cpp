@@ -109,5 +109,22 @@ TEST_F(JoinedData, APartsGroupsServeADivisionOfTheWhole) {
   EXPECT_EQ(own_validation(options + ", val_share: 0.25"), "4: cow 2, dog 1, fish 1");
 }
 
+TEST_F(JoinedData, OutlinesJoinClassMapsForEitherTask) {
+  Image mask({8, 8}, 1, {});
+  mask.fill({0, 0, {2, 8}}, {1, 1, 1});
+  mask.fill({7, 0, {1, 8}}, {255, 255, 255});
+  scratch.write("masks/0.png", png_file(mask));
+  scratch.write("drawn/a.png", photo(1));
+  scratch.write("drawn/a.json",
+                R"({"shapes": [{"label": "weed", "points": [[0, 0], [4, 0], [4, 1], [0, 1]]}]})");
+  const auto source = open(joined(
+      {"mask_folder, images: '@/farm', masks: '@/masks', unannotated: skip, classes: [_background_, crop]",
+       "labelme, root: '@/drawn'"}));
+  EXPECT_EQ(counts_in(*source), "2: crop 1, weed 1");
+  source->convert(AnnotationForm::kPixelClasses,
+                  usual_background_class(*source, AnnotationForm::kPixelClasses));
+  EXPECT_EQ(counts_in(*source), "2: background 100, crop 16, weed 4");
+}
+
 }  // namespace
 }  // namespace dtengine::test

@@ -75,8 +75,13 @@ TEST_F(MaskExports, EveryLayoutGivesTheSameCounts) {
   lay_out("twins/{0}/{1}.jpg", "twins/{0}/{1}.png");
   lay_out("areas/{0}/area {1}/images/1.jpg", "areas/{0}/area {1}/masks/1.png");
   lay_out("patients/{0}/p{1}/scan.tif", "patients/{0}/p{1}/scan_mask.tif");
-  for (const char* folder :
-       {"plain", "mmseg", "ade", "beside", "renamed", "doubled", "twins", "areas", "patients"})
+  lay_out("context/JPEGImages/{1}.jpg", "context/SegmentationClassContext/{1}.png", Kind::kGrey,
+          "context/ImageSets/SegmentationContext/{0}.txt", "{1}\n");
+  const char* streets = "cityscapes/leftImg8bit/{0}/ulm/ulm_00{1}_leftImg8bit.png";
+  lay_out(streets, "cityscapes/gtFine/{0}/ulm/ulm_00{1}_gtFine_labelTrainIds.png");
+  lay_out(streets, "cityscapes/gtFine/{0}/ulm/ulm_00{1}_gtFine_color.png", Kind::kColour);
+  for (const char* folder : {"context", "cityscapes", "plain", "mmseg", "ade", "beside", "renamed", "doubled",
+                             "twins", "areas", "patients"})
     scratch.write(concat(folder, "/classes.txt"), names);
   scratch.write("beside/test/9.jpg", photo(9));
 
@@ -207,6 +212,15 @@ TEST_F(MaskExports, ClassFilesAreReadHoweverTheyAreSavedOrRefusedWithTheLine) {
         "sky 0 0 0\nroad 128 64 128\ntree\t0 128 0\n",
         R"({"sky": [0, 0, 0], "road": "#804080", "tree": [0, 128, 0]})"})
     EXPECT_EQ(counts(text), "6: road 104, sky 96, tree 136") << text;
+  const std::string table = "name,r,g,b\nsky,0,0,0\nroad,128,64,128\ntree,0,128,0\n";
+  for (const auto& [last_row, classes] :
+       {std::pair("Total,128,192,128", 3), {"Total,128,300,128", 3}, {"total,1,2,3", 4}}) {
+    scratch.write("classes", table + last_row);
+    EXPECT_THAT(
+        open("mask_folder, images: '@/images', masks: '@/masks', classes: '@/classes'")->info().class_names,
+        testing::SizeIs(classes))
+        << last_row;
+  }
   EXPECT_EQ(counts(labelmap, ", ignore: [[0, 0, 0], 255]"), "6: road 104, tree 136");
   EXPECT_THAT(refusal([&] { counts(labelmap + "pool:0,300,0::\n"); }), HasSubstr("line 5, 'pool:0,300,0::'"));
   EXPECT_THAT(refusal([&] { counts(labelmap + "pool:0,128,0::\n"); }), HasSubstr("[0, 128, 0] to 'pool'"));

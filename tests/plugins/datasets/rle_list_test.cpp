@@ -67,6 +67,7 @@ TEST_F(RunLengthMasks, EachOptionChangesTheResultOrIsRefused) {
     rows += name + ".png,dent,1 2\n";
   }
   scratch.write("train.csv", rows);
+  scratch.write("unlisted.png", photo(1, {2, 2}));
   scratch.write("more.csv", rows + "b.png,rust,4 1\n");
   scratch.write("titled.txt", "name\nsteel\ndent\n");
   scratch.write("western.txt", "caf\xE9\ndent\n");
@@ -74,6 +75,7 @@ TEST_F(RunLengthMasks, EachOptionChangesTheResultOrIsRefused) {
                         with_division_rows({{"file", "more.csv"},
                                             {"root", "others"},
                                             {"order", "rows"},
+                                            {"unannotated", "background"},
                                             {"grey", "true"},
                                             {"classes", "[steel, dent]"},
                                             {"encoding", "windows-1252", "classes: western.txt"},
