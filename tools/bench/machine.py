@@ -2,7 +2,6 @@
 
 import json
 import os
-from functools import cache
 from pathlib import Path
 
 from peer import PROGRAMS, output_of
@@ -29,7 +28,6 @@ def cache_folder() -> Path:
     return Path(os.environ.get("DTENGINE_CACHE", Path.home() / ".cache" / "dtengine"))
 
 
-@cache
 def instruction_peaks(threads: int) -> dict[str, float]:
     """Operations a second, for each precision that the processor has vector instructions for."""
     held = ["avx2"] if is_held_to_avx2() else []

@@ -23,6 +23,7 @@ def take_turns(
     measures: Mapping[str, Callable[[], float]],
     rounds: int,
     rivals: Collection[Collection[str]] = (),
+    after_round: Callable[[], None] = lambda: None,
 ) -> Speeds:
     """Only the fastest of each set of rivals is of interest, so the result lacks those that fell behind."""
     say(f"\n{title}")
@@ -41,6 +42,7 @@ def take_turns(
         ]
         for label in running:
             speeds[label].append(measures[label]())
+        after_round()
     for label, values in speeds.items():
         rounded = " ".join(f"{value:.4g}" for value in values)
         say(f"  {label:40}{statistics.median(values):9.4g}  ({rounded})")

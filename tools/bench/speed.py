@@ -10,7 +10,7 @@ from pathlib import Path
 from bench.contenders import Contender, Cost, cost_of, dtengine, has_workload
 from bench.machine import instruction_peaks
 from bench.peers import PYTORCH_VARIANTS, RUNTIMES, exported, pytorch, runtime
-from bench.rounds import fastest, ratios, say, take_turns
+from bench.rounds import fastest, median_ratio, ratios, say, take_turns
 from bench.tables import Table, figure, ratio_cell
 from bench.workloads import Setting
 
@@ -82,33 +82,52 @@ def measures_of(contenders: Mapping[str, Contender]) -> dict[str, Callable[[], f
     return {label: contender.measure for label, contender in contenders.items()}
 
 
-def compare_speed(setting: Setting, field: Field, rounds: int) -> tuple[dict[str, str], float | None]:
-    """Gives a table's row, and our speed over the fastest peer's."""
-    cost = cost_of(setting)
+@dataclass(frozen=True)
+class Result:
+    """Of one workload."""
+
+    row: dict[str, str]
+    ratio: float | None  # Our speed over the fastest peer's.
+    peak: float | None  # Operations a second.
+
+
+def with_enough_steps(setting: Setting, cost: Cost) -> Setting:
+    least, most = (4, 100) if setting.infers else (2, 20)
     steps = round(OPERATIONS_IN_A_ROUND / (cost.operations * setting.batch))
-    setting = replace(setting, cpu_steps=min(max(steps, 2), 100 if setting.infers else 20))
+    return replace(setting, cpu_steps=min(max(steps, least), most))
+
+
+def compare_speed(setting: Setting, field: Field, rounds: int) -> Result:
+    cost = cost_of(setting)
+    setting = with_enough_steps(setting, cost)
+    peaks: list[dict[str, float]] = []
+
+    def measure_peaks() -> None:
+        """A virtual machine's peak changes over time too."""
+        if setting.device == "cpu":
+            peaks.append(instruction_peaks(setting.threads))
+
     with ExitStack() as stack:
         ours, theirs = field.our_side(setting, stack), field.their_side(setting, stack)
         earlier = field.earlier_side(setting, stack)
         require_same_size(setting, cost, theirs)
         measures = measures_of(ours | theirs | earlier)
-        speeds = take_turns(title_of(setting), measures, rounds, rivals=(ours, theirs, earlier))
+        speeds = take_turns(title_of(setting), measures, rounds, (ours, theirs, earlier), measure_peaks)
 
     own = fastest(speeds, ours)
     speed = statistics.median(speeds[own])
+    precision = own.rpartition(", ")[2] if len(field.precisions) > 1 else field.precisions[0]
+    peak = max((each[precision] for each in peaks if precision in each), default=None)
     row = {"Model": setting.workload.title, "Pixels, batch": f"{setting.pixels}, {setting.batch}"}
     row["Images/s"] = figure(speed) + own.removeprefix("dtengine")
     ratio = None
     if theirs:
         peer = fastest(speeds, theirs)
-        by_round = ratios(speeds[own], speeds[peer])
-        ratio = statistics.median(by_round)
+        ratio = median_ratio(speeds[own], speeds[peer])
         row["The fastest peer's"] = f"{figure(statistics.median(speeds[peer]))}, {peer}"
-        row["Ratio"] = ratio_cell(by_round)
-    if setting.device == "cpu" and (setting.infers or setting.name not in UNCOUNTED):
-        precision = own.rpartition(", ")[2] if len(field.precisions) > 1 else field.precisions[0]
-        if peak := instruction_peaks(setting.threads).get(precision):
-            row["Share of the peak"] = f"{speed * cost.operations / peak:.0%}"
+        row["Ratio"] = ratio_cell(ratios(speeds[own], speeds[peer]))
+    if peak and (setting.infers or setting.name not in UNCOUNTED):
+        row["Share of the peak"] = f"{speed * cost.operations / peak:.0%}"
     row["Peak MB"] = f"{ours[own].peak_mb:,.0f}"
     if theirs:
         row["The peer's MB"] = f"{theirs[peer].peak_mb:,.0f}"
@@ -117,20 +136,17 @@ def compare_speed(setting: Setting, field: Field, rounds: int) -> tuple[dict[str
         row["Over the earlier"] = ratio_cell(ratios(speeds[own], speeds[former]))
         row["The earlier's MB"] = f"{earlier[former].peak_mb:,.0f}"
     say("  " + " | ".join(row.values()))
-    return row, ratio
+    return Result(row, ratio, peak)
 
 
 def compare_workloads(settings: list[Setting], field: Field, rounds: int) -> Table:
     results = [compare_speed(setting, field, rounds) for setting in settings]
-    table = Table([row for row, _ in results])
-    found = [ratio for _, ratio in results if ratio]
-    if len(found) > 1:
+    table = Table([result.row for result in results])
+    if len(found := [result.ratio for result in results if result.ratio]) > 1:
         mean = statistics.geometric_mean(found)
         table.notes.append(f"The geometric mean is **{mean:.2f}**, and the lowest ratio {min(found):.2f}.")
-    if settings[0].device == "cpu":
-        peaks = instruction_peaks(settings[0].threads)
-        rates = [f"{peaks[each] / 1e9:.0f} GFLOP/s in {each}" for each in field.precisions if each in peaks]
-        table.notes += [f"The peak is {' and '.join(rates)}."] if rates else []
+    if peaks := [result.peak for result in results if result.peak]:
+        table.notes.append(f"The peak was about {statistics.median(peaks) / 1e9:.0f} GFLOP/s.")
     return table
 
 
