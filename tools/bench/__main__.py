@@ -139,18 +139,17 @@ def plan_tables(arguments: Namespace, field: Field, folder: Path) -> Plan:
     return plan_workloads(arguments, field)
 
 
-def command_line(arguments: Namespace) -> str:
-    """As a reader would type it, with DIR for each folder."""
+def source_of(arguments: Namespace) -> str:
+    """The command as a reader would type it, with DIR for each folder, and the hardware."""
+    folders = {arguments.commands, arguments.loader, *dict(arguments.recipes or ()).values()}
     words = [word for word in sys.argv[1:] if word != "--write"]
     for index, word in enumerate(words):
         name, sign, value = word.rpartition("=")
-        if value and Path(value).expanduser().resolve() in folders_of(arguments):
+        if value and Path(value).expanduser().resolve() in folders:
             words[index] = f"{name}{sign}DIR"
-    return shlex.join(["tools/dev", "bench", *words])
-
-
-def folders_of(arguments: Namespace) -> set[Path]:
-    return {arguments.commands, arguments.loader, *dict(arguments.recipes or ()).values()} - {None}
+    cores = "one core" if arguments.loader or arguments.threads == 1 else f"{arguments.threads} cores"
+    hardware = "a GPU" if arguments.device == "cuda" else f"{cores} of {machine.processor()}"
+    return f"From `{shlex.join(['tools/dev', 'bench', *words])}`, on {hardware}."
 
 
 def main() -> None:
@@ -158,7 +157,7 @@ def main() -> None:
     if arguments.avx2:
         machine.hold_to_avx2()
     ending = "-avx2" if machine.is_held_to_avx2() else ""
-    source = f"From `{command_line(arguments)}`, on {arguments.threads} cores of {machine.processor()}."
+    source = source_of(arguments)
     with tempfile.TemporaryDirectory() as folder:
         plan = plan_tables(arguments, choose_field(arguments), Path(folder))
         for name in plan if arguments.write else ():

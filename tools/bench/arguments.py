@@ -8,6 +8,20 @@ from bench.peers import PYTORCH_VARIANTS, RUNTIMES
 from bench.recipes import RACES
 from bench.workloads import TRAINING_GROUPS, WORKLOADS
 
+# Those of `add_subjects` that take no workloads.
+OTHER_SUBJECTS = (
+    "scaling",
+    "recipes",
+    "commands",
+    "loader",
+    "shards",
+    "lists",
+    "coco",
+    "onnx",
+    "fusion",
+    "fashion",
+)
+
 
 def folder(text: str) -> Path:
     path = Path(text).expanduser().resolve()
@@ -100,4 +114,15 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(
             "--write is for the usual tables, so it takes no --against, --profile, --batch or --pixels"
         )
+    is_other = any(getattr(arguments, name) for name in OTHER_SUBJECTS)
+    if is_other and (
+        arguments.only
+        or arguments.batch
+        or arguments.pixels
+        or arguments.profile
+        or arguments.device != "cpu"
+    ):
+        parser.error("--only, --batch, --pixels, --profile and --device are for training steps and --infer")
+    if is_other and arguments.against and not (arguments.commands or arguments.loader):
+        parser.error("--against is for training steps, --infer, --commands and --loader")
     return arguments

@@ -1,8 +1,8 @@
 """Whole commands from start to exit, with ResNet-18 on photos."""
 
-import itertools
 import shutil
 import statistics
+import sys
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -24,22 +24,27 @@ FOLDER = f"`predict` of {PHOTOS} photos"
 Words = Sequence[str | Path]
 
 
-def copy_photos(source: Path, target: Path, count: int) -> None:
-    """Keeps each photo's class folder, and repeats photos if there are too few."""
-    found = sorted(path for path in source.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
-    if not found:
-        raise SystemExit(f"{source} has no JPEG files")
-    spread = found[:: max(len(found) // count, 1)]
-    for number, photo in zip(range(count), itertools.cycle(spread)):
+def photos_in(folder: Path) -> list[Path]:
+    found = sorted(path for path in folder.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
+    if len(found) < 2 * FEW:
+        sys.exit(f"{folder} has {len(found)} JPEG files, and --commands needs {2 * FEW}")
+    return found
+
+
+def copy_photos(photos: list[Path], target: Path, count: int) -> None:
+    """Takes them evenly from the list, more than once if it is short, and keeps each one's class folder."""
+    for number in range(count):
+        photo = photos[number * len(photos) // count]
         (target / photo.parent.name).mkdir(parents=True, exist_ok=True)
         shutil.copyfile(photo, target / photo.parent.name / f"{number}.jpg")
 
 
 def prepare(folder: Path, images: Path, field: Field, threads: int) -> Path:
     """Gives a config. The earlier program writes the weights, so that both can read them."""
-    copy_photos(images, folder / "photos", PHOTOS)
-    for split in ("train", "val"):
-        copy_photos(images, folder / "data" / split, FEW)
+    photos = photos_in(images)
+    copy_photos(photos, folder / "photos", PHOTOS)
+    copy_photos(photos[::2], folder / "data" / "train", FEW)
+    copy_photos(photos[1::2], folder / "data" / "val", FEW)
     transforms = {
         "train": [{"name": "random_resized_crop", "size": 224}, "horizontal_flip"],
         "val": [{"name": "resize", "size": 256}, {"name": "center_crop", "size": 224}],
