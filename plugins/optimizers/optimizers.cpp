@@ -11,6 +11,17 @@ at::Tensor unless_skipped(const OptimizerStep& update, const at::Tensor& like) {
   return update.skip ? (1 - *update.skip).to(like.scalar_type()) : at::ones({}, like.options());
 }
 
+/// The CPU's fused kernels walk memory, and yet make a copy that they never read of each gradient whose
+/// channels are last. Flat views spare them that.
+std::vector<at::Tensor> flat_gradients(const OptimizerStep& update) {
+  std::vector<at::Tensor> gradients = update.gradients;
+  for (at::Tensor& gradient : gradients) {
+    if (gradient.is_cpu() && !gradient.is_contiguous() && gradient.is_non_overlapping_and_dense())
+      gradient = gradient.as_strided({gradient.numel()}, {1});
+  }
+  return gradients;
+}
+
 class Sgd : public Optimizer {
  public:
   struct Options : OptimizerOptions {
@@ -38,7 +49,7 @@ class Sgd : public Optimizer {
 
   void apply(const OptimizerStep& update) const override {
     // Without dampening, a buffer of zeros gives the same first step as PyTorch's special case.
-    at::_fused_sgd_(update.parameters, update.gradients,
+    at::_fused_sgd_(update.parameters, flat_gradients(update),
                     update.state.empty() ? at::TensorList() : update.state[0], update.weight_decay,
                     options_.momentum, update.rate, /*dampening=*/0, options_.nesterov,
                     /*maximize=*/false, /*is_first_step=*/false, /*grad_scale=*/{}, update.skip);
@@ -83,8 +94,8 @@ class Adam : public Optimizer {
     const auto fused = [](const auto&... arguments) {
       kDecoupledDecay ? at::_fused_adamw_(arguments...) : at::_fused_adam_(arguments...);
     };
-    fused(update.parameters, update.gradients, update.state[0], update.state[1], at::TensorList(), steps,
-          update.rate, options_.betas[0], options_.betas[1], update.weight_decay, options_.eps,
+    fused(update.parameters, flat_gradients(update), update.state[0], update.state[1], at::TensorList(),
+          steps, update.rate, options_.betas[0], options_.betas[1], update.weight_decay, options_.eps,
           /*amsgrad=*/false, /*maximize=*/false, /*grad_scale=*/std::nullopt, update.skip);
   }
 
