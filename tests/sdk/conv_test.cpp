@@ -100,13 +100,38 @@ TEST(DepthwiseConv, AgreesWithFloat64OnEveryInstructionSet) {
   });
 }
 
+TEST(GroupedConv, AgreesWithFloat64OnEveryInstructionSet) {
+  for_each_instruction_set([] {
+    for (int seed = 0; seed < 40; ++seed) {
+      Rng rng(seed);
+      torch::manual_seed(seed);
+      ConvShape shape = seed % 3 == 0 ? ConvShape() : random_geometry(rng);
+      const int64_t most = seed % 2 == 0 ? 5 : 20;  // Several groups in a vector, or a part of one.
+      shape.groups = rng.integer(2, 7);
+      shape.in_channels = shape.groups * rng.integer(1, most);
+      shape.out_channels = shape.groups * rng.integer(1, most);
+      EXPECT_EQ(check_conv(shape, rng.integer(1, 3), rng.integer(13, 16), rng.integer(13, 16)),
+                &tuned::kDepthwise)
+          << seed;
+    }
+    EXPECT_EQ(check_conv({.in_channels = 256, .out_channels = 256, .groups = 32}, 3, 14, 14),
+              &tuned::kDepthwise);
+    EXPECT_EQ(check_conv({.in_channels = 66, .out_channels = 74, .groups = 2}, 4, 13, 11), &tuned::kWinograd);
+    EXPECT_EQ(check_conv({.in_channels = 99, .out_channels = 105, .stride = 2, .groups = 3}, 2, 9, 11),
+              &tuned::kDirect);
+  });
+}
+
 TEST(Conv, GivesTheSameBitsOnAnyNumberOfThreads) {
   for (const ConvShape& shape : {ConvShape{.in_channels = 16, .out_channels = 16},
                                  {.in_channels = 21, .out_channels = 37},
                                  {.in_channels = 96, .out_channels = 96},
                                  {.in_channels = 128, .out_channels = 128, .kernel = 1},
                                  {.in_channels = 300, .out_channels = 290, .kernel = 1},
-                                 {.in_channels = 40, .out_channels = 150, .stride = 2}}) {
+                                 {.in_channels = 40, .out_channels = 150, .stride = 2},
+                                 {.in_channels = 58, .out_channels = 58, .groups = 58},
+                                 {.in_channels = 36, .out_channels = 48, .groups = 12},
+                                 {.in_channels = 66, .out_channels = 80, .groups = 2}}) {
     const Conv conv(shape);
     const at::Tensor x = at::randn({9, shape.in_channels, 22, 22}).requires_grad_();
     const auto gradients_with = [&](int threads) {
@@ -122,9 +147,7 @@ TEST(Conv, GivesTheSameBitsOnAnyNumberOfThreads) {
   at::set_num_threads(1);
 }
 
-TEST(Conv, GroupsAndTheSwitchFallBackToATen) {
-  EXPECT_EQ(check_conv({.in_channels = 32, .out_channels = 32, .groups = 2}, 8, 12, 12), nullptr);
-  EXPECT_EQ(check_conv({.in_channels = 8, .out_channels = 16, .groups = 8}, 8, 12, 12), nullptr);
+TEST(Conv, TheSwitchFallsBackToATen) {
   enable_tuned_kernels(false);
   EXPECT_EQ(check_conv({.in_channels = 16, .out_channels = 16}, 8, 12, 12), nullptr);
   enable_tuned_kernels(true);
@@ -133,9 +156,9 @@ TEST(Conv, GroupsAndTheSwitchFallBackToATen) {
 TEST(Conv, StridedOneByOneSurvivesTheShapeThatCrashesOneDnn) {
   enable_tuned_kernels(false);
   check_conv({.in_channels = 3, .out_channels = 48, .kernel = 1, .stride = 2}, 8, 224, 224);
-  enable_tuned_kernels(true);
   check_conv({.in_channels = 8, .out_channels = 4, .kernel = 1, .stride = {2, 3}, .padding = 1, .groups = 2},
              2, 9, 11);
+  enable_tuned_kernels(true);
 }
 
 class Doubling : public Block {

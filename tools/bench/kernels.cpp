@@ -62,6 +62,21 @@ std::vector<Case> all_cases() {
   for (const auto& [batch, side, width, stride] :
        {Row{32, 112, 32, 1}, {32, 112, 96, 2}, {32, 56, 144, 1}, {32, 14, 384, 1}})
     cases.push_back(convolution("depthwise", batch, side, {width, width, 3, stride, {}, 1, width}));
+  for (const auto& [batch, side, width, kernel] : {Row{32, 28, 58, 3},
+                                                   {32, 56, 36, 3},
+                                                   {32, 14, 240, 5},
+                                                   {32, 7, 960, 3},
+                                                   {16, 56, 96, 7},
+                                                   {16, 14, 384, 7}})
+    cases.push_back(convolution("depthwise", batch, side, {width, width, kernel, 1, {}, 1, width}));
+  for (const auto& [side, width, groups, stride] : {Row{56, 128, 32, 1},
+                                                    {56, 256, 32, 2},
+                                                    {28, 256, 32, 1},
+                                                    {14, 512, 32, 1},
+                                                    {7, 1024, 32, 1},
+                                                    {14, 1024, 32, 1},
+                                                    {28, 256, 2, 1}})
+    cases.push_back(convolution("grouped", 8, side, {width, width, 3, stride, {}, 1, groups}));
   const auto norm = std::make_shared<BatchNorm>(64);
   cases.push_back(
       {"norm and ReLU 32x56x56 64",

@@ -4,21 +4,23 @@
 #include <ATen/record_function.h>
 
 #include "dtengine/error.h"
-#include "dtengine/layers/functional.h"
+#include "dtengine/layers/channels.h"
 #include "layers/tuned_layers.h"
 
 namespace dtengine {
 
 at::Tensor ChannelGate::forward(const at::Tensor& input, const at::Tensor& residual) const {
-  const at::Tensor logits = ConvLayer::chain(layers, global_average_pool(input));
-  return scale_and_add(input, is_hard ? at::hardsigmoid(logits) : logits.sigmoid(), residual);
+  const auto factors_from = [this](const at::Tensor& means) {
+    const at::Tensor logits = ConvLayer::chain(layers, means);
+    return is_hard ? at::hardsigmoid(logits) : logits.sigmoid();
+  };
+  return gated_sum(input, input.size(1), factors_from, residual);
 }
 
 at::Tensor ChannelGate::before_last_of(std::span<const std::shared_ptr<ConvLayer>> chain,
                                        const at::Tensor& input, const at::Tensor& residual) const {
   if (chain.size() < 2) throw Error("a gate within a chain needs a layer before it and one after it");
-  const bool may_be_fixed = !at::GradMode::is_enabled() || !input.requires_grad();
-  if (input.is_cpu() && may_be_fixed && TunedLayers::suit(chain) && TunedLayers::suit(layers)) {
+  if (input.is_cpu() && TunedLayers::suit(chain) && TunedLayers::suit(layers)) {
     RECORD_USER_SCOPE(ConvLayer::kChainLabel);
     const TunedLayers own(layers);
     const tuned::Gate gate{.layers = own.all(), .is_hard = is_hard};

@@ -5,6 +5,7 @@
 #include "layers/norm_arithmetic.h"
 #include "layers/sync_batch_norm.h"
 #include "tuned/fused_layer.h"
+#include "tuned/group_norm.h"
 
 namespace dtengine {
 
@@ -54,6 +55,7 @@ GroupNorm::GroupNorm(int64_t channels, int64_t groups, double eps) : groups_(gro
 }
 
 at::Tensor GroupNorm::forward(const at::Tensor& input, const Epilogue& epilogue) {
+  if (const auto output = tuned::group_norm(input, groups_, weight, bias, eps_, epilogue)) return *output;
   return epilogue.apply(at::group_norm(input, groups_, weight, bias, eps_));
 }
 

@@ -34,6 +34,11 @@ inline at::Tensor channels_last(const at::Tensor& tensor) {
   return tensor.defined() ? tensor.contiguous(at::MemoryFormat::ChannelsLast) : tensor;
 }
 
+/// Whether a backward pass may overwrite the gradient that it was given.
+inline bool is_unshared(const at::Tensor& gradient) {
+  return gradient.use_count() == 1 && gradient.storage().use_count() == 1;
+}
+
 /// For the backward pass of a tuned layer, which would otherwise count as a constant.
 inline void refuse_second_derivative() {
   TORCH_CHECK(

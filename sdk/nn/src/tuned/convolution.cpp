@@ -52,6 +52,13 @@ const ConvAlgorithm* choose_dense(const ConvShape& shape, at::IntArrayRef sizes,
   return unit == Bf16Unit::kVector ? &kPaired : &kDirect;
 }
 
+/// Whether a dense algorithm saves more than it takes to copy each group's channels out and back.
+bool has_wide_groups(const ConvShape& shape) {
+  const ConvShape group = shape_of_group(shape);
+  const int64_t side = both_are(shape.kernel, 1) ? 128 : 32;
+  return group.in_channels * group.out_channels > side * side;
+}
+
 }  // namespace
 
 Bf16Unit& bf16_unit() {
@@ -60,9 +67,17 @@ Bf16Unit& bf16_unit() {
 }
 
 bool can_write_parts(const ConvAlgorithm& algorithm, const ConvShape& shape) {
+  if (shape.groups > 1) return shape.groups == shape.in_channels && shape.groups == shape.out_channels;
   const bool skips_no_pixel = both_are(shape.dilation, 1) && shape.kernel->at(0) >= shape.stride->at(0) &&
                               shape.kernel->at(1) >= shape.stride->at(1);
   return (&algorithm == &kDirect || &algorithm == &kPaired) && skips_no_pixel;
+}
+
+ConvShape shape_of_group(ConvShape shape) {
+  shape.in_channels /= shape.groups;
+  shape.out_channels /= shape.groups;
+  shape.groups = 1;
+  return shape;
 }
 
 std::array<int64_t, 4> output_sizes(const ConvShape& shape, at::IntArrayRef input_sizes) {
@@ -79,9 +94,11 @@ const ConvAlgorithm* choose_algorithm(const ConvShape& shape, at::IntArrayRef in
       !std::ranges::all_of(output_sizes(shape, input_sizes), is_positive)) {
     return nullptr;
   }
-  if (shape.groups == 1)
-    return choose_dense(shape, input_sizes, type == at::kBFloat16 ? bf16_unit() : Bf16Unit::kNone, trains);
-  return shape.groups == shape.in_channels && shape.groups == shape.out_channels ? &kDepthwise : nullptr;
+  if (shape.groups > 1 && !has_wide_groups(shape)) return &kDepthwise;
+  const Bf16Unit unit = type == at::kBFloat16 ? bf16_unit() : Bf16Unit::kNone;
+  const ConvAlgorithm* dense = choose_dense(shape_of_group(shape), input_sizes, unit, trains);
+  // The library takes groups itself.
+  return shape.groups > 1 && dense->is_external ? nullptr : dense;
 }
 
 }  // namespace dtengine::tuned

@@ -48,7 +48,7 @@ extern const ConvAlgorithm kWinograd;    ///< 3x3 with stride 1 and padding 1, a
 extern const ConvAlgorithm kWinograd16;  ///< The same for bfloat16, with a GEMM on int16.
 extern const ConvAlgorithm kDirect;      ///< Any convolution with one group.
 extern const ConvAlgorithm kPaired;      ///< The same for bfloat16, with a GEMM on pairs of them.
-extern const ConvAlgorithm kDepthwise;   ///< One channel in each group.
+extern const ConvAlgorithm kDepthwise;   ///< One channel in each group, or few.
 extern const ConvAlgorithm kOneDnn;      ///< For bfloat16, with one group.
 
 /// The fastest way in which a processor multiplies bfloat16.
@@ -61,12 +61,15 @@ enum class Bf16Unit : uint8_t {
 /// This processor's. Tests set it, to run the other processors' choices.
 Bf16Unit& bf16_unit();
 
-/// Null if ATen must do it. It never depends on a timing, so that a resumed run makes the same choice.
+/// Null if ATen must do it. It never depends on a timing, so that a resumed run makes the same choice. For
+/// wide groups it is a dense algorithm, which wide_groups.h applies to each.
 const ConvAlgorithm* choose_algorithm(const ConvShape& shape, at::IntArrayRef input_sizes,
                                       at::ScalarType type, bool trains);
 
 /// Whether the input's gradient can go to a Destination with parts.
 bool can_write_parts(const ConvAlgorithm& algorithm, const ConvShape& shape);
+
+ConvShape shape_of_group(ConvShape shape);
 
 std::array<int64_t, 4> output_sizes(const ConvShape& shape, at::IntArrayRef input_sizes);
 

@@ -84,6 +84,7 @@ struct ChainNode : torch::CustomClassHolder {
 struct Call {
   c10::intrusive_ptr<ChainNode> node = c10::make_intrusive<ChainNode>();
   std::span<const Layer> layers;
+  std::span<const Layer> gate;
   at::Tensor input;
   at::Tensor residual;
   std::vector<at::Tensor> joined_maps;
@@ -93,7 +94,8 @@ struct FusedLayer : torch::autograd::Function<FusedLayer> {
   static at::Tensor forward(AutogradContext* context, at::TensorList /*inputs*/, const Call* call) {
     const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::DispatchKey::AutocastCPU);
     ChainTensors saved{.joined_maps = call->joined_maps};
-    at::Tensor output = chain_forward(call->node->plan, call->layers, call->input, call->residual, saved);
+    at::Tensor output =
+        chain_forward(call->node->plan, call->layers, call->input, call->residual, saved, call->gate);
     context->save_for_backward(saved.packed());
     context->saved_data["node"] = at::IValue::make_capsule(call->node);
     return output;
@@ -103,11 +105,11 @@ struct FusedLayer : torch::autograd::Function<FusedLayer> {
     refuse_second_derivative();
     const auto node = c10::static_intrusive_pointer_cast<ChainNode>(context->saved_data["node"].toCapsule());
     const at::Tensor& given = output_gradients[0];
-    const bool is_unshared = given.use_count() == 1 && given.storage().use_count() == 1;
+    const bool may_overwrite = is_unshared(given);
     const at::Tensor dy = channels_last(given);
     const variable_list all =
         chain_backward(node->plan, ChainTensors::unpacked(node->plan, context->get_saved_variables()), dy,
-                       is_unshared || !dy.is_same(given));
+                       may_overwrite || !dy.is_same(given));
     variable_list of_inputs;
     for (size_t i = 0; i < all.size(); ++i) {
       if (node->is_an_input[i]) of_inputs.push_back(all[i]);
@@ -126,10 +128,12 @@ at::Tensor apply_call(const Call& call) {
   offer(call.input);
   offer(call.node->plan.residual_is_input ? at::Tensor() : call.residual);
   std::ranges::for_each(call.joined_maps, offer);
-  for (const Layer& layer : call.layers) {
+  const auto offer_parameters = [&](const Layer& layer) {
     for (const Branch& branch : layer.branches) std::ranges::for_each(parameters_of(branch), offer);
     std::ranges::for_each(affine_parameters_of(layer), offer);
-  }
+  };
+  std::ranges::for_each(call.layers, offer_parameters);
+  std::ranges::for_each(call.gate, offer_parameters);
   return FusedLayer::apply(at::TensorList(inputs), &call);
 }
 
@@ -197,15 +201,22 @@ std::optional<ChainPlan> plan_chain(const at::Tensor& input, std::span<const Lay
   return chain;
 }
 
-/// Adds the gate's layers to the plan. False if the kernels do not take them, or if anything is trained.
-bool plan_gate(ChainPlan& plan, const Gate& gate) {
-  std::vector<int64_t> sizes = {1, plan.layers.back().branches.front().shape.in_channels, 1, 1};
+/// Adds the gate's layers to the plan. False if the kernels do not take them, or if training starts at the
+/// gate or after it.
+bool plan_gate(ChainPlan& plan, const Gate& gate, const at::Tensor& input) {
+  const LayerPlan& last = plan.layers.back();
+  const bool trains = last.needs_input_gradient;
+  const std::vector<int64_t> means = {trains ? input.size(0) : 1, last.branches.front().shape.in_channels, 1,
+                                      1};
+  std::vector<int64_t> sizes = means;
   for (const Layer& layer : gate.layers) {
     std::optional<LayerPlan> own = plan_layer(layer, sizes, at::kFloat);
-    if (!own || own->is_trained) return false;
+    if (!own || (own->is_trained && !trains)) return false;
+    own->is_trained = own->needs_input_gradient = trains;
     sizes = plan.gate.emplace_back(std::move(*own)).output_sizes;
   }
-  return !plan.layers.back().is_trained;
+  plan.has_hard_gate = gate.is_hard;
+  return !plan.gate.empty() && sizes == means && last.is_trained == trains;
 }
 
 /// The CUDA kernels take one layer at a time.
@@ -246,10 +257,12 @@ std::optional<at::Tensor> fused_layers(const at::Tensor& input, std::span<const 
 
   last.has_residual = residual.defined() && residual.scalar_type() == *type;
   last.is_trained = last.is_trained || is_trained(residual);
-  if (gate != nullptr && !plan_gate(*plan, *gate)) return std::nullopt;
+  if (gate != nullptr && !plan_gate(*plan, *gate, input)) return std::nullopt;
   plan->residual_is_input = last.has_residual && layers.size() > 1 && residual.is_same(input);
   const auto as_images = [&](const at::Tensor& tensor) { return channels_last(tensor.to(*type)); };
-  Call call{.layers = layers, .input = as_images(input)};
+  Call call{.layers = layers,
+            .gate = gate != nullptr ? gate->layers : std::span<const Layer>(),
+            .input = as_images(input)};
   if (last.has_residual) call.residual = plan->residual_is_input ? call.input : channels_last(residual);
   if (join != nullptr) std::ranges::transform(join->maps, std::back_inserter(call.joined_maps), as_images);
   // What the passes cannot do follows them: a sum in a wider type, and a gradient that needs the whole sum.

@@ -52,7 +52,8 @@ struct Gate {
 
 /// One layer after the other, of which the last adds the residual. If there are several, each is one
 /// convolution, as it is with a `join`, which allows no residual. Nothing, if the tuned kernels are off or do
-/// not apply. With a `gate`, they apply only to inference through an inverted bottleneck.
+/// not apply. With a `gate`, they apply only if the layers before it are trained, or to inference through an
+/// inverted bottleneck.
 std::optional<at::Tensor> fused_layers(const at::Tensor& input, std::span<const Layer> layers,
                                        const at::Tensor& residual, const ChainJoin* join = nullptr,
                                        const Gate* gate = nullptr);

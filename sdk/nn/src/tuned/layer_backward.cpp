@@ -2,6 +2,7 @@
 // second, for each branch, takes it through the norm and straight on into the convolution.
 #include "tuned/batch_statistics.h"
 #include "tuned/layer_plan.h"
+#include "tuned/wide_groups.h"
 
 namespace dtengine::tuned {
 namespace {
@@ -103,7 +104,8 @@ std::vector<BranchGradients> layer_backward(const LayerPlan& plan, const LayerTe
       before_norm.write_to(input_gradient.tensor);
       continue;
     }
-    own.weight = branch.algorithm->backward(
+    own.weight = convolve_groups_backward(
+        *branch.algorithm,
         {.shape = branch.shape,
          .input = input,
          .weight = saved.weights[i],

@@ -4,18 +4,19 @@
 #include "tuned/batch_statistics.h"
 #include "tuned/fixed_weights.h"
 #include "tuned/layer_plan.h"
+#include "tuned/wide_groups.h"
 
 namespace dtengine::tuned {
 namespace {
 
 void convolve(const Branch& branch, BranchPlan& plan, const PixelSource& input, const at::Tensor& output,
               const Finish& finish) {
-  const auto prepare = [&] { return plan.algorithm->prepare(branch.weight); };
-  const at::Tensor prepared = branch.weight_is_temporary
-                                  ? prepare()
-                                  : *derived_from<at::Tensor>(branch.weight, plan.algorithm, prepare);
-  plan.algorithm->forward(plan.shape, input, prepared, output, finish);
-  if (plan.algorithm->is_external) plan.prepared = prepared;
+  const auto prepare = [&] { return prepare_groups(*plan.algorithm, plan.shape, branch.weight); };
+  const PreparedWeights prepared =
+      branch.weight_is_temporary ? prepare()
+                                 : *derived_from<PreparedWeights>(branch.weight, plan.algorithm, prepare);
+  convolve_groups(*plan.algorithm, plan.shape, input, prepared, output, finish);
+  if (plan.algorithm->is_external) plan.prepared = prepared.front();
 }
 
 void convolve_and_finish(const Branch& branch, LayerPlan& layer, const PixelSource& input,
