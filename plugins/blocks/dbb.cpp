@@ -35,14 +35,13 @@ class PaddedPointwise : public torch::nn::Module {
   }
 
   at::Tensor forward(const at::Tensor& input) const {
-    at::Tensor kernel = conv_->weight;
-    if (near_identity_) kernel = kernel + identity().to(kernel.scalar_type());
-    const at::Tensor inner = norm_->forward(
-        at::conv2d(input, kernel, {}, /*stride=*/1, *dtengine::Extent(0), /*dilation=*/1, site_.groups), {});
+    const at::Tensor inner =
+        norm_->forward(conv_->forward(input, {.residual = near_identity_ ? input : at::Tensor()}), {});
     const at::Tensor scale = norm_->weight * (norm_->running_var + norm_->settings().eps).rsqrt();
     const at::Tensor border =
         (norm_->bias - (norm_->running_mean * scale)).detach().to(inner.scalar_type()).view({-1, 1, 1});
-    return padded(inner - border, site_) + border;
+    const at::Tensor frame = 1 - padded(inner.new_ones({1, 1, inner.size(2), inner.size(3)}), site_);
+    return padded(inner, site_) + (frame * border).contiguous(inner.suggest_memory_format());
   }
 
   FusedConv folded() const {

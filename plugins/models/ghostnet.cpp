@@ -1,4 +1,5 @@
 // GhostNet (Han et al., 2020), with timm's structure and names.
+#include "dtengine/layers/channels.h"
 #include "dtengine/plugin.h"
 #include "zoo/squeeze_excitation.h"
 #include "zoo/staged_classifier.h"
@@ -20,10 +21,17 @@ class GhostModule : public torch::nn::Module {
         cheap_(ConvLayer::create(*this, numbered("cheap_operation", 0), depthwise(outputs / 2, 3, 1),
                                  activation, norm)) {}
 
-  at::Tensor forward(const at::Tensor& input) {
-    const at::Tensor half = primary_->forward(input);
-    return at::cat({half, cheap_->forward(half)}, 1);
+  /// Its output, or what the layers `after` it make of that.
+  at::Tensor forward(const at::Tensor& input, const ConvLayers& after = {}) {
+    if (after.empty()) return finish(primary_->forward(input));
+    ConvLayers layers = {primary_, cheap_};
+    layers.insert(layers.end(), after.begin(), after.end());
+    return ConvLayer::joined_chain(layers, input, {.layer = 2, .earlier_layers = {1}});
   }
+
+  const std::shared_ptr<ConvLayer>& primary() const { return primary_; }
+  /// Its output, from that of `primary`.
+  at::Tensor finish(const at::Tensor& half) { return dtengine::join_channels({half, cheap_->forward(half)}); }
 
  private:
   std::shared_ptr<ConvLayer> primary_;
@@ -67,9 +75,11 @@ class GhostBottleneck : public torch::nn::Module {
   }
 
   at::Tensor forward(const at::Tensor& input) {
-    at::Tensor x = first_->forward(input);
-    if (reduction_) x = reduction_->forward(x);
-    x = second_->forward(gate_ ? gate_->forward(x) : x);
+    ConvLayers after;
+    if (reduction_) after.push_back(reduction_);
+    if (!gate_) after.push_back(second_->primary());
+    at::Tensor x = first_->forward(input, after);
+    x = gate_ ? second_->forward(gate_->forward(x)) : second_->finish(x);
     return shortcut_.empty() ? x + input : ConvLayer::chain(shortcut_, input, x);
   }
 

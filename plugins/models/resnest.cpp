@@ -1,4 +1,5 @@
 // ResNeSt (Zhang et al., 2020), with the structure and names of its authors and of timm.
+#include "dtengine/layers/channels.h"
 #include "dtengine/plugin.h"
 #include "zoo/residual_network.h"
 
@@ -54,20 +55,15 @@ class SplitAttention : public Unit {
   }
 
   at::Tensor forward(const at::Tensor& input) {
-    const at::Tensor splits = splits_->forward(input);
-    const at::Tensor scores = ConvLayer::chain(gate_, sum_of_splits(dtengine::global_average_pool(splits)));
-    const at::Tensor weights =
-        radix_ == 1 ? scores.sigmoid()
-                    : scores.unflatten(1, {groups_, radix_, -1}).transpose(1, 2).softmax(1).flatten(1, 3);
-    return sum_of_splits(dtengine::scale_and_add(splits, weights));
+    return dtengine::gated_sum(splits_->forward(input), input.size(1), [&](const at::Tensor& means) {
+      const at::Tensor scores = ConvLayer::chain(gate_, means);
+      return radix_ == 1
+                 ? scores.sigmoid()
+                 : scores.unflatten(1, {groups_, radix_, -1}).transpose(1, 2).softmax(1).flatten(1, 3);
+    });
   }
 
  private:
-  at::Tensor sum_of_splits(const at::Tensor& splits) const {
-    const std::vector<at::Tensor> parts = splits.chunk(radix_, 1);
-    return std::accumulate(parts.begin() + 1, parts.end(), parts.front());
-  }
-
   int64_t radix_;
   int64_t groups_;
   std::shared_ptr<ConvLayer> splits_;

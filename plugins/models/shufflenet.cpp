@@ -1,5 +1,6 @@
 // ShuffleNetV1 (Zhang et al., 2018), with ZCls's names, and V2 (Ma et al., 2018), with torchvision's
 // structure and names.
+#include "dtengine/layers/channels.h"
 #include "dtengine/plugin.h"
 #include "zoo/staged_classifier.h"
 
@@ -30,11 +31,10 @@ class GroupedUnit : public torch::nn::Module {
   }
 
   at::Tensor forward(const at::Tensor& input) {
-    const at::Tensor pixels = ConvLayer::chain(first_, input).permute({0, 2, 3, 1});
-    const at::Tensor shuffled =
-        pixels.unflatten(3, {-1, groups_}).transpose(3, 4).flatten(3).permute({0, 3, 1, 2});
-    return reduces_ ? at::cat({dtengine::average_pool(input, 3, 2, 1), last_->forward(shuffled)}, 1)
-                    : last_->forward(shuffled, input);
+    const at::Tensor inner = ConvLayer::chain(first_, input);
+    const at::Tensor shuffled = dtengine::shuffle_channels(inner, inner.size(1) / groups_).front();
+    if (!reduces_) return last_->forward(shuffled, input);
+    return dtengine::join_channels({dtengine::average_pool(input, 3, 2, 1), last_->forward(shuffled)});
   }
 
  private:
@@ -114,12 +114,11 @@ class ShuffleUnit : public Unit {
     }
   }
 
-  at::Tensor forward(const at::Tensor& input) {
-    std::vector<at::Tensor> halves = left_.empty() ? input.chunk(2, 1) : std::vector{input, input};
-    halves = {ConvLayer::chain(left_, halves[0]), ConvLayer::chain(right_, halves[1])};
-    // Joining and shuffling two groups is interleaving them.
-    for (at::Tensor& half : halves) half = half.permute({0, 2, 3, 1});
-    return at::stack(halves, -1).flatten(3).permute({0, 3, 1, 2});
+  /// A unit with a stride takes its input whole, and the others take its two halves.
+  std::vector<at::Tensor> forward(const std::vector<at::Tensor>& input, int64_t output_pieces) {
+    const std::array halves = {ConvLayer::chain(left_, input.front()),
+                               ConvLayer::chain(right_, input.back())};
+    return dtengine::shuffle_channels(halves, /*groups=*/2, output_pieces);
   }
 
  private:
@@ -145,18 +144,33 @@ class ShuffleNetV2 : public StagedClassifier {
     add_layer({"conv1.0", "conv1.1"}, {.out_channels = options.stem_width, .stride = 2}, Activation::kRelu,
               {numbered("backbone.first_stem", 0)});
     add_max_pool();
-    for (int stage = 0; stage < 3; ++stage) {
-      const int64_t width = kFirstWidths.at(options.width) << stage;
-      for (int i = 0; i < (stage == 1 ? 8 : 4); ++i) {
-        const int64_t stride = i == 0 ? 2 : 1;
-        add_unit(concat("stage", stage + 2, '.', i),
-                 std::make_shared<ShuffleUnit>(channels(), width, stride, norm()), width, stride,
-                 {concat("backbone.stage", stage + 1, '.', i)});
-      }
-    }
+    for (int stage = 0; stage < 3; ++stage) add_stage(stage, kFirstWidths.at(options.width) << stage);
     add_layer({"conv5.0", "conv5.1"}, {.out_channels = options.width < 2 ? 1024 : 2048, .kernel = 1},
               Activation::kRelu, {numbered("backbone.last_stem", 0)});
     add_head("fc", channels(), /*narrow_start=*/false);
+  }
+
+ private:
+  using Units = std::vector<std::shared_ptr<ShuffleUnit>>;
+
+  static at::Tensor run_stage(const Units& units, const at::Tensor& input) {
+    std::vector<at::Tensor> pieces = {input};
+    for (const auto& unit : units) pieces = unit->forward(pieces, unit == units.back() ? 1 : 2);
+    return pieces.front();
+  }
+
+  /// The halves stay apart from one unit to the next, so the step of the last unit runs them all.
+  void add_stage(int stage, int64_t width) {
+    Units units;
+    for (int i = 0, count = stage == 1 ? 8 : 4; i < count; ++i) {
+      const int64_t stride = i == 0 ? 2 : 1;
+      const std::string path = concat("stage", stage + 2, '.', i);
+      units.push_back(dtengine::add_module(*this, path,
+                                           std::make_shared<ShuffleUnit>(channels(), width, stride, norm())));
+      alias(concat("backbone.stage", stage + 1, '.', i), path);
+      add_step(i + 1 < count ? Step(std::identity()) : std::bind_front(&run_stage, units), width, stride,
+               {path});
+    }
   }
 };
 

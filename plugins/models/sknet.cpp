@@ -1,4 +1,5 @@
 // SKNet (Li et al., 2019), with the structure and names of timm's skresnext50_32x4d.
+#include "dtengine/layers/channels.h"
 #include "dtengine/plugin.h"
 #include "zoo/residual_network.h"
 
@@ -54,12 +55,10 @@ class SelectiveKernel : public Unit {
   }
 
   at::Tensor forward(const at::Tensor& input) {
-    const at::Tensor near = paths_[0]->forward(input);
-    const at::Tensor far = paths_[1]->forward(input);
-    const at::Tensor scores =
-        ConvLayer::chain(gate_, dtengine::global_average_pool(near) + dtengine::global_average_pool(far));
-    const std::vector<at::Tensor> weights = scores.unflatten(1, {2, -1}).softmax(1).unbind(1);
-    return dtengine::scale_and_add(near, weights[0], dtengine::scale_and_add(far, weights[1]));
+    const std::array maps = {paths_[0]->forward(input), paths_[1]->forward(input)};
+    return dtengine::gated_sum(maps, input.size(1), [&](const at::Tensor& means) {
+      return ConvLayer::chain(gate_, means).unflatten(1, {2, -1}).softmax(1).flatten(1, 2);
+    });
   }
 
  private:

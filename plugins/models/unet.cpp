@@ -4,6 +4,7 @@
 
 #include "dtengine/backbone.h"
 #include "dtengine/classifier.h"
+#include "dtengine/layers/channels.h"
 #include "dtengine/layers/conv_layer.h"
 #include "dtengine/plugin.h"
 
@@ -73,8 +74,7 @@ class Unet : public dtengine::Classifier {
     for (const Stage& stage : stages_) {
       // Without a map of the backbone at full resolution, the pixels themselves show where edges are.
       const at::Tensor skip = stage.skip ? maps[*stage.skip] : stage.stride == 1 ? pixels : at::Tensor();
-      x = joined(x, skip);
-      for (const auto& layer : stage.layers) x = layer->forward(x);
+      x = ConvLayer::chain(stage.layers, joined(x, skip));
     }
     return head_->forward(x);
   }
@@ -90,7 +90,7 @@ class Unet : public dtengine::Classifier {
     // This only copies values, but autocast would widen them.
     const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
     if (!skip.defined()) return at::upsample_nearest2d(x, {2 * x.size(2), 2 * x.size(3)});
-    return at::cat({at::upsample_nearest2d(x, skip.sizes().slice(2)), skip.to(x.dtype())}, 1);
+    return dtengine::join_channels({at::upsample_nearest2d(x, skip.sizes().slice(2)), skip.to(x.dtype())});
   }
 
   dtengine::Backbone backbone_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "dtengine/layers/conv_layer.h"
 
@@ -20,32 +21,30 @@ class Node : public torch::nn::Module {
   Node(const NodeShape& shape, const dtengine::NormOptions& norm) : has_relu_(shape.has_relu) {
     const int64_t width = shape.in_channels;
     if (shape.has_depthwise) {
-      depthwise_ = dtengine::ConvLayer::create(
+      layers_.push_back(dtengine::ConvLayer::create(
           *this, {.conv = "depthwise"},
-          {.in_channels = width, .out_channels = width, .stride = shape.stride, .groups = width});
+          {.in_channels = width, .out_channels = width, .stride = shape.stride, .groups = width}));
     }
-    pointwise_ =
+    layers_.push_back(
         dtengine::ConvLayer::create(*this, {.conv = "pointwise", .norm = "bn"},
                                     {.in_channels = width, .out_channels = shape.out_channels, .kernel = 1},
-                                    dtengine::Activation::kNone, norm);
+                                    dtengine::Activation::kNone, norm));
   }
 
   at::Tensor forward(const at::Tensor& input) {
     // Routing can send a lone sample to a node. If its map is one pixel, it has no statistics of its own.
-    const int64_t stride = depthwise_ ? depthwise_->shape().stride->at(0) : 1;
+    const int64_t stride = layers_.front()->shape().stride->at(0);
     const bool is_lone =
         is_training() && input.size(0) == 1 && std::max(input.size(2), input.size(3)) <= stride;
     if (is_lone) eval();
-    const at::Tensor x = has_relu_ ? at::relu(input) : input;
-    at::Tensor output = pointwise_->forward(depthwise_ ? depthwise_->forward(x) : x);
+    at::Tensor output = dtengine::ConvLayer::chain(layers_, has_relu_ ? at::relu(input) : input);
     if (is_lone) train();
     return output;
   }
 
  private:
   bool has_relu_;
-  std::shared_ptr<dtengine::ConvLayer> depthwise_;
-  std::shared_ptr<dtengine::ConvLayer> pointwise_;
+  std::vector<std::shared_ptr<dtengine::ConvLayer>> layers_;
 };
 
 }  // namespace zoo

@@ -36,6 +36,10 @@ class InvertedResidual : public Unit {
                    const Names& names, const std::vector<Names>& foreign = {});
 
   at::Tensor forward(const at::Tensor& input);
+  /// Empty unless `forward` only runs them in turn.
+  ConvLayers plain_layers() const {
+    return has_shortcut_ || pads_depthwise_ || gate_ ? ConvLayers() : layers_;
+  }
 
  private:
   bool has_shortcut_;

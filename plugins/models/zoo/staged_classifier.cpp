@@ -23,9 +23,27 @@ std::vector<at::Tensor> StagedClassifier::forward_intermediates(const at::Tensor
   std::vector<at::Tensor> maps;
   at::Tensor x = pixels;
   for (size_t step = 0; maps.size() < count; maps.push_back(x)) {
-    for (; step < levels_.at(maps.size()).steps; ++step) x = steps_[step](x);
+    const size_t end = levels_.at(maps.size()).steps;
+    x = run_steps(std::span(steps_).subspan(step, end - step), std::move(x));
+    step = end;
   }
   return maps;
+}
+
+at::Tensor StagedClassifier::run_steps(std::span<const KnownStep> steps, at::Tensor x) {
+  const auto is_trained = [](const std::shared_ptr<ConvLayer>& layer) {
+    return at::GradMode::is_enabled() && layer->conv() && layer->conv()->weight.requires_grad();
+  };
+  ConvLayers waiting;
+  for (const auto& [run, plain_layers] : steps) {
+    if (!plain_layers.empty() && std::ranges::all_of(plain_layers, is_trained)) {
+      waiting.insert(waiting.end(), plain_layers.begin(), plain_layers.end());
+    } else {
+      x = ConvLayer::chain(std::exchange(waiting, {}), x);
+      x = run(x);
+    }
+  }
+  return ConvLayer::chain(waiting, x);
 }
 
 at::Tensor StagedClassifier::forward_head(const at::Tensor& features, bool pre_logits) {
@@ -58,7 +76,7 @@ void StagedClassifier::add_step(Step step, int64_t channels, int64_t stride, dte
   if (levels_.empty() || stride > 1)
     levels_.push_back({.info = {.stride = stride * (levels_.empty() ? 1 : levels_.back().info.stride)}});
   if (levels_.size() > kMaxLevels) levels_.erase(levels_.begin());
-  steps_.push_back(std::move(step));
+  steps_.push_back({.run = std::move(step)});
   if (!modules.empty()) groups_.push_back(std::move(modules));
   channels_ = levels_.back().info.channels = channels;
   levels_.back().info.depth = groups_.size();
@@ -68,9 +86,10 @@ void StagedClassifier::add_step(Step step, int64_t channels, int64_t stride, dte
 void StagedClassifier::add_layer(const LayerNames& names, ConvShape shape, Activation activation,
                                  const std::vector<LayerNames>& foreign) {
   shape.in_channels = channels_;
-  add_step([layer = ConvLayer::create(*this, names, shape, activation, norm())](
-               const at::Tensor& x) { return layer->forward(x); },
-           shape.out_channels, shape.stride->at(0), {names.conv, names.norm});
+  const auto layer = ConvLayer::create(*this, names, shape, activation, norm());
+  add_step([layer](const at::Tensor& x) { return layer->forward(x); }, shape.out_channels,
+           shape.stride->at(0), {names.conv, names.norm});
+  steps_.back().plain_layers = {layer};
   for (const LayerNames& theirs : foreign) alias_layer(theirs, names);
 }
 

@@ -55,9 +55,9 @@ class StagedClassifier : public Network {
   template <class Unit>
   void add_unit(const std::string& path, std::shared_ptr<Unit> unit, int64_t channels, int64_t stride,
                 const std::vector<std::string>& foreign = {}) {
-    add_step([own = dtengine::add_module(*this, path, std::move(unit))](
-                 const at::Tensor& x) { return own->forward(x); },
+    add_step([own = dtengine::add_module(*this, path, unit)](const at::Tensor& x) { return own->forward(x); },
              channels, stride, {path});
+    if constexpr (requires { unit->plain_layers(); }) steps_.back().plain_layers = unit->plain_layers();
     for (const std::string& name : foreign) alias(name, path);
   }
 
@@ -78,10 +78,18 @@ class StagedClassifier : public Network {
     size_t steps = 0;  ///< From the input on.
   };
 
+  struct KnownStep {
+    Step run;
+    ConvLayers plain_layers;  ///< If the step does nothing but run these in turn.
+  };
+
+  /// Plain steps that follow one another are trained as one chain, which stores nothing between them.
+  static at::Tensor run_steps(std::span<const KnownStep> steps, at::Tensor x);
+
   CommonOptions options_;
   int64_t channels_;
   int64_t classes_;
-  std::vector<Step> steps_;
+  std::vector<KnownStep> steps_;
   std::vector<Level> levels_;
   std::vector<dtengine::LayerGroup> groups_;
   std::string head_name_;
