@@ -53,23 +53,41 @@ struct HardSwish {
   }
 };
 
-/// Within these bounds, neither it nor what is made of it overflows or is subnormal, so it needs half the
-/// steps of Highway's Exp. It is 2^n times a Taylor series for the rest.
+/// exp(kSign * x) as 2^n times a polynomial for the rest, which is a minimax fit within 1e-7. The argument is
+/// held to bounds within which neither it nor what is made of it overflows or is subnormal, so it needs half
+/// the steps of Highway's Exp.
+template <int kSign>
+struct BoundedExp {
+  Vector power;
+  Vector rest;
+
+  HWY_INLINE explicit BoundedExp(Vector x) {
+    // Adding it leaves the nearest integer in the lowest bits, with the bias of a float's exponent.
+    constexpr float kRounder = 0x1.8p23F + 127;
+    constexpr auto kOne = static_cast<float>(kSign);
+    const Vector bounded = hn::Min(hn::Max(x, all(-40)), all(40));
+    const Vector shifted = hn::MulAdd(bounded, all(kOne * std::numbers::log2e_v<float>), all(kRounder));
+    const Vector left =
+        hn::NegMulAdd(shifted - all(kRounder), all(kOne * std::numbers::ln2_v<float>), bounded);
+    rest = all(kOne * 0.00829031318F);
+    for (const float term : {0.0418979377F, kOne * 0.166676357F, 0.499991506F, kOne * 0.999999702F, 1.0F})
+      rest = hn::MulAdd(rest, left, all(term));
+    power = hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), shifted)));
+  }
+};
+
 HWY_INLINE Vector bounded_exp(Vector x) {
-  constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the lowest bits.
-  const Vector bounded = hn::Min(hn::Max(x, all(-40)), all(40));
-  const Vector shifted = hn::MulAdd(bounded, all(std::numbers::log2e_v<float>), all(kRounder));
-  const Vector rest = hn::NegMulAdd(shifted - all(kRounder), all(std::numbers::ln2_v<float>), bounded);
-  Vector series = all(1.0F / 720);
-  for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})
-    series = hn::MulAdd(series, rest, all(term));
-  const hn::RebindToUnsigned<Floats> bits;
-  return hn::BitCast(Floats(), hn::BitCast(bits, series) + hn::ShiftLeft<23>(hn::BitCast(bits, shifted)));
+  const BoundedExp<1> parts(x);
+  return parts.power * parts.rest;
 }
 
 struct Silu {
-  static HWY_INLINE Vector sigmoid(Vector x) { return all(1) / (all(1) + bounded_exp(hn::Neg(x))); }
-  static HWY_INLINE Vector of(Vector x) { return x * sigmoid(x); }
+  static HWY_INLINE Vector divisor(Vector x) {
+    const BoundedExp<-1> parts(x);
+    return hn::MulAdd(parts.power, parts.rest, all(1));
+  }
+  static HWY_INLINE Vector sigmoid(Vector x) { return all(1) / divisor(x); }
+  static HWY_INLINE Vector of(Vector x) { return x / divisor(x); }
   static HWY_INLINE Vector back(Vector x, Vector dy) {
     const Vector s = sigmoid(x);
     return dy * s * hn::MulAdd(x, all(1) - s, all(1));

@@ -14,6 +14,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "kernels/activations-inl.h"
 #include "kernels/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -26,7 +27,7 @@ using Integers = hn::RebindToSigned<Floats>;
 constexpr int64_t kMaxVectors = HWY_REGISTERS >= 32 ? 4 : 2;
 constexpr int64_t kWidth = kMaxVectors * kLanes;
 constexpr int64_t kMaxDepth = kWidth > kLine ? 128 : 256;
-constexpr int64_t kMaxValuesOfA = int64_t{36} * 1024;
+constexpr int64_t kMaxValuesOfA = (kWidth > kLine ? 288 : 216) * kMaxDepth;
 
 constexpr int64_t divide_up(int64_t a, int64_t b) {
   return (a + b - 1) / b;
@@ -134,54 +135,103 @@ HWY_INLINE void multiply_block(const Gemm& p, const float* first_a, Values any_c
   }
 }
 
+HWY_NOINLINE void apply_ending(const Gemm& p, int64_t first_row, int64_t rows) {
+  const ChannelAffine& function = *p.ending.function;
+  const int64_t stride = p.c_stride;
+  with_type(p.c.element, [&]<class T>() HWY_ATTR {
+    T* const c = p.c.as<T>() + (first_row * stride);
+    const T* const residual = (p.ending.residual + (first_row * stride)).as<T>();
+    with_curve(function.activation, [&](auto curve) HWY_ATTR {
+      for_each_vector(p.columns, [&](auto io, int64_t column) HWY_ATTR {
+        const int64_t channel = p.ending.first_channel + column;
+        const Vector mean = io.load(function.mean + channel);
+        const Vector scale = io.load(function.scale + channel);
+        const Vector bias = io.load(function.bias + channel);
+        const auto own_curve = curve;
+        T* const to = c;
+        const T* const added = residual;
+        for (int64_t i = column, apart = stride, left = rows; left > 0; --left, i += apart) {
+          Vector value = hn::MulAdd(io.load(to + i) - mean, scale, bias);
+          if (added != nullptr) value = value + io.load(added + i);
+          io.store(own_curve.of(value), to + i);
+        }
+      });
+    });
+  });
+}
+
+HWY_INLINE void prefetch_residual(const Gemm& p, int64_t first_row, int64_t rows) {
+  const int64_t bytes = 4 / p.c.in_cell();
+  for (int64_t row = first_row; row < first_row + rows; ++row) {
+    for (int64_t n = 0; n < p.columns * bytes; n += 4 * kLine)
+      prefetch(p.ending.residual.data, (row * p.c_stride * bytes) + n);
+  }
+}
+
+/// The slice of b that comes next, which may have to come from memory.
+struct NextSlice {
+  int64_t offset = 0;        ///< From this one.
+  int64_t rows_at_once = 0;  ///< Each block fetches as many.
+};
+
 /// All rows of a slice of kVectors, in blocks of kRows and then of fewer.
 template <class Factor, int64_t kRows, int64_t kVectors>
-HWY_NOINLINE void multiply_rows(const Gemm p, int64_t fetches, Prefetcher& ahead) {
+HWY_NOINLINE void multiply_rows(const Gemm p, NextSlice next, Prefetcher& ahead) {
   const int64_t last_lanes = p.columns - ((kVectors - 1) * kLanes);
   constexpr int64_t kPanels = divide_up(kVectors * kLanes, kLine);
+  constexpr int64_t kRowsToEnd = 24 / kVectors;  // Enough to pay for the call.
   int64_t row = 0;
+  int64_t ended = 0;
   // A last block of one or two rows would wait on its own sums, so the one before it gives up two.
   const int64_t spared = kRows == kRowBlock && (p.rows % kRows == 1 || p.rows % kRows == 2) ? kRows : 0;
-  for (int64_t fetched = 0; row + kRows + spared <= p.rows; row += kRows) {
-    // Each block fetches its share of the next slice, which may have to come from memory.
-    for (const int64_t end = std::min(fetched + fetches, p.depth); fetched < end; ++fetched) {
-      for (int64_t panel = kPanels; panel < 2 * kPanels; ++panel)
-        prefetch(p.b, 4 * ((panel * p.b_panel_stride) + (fetched * p.b_stride)));
+  for (int64_t fetched = 0; row + kRows + spared <= p.rows;) {
+    for (const int64_t end = std::min(fetched + next.rows_at_once, p.depth); fetched < end; ++fetched) {
+      for (int64_t panel = 0; panel < kPanels; ++panel)
+        prefetch(p.b, 4 * (next.offset + (panel * p.b_panel_stride) + (fetched * p.b_stride)));
     }
+    if (p.ending.residual.data != nullptr) prefetch_residual(p, row, kRows);
     ahead.step((p.depth + 4) * kRows * kVectors / 2);
     multiply_block<Factor, kRows, kVectors>(p, p.a + (row * p.a_row_stride), p.c + (row * p.c_stride),
                                             last_lanes);
+    row += kRows;
+    if (p.ending.function != nullptr && (row - ended >= kRowsToEnd || row + kRows + spared > p.rows)) {
+      apply_ending(p, ended, row - ended);
+      ended = row;
+    }
   }
   if constexpr (kRows > 1) {
     if (row < p.rows)
-      multiply_rows<Factor, (kRows > 4 ? 4 : kRows - 1), kVectors>(p.with_rows(row, p.rows - row), 0, ahead);
+      multiply_rows<Factor, (kRows > 4 ? 4 : kRows - 1), kVectors>(p.with_rows(row, p.rows - row), {}, ahead);
   }
 }
 
 template <class Factor, int64_t kVectors>
-HWY_INLINE void multiply_slice(const Gemm& slice, int64_t fetches, Prefetcher& ahead) {
+HWY_INLINE void multiply_slice(const Gemm& slice, NextSlice next, Prefetcher& ahead) {
   if constexpr (kVectors > 1) {
     if (slice.columns <= (kVectors - 1) * kLanes)
-      return multiply_slice<Factor, kVectors - 1>(slice, fetches, ahead);
+      return multiply_slice<Factor, kVectors - 1>(slice, next, ahead);
   }
-  multiply_rows<Factor, (2 * kVectors > kMaxVectors ? kRowBlock : 8), kVectors>(slice, fetches, ahead);
+  multiply_rows<Factor, (2 * kVectors > kMaxVectors ? kRowBlock : 8), kVectors>(slice, next, ahead);
 }
 
-void multiply_columns(const Gemm& product, Prefetcher& ahead) {
+/// `next_b` is the offset of the b that the next call will start with, or 0 if that is not known.
+void multiply_columns(const Gemm& product, int64_t next_b, Prefetcher& ahead) {
   const int64_t fetches = divide_up(product.depth, std::max<int64_t>(product.rows / kRowBlock, 1));
   for (int64_t column = 0, width = 0; column < product.columns; column += width) {
     const int64_t left = product.columns - column;
     // A slice of one vector needs a load for each product, so the slice before it gives up one.
     width = kWidth > 2 * kLine && left > kWidth && left <= kWidth + kLine ? kWidth - kLine : kWidth;
-    Gemm slice = product;
-    slice.columns = std::min(width, left);
-    slice.b += (column / kLine * product.b_panel_stride) + (column % kLine);
-    slice.c = product.c + column;
+    Gemm slice = product.with_columns(column, std::min(width, left));
+    slice.b += column % kLine;
+    const bool knows_next = left <= width && next_b != 0;
+    const NextSlice next{.offset = knows_next ? next_b - (slice.b - product.b)
+                                              : divide_up(slice.columns, kLine) * product.b_panel_stride,
+                         .rows_at_once = fetches};
     if (product.scales_at > 0) {
-      multiply_slice<int16_t, kMaxVectors>(slice, fetches, ahead);
+      multiply_slice<int16_t, kMaxVectors>(slice, next, ahead);
     } else {
       with_type(product.factors,
-                [&]<class Factor>() HWY_ATTR { multiply_slice<Factor, kMaxVectors>(slice, fetches, ahead); });
+                [&]<class Factor>() HWY_ATTR { multiply_slice<Factor, kMaxVectors>(slice, next, ahead); });
     }
   }
 }
@@ -189,7 +239,7 @@ void multiply_columns(const Gemm& product, Prefetcher& ahead) {
 void multiply(const Gemm& whole) {
   Prefetcher& ahead = Prefetcher::of_this_thread();
   if (whole.depth <= kMaxDepth && whole.rows * whole.depth <= kMaxValuesOfA)
-    return multiply_columns(whole, ahead);
+    return multiply_columns(whole, 0, ahead);
   // Partial sums cannot wait in bfloat16, so then b's slices come from the second-level cache.
   const bool is_split = whole.c.element == Element::kFloat;
   const int64_t depth = is_split ? divide_up(whole.depth, divide_up(whole.depth, kMaxDepth)) : whole.depth;
@@ -204,7 +254,9 @@ void multiply(const Gemm& whole) {
       part.b += k * whole.b_stride;
       if (whole.scales_at > 0) part.scales_at -= k;
       part.adds = whole.adds || k > 0;
-      multiply_columns(part, ahead);
+      const bool is_last = k + depth >= whole.depth;
+      if (!is_last) part.ending = {};
+      multiply_columns(part, is_last ? 0 : depth * whole.b_stride, ahead);
     }
   }
 }

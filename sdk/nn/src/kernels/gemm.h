@@ -2,12 +2,19 @@
 
 #include <cstdint>
 
-#include "kernels/images.h"
+#include "kernels/channel_passes.h"
 
 namespace dtengine::kernels {
 
 /// The rows that are computed together, in registers. A product is fastest on a multiple of it.
 inline constexpr int64_t kRowBlock = 6;
+
+/// What is applied to each tile of c once it is complete, while it is in the first-level cache.
+struct GemmEnding {
+  const ChannelAffine* function = nullptr;  ///< Null for none.
+  Values residual;                          ///< Null, or laid out as c is.
+  int64_t first_channel = 0;                ///< The function's channel for the first column.
+};
 
 /// c = a * b, or c += a * b.
 ///
@@ -33,6 +40,7 @@ struct Gemm {
   /// If it is positive, the cells are pairs of int16 from kernels/quantize.h, and those at this depth are the
   /// scales of the rows and the columns. `c` is then float32.
   int64_t scales_at = 0;
+  GemmEnding ending;
 
   Gemm adding(bool does) const {
     Gemm product = *this;
@@ -45,6 +53,7 @@ struct Gemm {
     part.rows = count;
     part.a += first * a_row_stride;
     part.c = c + (first * c_stride);
+    part.ending.residual = ending.residual + (first * c_stride);
     return part;
   }
 
@@ -54,6 +63,8 @@ struct Gemm {
     part.columns = count;
     part.b += first / kLine * b_panel_stride;
     part.c = c + first;
+    part.ending.residual = ending.residual + first;
+    part.ending.first_channel += first;
     return part;
   }
 };

@@ -28,6 +28,8 @@ std::optional<at::Tensor> tuned_linear_steps(const at::Tensor& input, std::span<
   const auto as_pixels = [](const at::Tensor& rows) {
     return rows.reshape({-1, 1, 1, rows.size(-1)}).permute({0, 3, 1, 2});
   };
+  // With many rows, a packed copy of a frozen backbone would save too little time to be worth its memory.
+  const bool keeps_frozen = input.numel() < 1024 * input.size(-1);
   std::vector<ConvShape> shapes(steps.size());
   std::vector<tuned::Branch> branches(steps.size());
   std::vector<tuned::Layer> layers;
@@ -35,10 +37,11 @@ std::optional<at::Tensor> tuned_linear_steps(const at::Tensor& input, std::span<
     const auto& [weight, bias, low_rank] = steps[i].weights;
     if (weight.dim() != 2) return std::nullopt;
     shapes[i] = {.in_channels = weight.size(1), .out_channels = weight.size(0), .kernel = 1};
-    branches[i] = {.shape = &shapes[i],
-                   .weight = as_pixels(weight),
-                   .bias = bias,
-                   .weight_is_temporary = !steps[i].has_own_weights};
+    branches[i] = {
+        .shape = &shapes[i],
+        .weight = as_pixels(weight),
+        .bias = bias,
+        .weight_is_temporary = !steps[i].has_own_weights || !(weight.requires_grad() || keeps_frozen)};
     if (low_rank && !tuned::add_low_rank(branches[i], *low_rank)) return std::nullopt;
     layers.push_back({{&branches[i], 1}, steps[i].activation});
   }

@@ -8,6 +8,7 @@
 #include "tuned/chain_plan.h"
 #include "tuned/inverted_bottleneck.h"
 #include "tuned/low_rank.h"
+#include "tuned/pointwise_inference.h"
 
 namespace dtengine::tuned {
 namespace {
@@ -137,6 +138,19 @@ at::Tensor apply_call(const Call& call) {
   return FusedLayer::apply(at::TensorList(inputs), &call);
 }
 
+at::Tensor infer_pointwise_chain(const Call& call) {
+  const std::vector<LayerPlan>& plans = call.node->plan.layers;
+  const Values pixels = values_of(call.input);
+  std::vector<FixedPointwise> layers;
+  layers.reserve(plans.size());
+  for (size_t i = 0; i < plans.size(); ++i)
+    layers.emplace_back(call.layers[i].branches[0], plans[i], pixels.element);
+  at::Tensor output = new_images(plans.back().output_sizes, call.input);
+  infer_pointwise(layers, {.stored = pixels, .pixels = pixels_of(output)}, values_of(call.residual),
+                  values_of(output));
+  return output;
+}
+
 /// For a chain that trains nothing, and so needs no node. Nothing, if it has a gate that the kernels do not
 /// take.
 std::optional<at::Tensor> infer(const Call& call, const Gate* gate) {
@@ -146,6 +160,10 @@ std::optional<at::Tensor> infer(const Call& call, const Gate* gate) {
   if (suits_inverted_bottleneck(plan, call.layers, gate, call.input))
     return infer_inverted_bottleneck(plan, call.layers, gate, call.input, call.residual);
   if (gate != nullptr) return std::nullopt;
+  if (!plan.join && std::ranges::all_of(call.layers, [&](const Layer& layer) {
+        return FixedPointwise::suits(layer.branches, values_of(call.input).element);
+      }))
+    return infer_pointwise_chain(call);
   ChainTensors saved{.joined_maps = call.joined_maps};
   return chain_forward(plan, call.layers, call.input, call.residual, saved);
 }

@@ -5,11 +5,10 @@
 // take whole images while there are enough, and then never wait for each other.
 #include "tuned/inverted_bottleneck.h"
 
+#include <ATen/record_function.h>
+
 #include "kernels/depthwise_stream.h"
-#include "kernels/row_passes.h"
-#include "layers/tensor_traits.h"
-#include "tuned/fixed_weights.h"
-#include "tuned/gemm_operands.h"
+#include "tuned/pointwise_inference.h"
 #include "tuned/sweeps.h"
 
 namespace dtengine::tuned {
@@ -19,73 +18,23 @@ namespace bottleneck {
 constexpr int64_t kPixelsInStep = 256;
 constexpr int64_t kRowsInBand = 14;  // The rows that two bands share are expanded twice.
 constexpr int64_t kChannelsInSlice = 4 * kLine;
-constexpr int64_t kValuesInGroup = int64_t{128} * 1024;
-
-bool is_plain_pointwise(const ConvShape& shape) {
-  return shape.groups == 1 && both_are(shape.kernel, 1) && both_are(shape.stride, 1) &&
-         both_are(shape.effective_padding(), 0) && both_are(shape.end_padding, 0);
-}
-
-bool is_fixed_convolution(const Layer& layer) {
-  return layer.branches.size() == 1 && layer.branches[0].shape != nullptr && !uses_batch(layer.branches[0]);
-}
+constexpr int64_t kValuesInGroup = int64_t{192} * 1024;
 
 size_t place_of_depthwise(const ChainPlan& plan) {
   return plan.layers[0].branches[0].shape.groups == 1 ? 1 : 0;
 }
 
-/// A layer's function, kept alive for the passes that point into it.
-class Ending {
- public:
-  Ending(const Layer& layer, const LayerPlan& plan)
-      : function_(fixed_function(layer.branches[0], plan.output_sizes[1])),
-        whole_(function_->with(plan.ending())) {}
-
-  /// For the channels from `first` on.
-  kernels::ChannelAffine from(int64_t first) const {
-    kernels::ChannelAffine part = whole_;
-    for (const float** numbers : {&part.mean, &part.scale, &part.bias}) *numbers += first;
-    return part;
-  }
-
- private:
-  std::shared_ptr<const ChannelFunction> function_;
-  kernels::ChannelAffine whole_;
-};
-
-/// A layer's weight in the form that its stage takes, and its function.
-template <class Weight>
-struct Stage {
-  std::shared_ptr<const Weight> weight;
-  Ending ending;
-};
-
-template <class Weight, class Prepare>
-Stage<Weight> stage_of(const Layer& layer, const LayerPlan& plan, const void* purpose,
-                       const Prepare& prepare) {
-  const Branch& branch = layer.branches[0];
-  const auto derive = [&] { return prepare(branch.weight); };
-  return {branch.weight_is_temporary ? std::make_shared<const Weight>(derive())
-                                     : derived_from<Weight>(branch.weight, purpose, derive),
-          Ending(layer, plan)};
+/// For the channels from `first` on.
+kernels::ChannelAffine from_channel(kernels::ChannelAffine function, int64_t first) {
+  for (const float** numbers : {&function.mean, &function.scale, &function.bias}) *numbers += first;
+  return function;
 }
 
-Stage<Panels> pointwise_stage(const Layer& layer, const LayerPlan& plan, Element factors) {
-  static constexpr std::array<char, 2> kPurposes{};
-  return stage_of<Panels>(layer, plan, &kPurposes.at(static_cast<size_t>(factors)),
-                          [&](const at::Tensor& any_weight) {
-                            const at::Tensor weight = channels_last(any_weight);
-                            Panels panels(weight.size(1), weight.size(0), factors);
-                            panels.pack_transposed({values_of(weight), weight.size(1)}, weight.size(1));
-                            return panels;
-                          });
-}
-
-Stage<at::Tensor> depthwise_stage(const Layer& layer, const LayerPlan& plan) {
-  static constexpr char kPurpose = 0;
-  return stage_of<at::Tensor>(layer, plan, &kPurpose, [](const at::Tensor& weight) {
-    return weight.reshape({weight.size(0), -1}).t().contiguous();
-  });
+/// [taps, channels]
+std::shared_ptr<const at::Tensor> kernel_by_taps(const Branch& branch) {
+  static constexpr char kByTaps = 0;
+  return derived_from_weight<at::Tensor>(branch, &kByTaps,
+                                         [&] { return branch.weight.flatten(1).t().contiguous(); });
 }
 
 /// The expansion, if there is one, and the depthwise layer. Each image is cut into bands of rows by its shape
@@ -96,14 +45,16 @@ class Streams {
       : input_(images_of(input)),
         place_(place_of_depthwise(plan)),
         channels_(plan.layers[place_].output_sizes[1]),
-        depthwise_(depthwise_stage(layers[place_], plan.layers[place_])),
+        kernel_(kernel_by_taps(layers[place_].branches[0])),
+        function_(fixed_function(layers[place_].branches[0], channels_)),
+        ending_(function_->with(plan.layers[place_].ending())),
         window_(forward_window(plan.layers[place_].branches[0].shape, input.sizes())),
         bands_(std::max<int64_t>(window_.down.positions / kRowsInBand, 1)),
         steps_(at::divup(at::divup(window_.down.positions, bands_),
                          std::max<int64_t>(kPixelsInStep / (input_.width * window_.down.stride), 1))),
         rows_in_step_(at::divup(window_.down.positions, bands_ * steps_)),
         ring_(window_, input_.height, rows_in_step_) {
-    if (place_ > 0) expansion_ = pointwise_stage(layers[0], plan.layers[0], input_.data.element);
+    if (place_ > 0) expansion_.emplace(layers[0].branches[0], plan.layers[0], input_.data.element);
   }
 
   int64_t bands() const { return bands_; }
@@ -147,7 +98,7 @@ class Streams {
   void stream(const Slice& slice, float* room, float* expanded) const {
     const auto& [down, across] = window_;
     const kernels::ChannelAffine before =
-        expansion_ ? expansion_->ending.from(slice.first) : kernels::ChannelAffine();
+        expansion_ ? from_channel(expansion_->ending(), slice.first) : kernels::ChannelAffine();
     kernels::DepthwiseStep step{.window = window_,
                                 .ring = ring_,
                                 .room = room,
@@ -156,9 +107,9 @@ class Streams {
                                 .source_height = input_.height,
                                 .source_width = input_.width,
                                 .before = expansion_ ? &before : nullptr,
-                                .kernel = depthwise_.weight->const_data_ptr<float>() + slice.first,
+                                .kernel = kernel_->const_data_ptr<float>() + slice.first,
                                 .kernel_stride = channels_,
-                                .after = depthwise_.ending.from(slice.first),
+                                .after = from_channel(ending_, slice.first),
                                 .sums = slice.sums};
     for (int64_t i = slice.band * steps_; i < (slice.band + 1) * steps_; ++i) {
       step.first_row = down.positions * i / (bands_ * steps_);
@@ -173,7 +124,7 @@ class Streams {
       if (expansion_) step.source = {expanded, at::divup(slice.channels, kLine) * kLine};
       if (const int64_t count = (step.end_row - step.first_new_row) * input_.width; expansion_ && count > 0) {
         kernels::Gemm product =
-            expansion_->weight->product({pixels, input_.channels}, count, {{}, step.source.stride})
+            expansion_->product({pixels, input_.channels}, count, {{}, step.source.stride})
                 .with_columns(slice.first, slice.channels);
         product.c = expanded;
         kernels::multiply(product);
@@ -186,8 +137,10 @@ class Streams {
   kernels::Images input_;
   size_t place_;
   int64_t channels_;
-  std::optional<Stage<Panels>> expansion_;
-  Stage<at::Tensor> depthwise_;
+  std::optional<FixedPointwise> expansion_;
+  std::shared_ptr<const at::Tensor> kernel_;
+  std::shared_ptr<const ChannelFunction> function_;
+  kernels::ChannelAffine ending_;
   kernels::Window window_;
   int64_t bands_;
   int64_t steps_;  ///< In each band.
@@ -195,119 +148,74 @@ class Streams {
   kernels::RowRing ring_;
 };
 
-/// A gate's layers, in float32.
-class GateProducts {
- public:
-  GateProducts(const ChainPlan& plan, const Gate& gate) : is_hard_(gate.is_hard) {
-    for (size_t i = 0; i < gate.layers.size(); ++i) {
-      stages_.push_back(pointwise_stage(gate.layers[i], plan.gate[i], Element::kFloat));
-      widths_.push_back(plan.gate[i].output_sizes[1]);
-    }
-  }
-
-  /// Gives [images, channels], from the sums of each image's bands.
-  std::vector<float> factors(std::span<const float> sums, int64_t images, int64_t pixels) const {
-    int64_t width = widths_.back();
-    std::vector<float> x(images * width);
-    const int64_t bands = std::ssize(sums) / std::ssize(x);
-    for (int64_t band = 0; band < images * bands; ++band) {
-      float* const totals = x.data() + (band / bands * width);
-      for (int64_t c = 0; c < width; ++c) totals[c] += sums[(band * width) + c];
-    }
-    for (float& total : x) total /= static_cast<float>(pixels);
-    for (size_t i = 0; i < stages_.size(); ++i) {
-      std::vector<float> y(images * widths_[i]);
-      const kernels::Gemm product =
-          stages_[i].weight->product({x.data(), width}, images, {y.data(), widths_[i]});
-      // A small product takes less time than the threads do to meet.
-      (product.depth * product.columns >= kSharedWeights ? multiply_shared : kernels::multiply)(product);
-      kernels::normalize(stages_[i].ending.from(0), y.data(), {}, std::ssize(y), y.data());
-      x = std::move(y);
-      width = widths_[i];
-    }
-    kernels::apply_sigmoid(x.data(), std::ssize(x), is_hard_);
-    return x;
-  }
-
- private:
-  static constexpr int64_t kSharedWeights = int64_t{24} * 1024;
-
-  bool is_hard_;
-  std::vector<Stage<Panels>> stages_;
-  std::vector<int64_t> widths_;
-};
-
-/// `factors` is [images, channels].
-PixelSource gated(const at::Tensor& map, const std::vector<float>& factors) {
-  return {.images = map, .compute = [x = images_of(map), &factors](int64_t first, int64_t pixels, Values to) {
-            const int64_t in_image = x.height * x.width;
-            for (int64_t done = 0; done < pixels;) {
-              const auto [image, within] = std::div(first + done, in_image);
-              const int64_t count = std::min(pixels - done, in_image - within);
-              kernels::scale_rows(x.pixel(first + done), factors.data() + (image * x.channels), {}, count,
-                                  x.channels, to + (done * x.channels));
-              done += count;
-            }
-          }};
-}
-
 /// All stages. It is made on the calling thread, which alone knows the FixedWeights.
 class Pipeline {
  public:
   Pipeline(const ChainPlan& plan, std::span<const Layer> layers, const Gate* gate, const at::Tensor& input)
-      : streams_(plan, layers, input),
-        map_sizes_(plan.layers[place_of_depthwise(plan)].output_sizes),
-        last_(plan.layers.back().branches[0]) {
-    if (gate != nullptr) gate_.emplace(plan, *gate);
+      : streams_(plan, layers, input), has_hard_gate_(gate != nullptr && gate->is_hard) {
+    const std::vector<int64_t>& sizes = plan.layers[place_of_depthwise(plan)].output_sizes;
+    map_ = {.height = sizes[2], .width = sizes[3], .channels = sizes[1]};
+    for (size_t i = 0; gate != nullptr && i < gate->layers.size(); ++i)
+      gate_.emplace_back(gate->layers[i].branches[0], plan.gate[i], Element::kFloat);
     if (place_of_depthwise(plan) + 1 < layers.size())
-      projection_ =
-          stage_of<at::Tensor>(layers.back(), plan.layers.back(), last_.algorithm, last_.algorithm->prepare);
+      projection_.emplace_back(layers.back().branches[0], plan.layers.back(), values_of(input).element);
   }
 
   int64_t images_in_group() const {
-    return std::max<int64_t>(kValuesInGroup / (map_sizes_[1] * map_sizes_[2] * map_sizes_[3]), 1);
+    return std::max<int64_t>(kValuesInGroup / (map_.height * map_.width * map_.channels), 1);
   }
 
-  void run(int64_t first, int64_t count, const at::Tensor& residual, const at::Tensor& whole_output) const {
-    const at::Tensor output =
-        count == whole_output.size(0) ? whole_output : whole_output.narrow(0, first, count);
-    if (!projection_) return streams_.run(first, images_of(output), nullptr);
-    const at::Tensor map = new_images({count, map_sizes_[1], map_sizes_[2], map_sizes_[3]}, output);
-    std::vector<float> sums(gate_ ? count * streams_.bands() * map_sizes_[1] : 0);
-    streams_.run(first, images_of(map), gate_ ? sums.data() : nullptr);
-    const std::vector<float> factors =
-        gate_ ? gate_->factors(sums, count, map_sizes_[2] * map_sizes_[3]) : std::vector<float>();
-    const kernels::Images y = images_of(output);
-    const Values added = from_pixel(residual, first * y.height * y.width);
-    const kernels::ChannelAffine affine = projection_->ending.from(0);
-    last_.algorithm->forward(last_.shape, gate_ ? gated(map, factors) : PixelSource{.images = map},
-                             *projection_->weight, output,
-                             [&](int64_t /*part*/, int64_t pixel, int64_t pixels) {
-                               kernels::normalize(affine, y.pixel(pixel), added + (pixel * y.channels),
-                                                  pixels * y.channels, y.pixel(pixel));
-                             });
+  /// Computes `count` images from `first` on. `residual` may be null.
+  void run(int64_t first, int64_t count, Values residual, const kernels::Images& output) const {
+    const int64_t pixels = map_.height * map_.width;
+    const Values result = output.pixel(first * pixels);
+    kernels::Images map = map_;
+    map.count = count;
+    map.data = result;
+    if (projection_.empty()) return streams_.run(first, map, nullptr);
+    const at::Tensor storage =
+        at::empty({Scratch::cells_for(count * pixels * map.channels, result.element)}, at::kFloat);
+    map.data.data = storage.data_ptr();
+    std::vector<float> sums(gate_.empty() ? 0 : count * streams_.bands() * map.channels);
+    streams_.run(first, map, gate_.empty() ? nullptr : sums.data());
+    const std::vector<float> factors = gate_.empty() ? std::vector<float>() : factors_from(sums, count);
+    infer_pointwise(projection_,
+                    {.stored = map.data,
+                     .pixels = count * pixels,
+                     .factors = gate_.empty() ? nullptr : factors.data(),
+                     .pixels_in_image = pixels},
+                    residual + (first * pixels * output.channels), result);
   }
 
  private:
+  /// Gives [images, channels], from the sums of each image's bands.
+  std::vector<float> factors_from(std::span<const float> sums, int64_t images) const {
+    const int64_t channels = map_.channels;
+    std::vector<float> means(images * channels);
+    for (int64_t band = 0; band < images * streams_.bands(); ++band) {
+      float* const totals = means.data() + (band / streams_.bands() * channels);
+      for (int64_t c = 0; c < channels; ++c) totals[c] += sums[(band * channels) + c];
+    }
+    const auto pixels = static_cast<float>(map_.height * map_.width);
+    for (float& total : means) total /= pixels;
+    std::vector<float> factors(means.size());
+    infer_pointwise(gate_, {.stored = means.data(), .pixels = images}, {}, factors.data());
+    kernels::apply_sigmoid(factors.data(), std::ssize(factors), has_hard_gate_);
+    return factors;
+  }
+
   Streams streams_;
-  const std::vector<int64_t>& map_sizes_;
-  const BranchPlan& last_;
-  std::optional<GateProducts> gate_;
-  std::optional<Stage<at::Tensor>> projection_;
+  bool has_hard_gate_;
+  kernels::Images map_;  ///< The sizes of what the depthwise layer gives.
+  std::vector<FixedPointwise> gate_;
+  std::vector<FixedPointwise> projection_;  ///< One layer, or none.
 };
 
-bool suits_gate(const ChainPlan& plan, const Gate& gate, int64_t channels) {
-  return !plan.gate.empty() && plan.gate.back().output_sizes[1] == channels &&
-         std::ranges::all_of(gate.layers, is_fixed_convolution) &&
-         std::ranges::all_of(
-             plan.gate, [](const LayerPlan& layer) { return is_plain_pointwise(layer.branches[0].shape); });
-}
-
-bool suits_expansion(const BranchPlan& plan, const at::Tensor& input) {
-  // The GEMM reads the input where it lies.
-  const bool reads_input =
-      input.scalar_type() == at::kFloat || (bf16_unit() == Bf16Unit::kVector && input.size(1) % 2 == 0);
-  return reads_input && is_plain_pointwise(plan.shape);
+bool suits_depthwise(std::span<const Branch> branches, at::IntArrayRef input_sizes) {
+  if (branches.size() != 1 || branches[0].shape == nullptr || uses_batch(branches[0])) return false;
+  const ConvShape& shape = *branches[0].shape;
+  return shape.groups == shape.in_channels && shape.groups == shape.out_channels &&
+         kernels::can_stream(forward_window(shape, input_sizes));
 }
 
 }  // namespace bottleneck
@@ -315,22 +223,27 @@ bool suits_expansion(const BranchPlan& plan, const at::Tensor& input) {
 
 bool suits_inverted_bottleneck(const ChainPlan& plan, std::span<const Layer> layers, const Gate* gate,
                                const at::Tensor& input) {
-  if (plan.join || !std::ranges::all_of(layers, bottleneck::is_fixed_convolution)) return false;
   const size_t place = bottleneck::place_of_depthwise(plan);
-  if (place == layers.size() || layers.size() > place + 2) return false;
-  const ConvShape& shape = plan.layers[place].branches[0].shape;
-  if (shape.groups != shape.in_channels || shape.groups != shape.out_channels ||
-      !kernels::can_stream(forward_window(shape, input.sizes())) ||
-      (place > 0 && !bottleneck::suits_expansion(plan.layers[0].branches[0], input)))
+  if (plan.join || place == layers.size() || layers.size() > place + 2 ||
+      !bottleneck::suits_depthwise(layers[place].branches, input.sizes()))
     return false;
+  const Element element = values_of(input).element;
+  if (place > 0 && !FixedPointwise::suits(layers.front().branches, element)) return false;
   if (place + 1 == layers.size()) return gate == nullptr && !plan.layers.back().has_residual;
-  const BranchPlan& last = plan.layers.back().branches[0];
-  return last.shape.groups == 1 && !last.algorithm->is_external &&
-         (gate == nullptr || bottleneck::suits_gate(plan, *gate, shape.groups));
+  if (!FixedPointwise::suits(layers.back().branches, element)) return false;
+  return gate == nullptr ||
+         (!plan.gate.empty() && plan.gate.back().output_sizes[1] == plan.layers[place].output_sizes[1] &&
+          std::ranges::all_of(gate->layers, [](const Layer& layer) {
+            return FixedPointwise::suits(layer.branches, Element::kFloat);
+          }));
 }
 
 at::Tensor infer_inverted_bottleneck(const ChainPlan& plan, std::span<const Layer> layers, const Gate* gate,
                                      const at::Tensor& input, const at::Tensor& residual) {
+  // In a profile, the depthwise layer stands for all.
+  const std::string& label = plan.layers[bottleneck::place_of_depthwise(plan)].label;
+  at::RecordFunction scope(at::RecordScope::USER_SCOPE);
+  if (scope.isActive() && !label.empty()) scope.before(label);
   const bottleneck::Pipeline pipeline(plan, layers, gate, input);
   at::Tensor output = new_images(plan.layers.back().output_sizes, input);
   const int64_t threads = at::get_num_threads();
@@ -341,11 +254,13 @@ at::Tensor infer_inverted_bottleneck(const ChainPlan& plan, std::span<const Laye
   at::parallel_for(0, std::min(threads, groups), 1, [&](int64_t /*begin*/, int64_t /*end*/) {
     for (int64_t i = next++; i < groups; i = next++) {
       const int64_t first = each * threads * i / groups;
-      pipeline.run(first, (each * threads * (i + 1) / groups) - first, residual, output);
+      pipeline.run(first, (each * threads * (i + 1) / groups) - first, values_of(residual),
+                   images_of(output));
     }
   });
   for (int64_t first = each * threads; first < input.size(0); first += group * threads)
-    pipeline.run(first, std::min(group * threads, input.size(0) - first), residual, output);
+    pipeline.run(first, std::min(group * threads, input.size(0) - first), values_of(residual),
+                 images_of(output));
   return output;
 }
 

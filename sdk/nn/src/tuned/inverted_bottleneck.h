@@ -6,7 +6,7 @@
 namespace dtengine::tuned {
 
 /// Whether a chain that trains nothing has fixed norms, and is a depthwise layer with at most a 1x1 layer
-/// before it and one layer after it. A gate, which may be null, needs that last layer.
+/// before it and one after it. A gate, which may be null, needs that last layer.
 bool suits_inverted_bottleneck(const ChainPlan& plan, std::span<const Layer> layers, const Gate* gate,
                                const at::Tensor& input);
 

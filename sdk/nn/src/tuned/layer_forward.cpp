@@ -2,8 +2,8 @@
 // in cache, and one more pass normalises and adds all branches, unless the next layer does it as it reads.
 // Any other norm, and a bias, is applied to each run there and then, with the residual and the activation.
 #include "tuned/batch_statistics.h"
-#include "tuned/fixed_weights.h"
 #include "tuned/layer_plan.h"
+#include "tuned/pointwise_inference.h"
 #include "tuned/wide_groups.h"
 
 namespace dtengine::tuned {
@@ -11,16 +11,20 @@ namespace {
 
 void convolve(const Branch& branch, BranchPlan& plan, const PixelSource& input, const at::Tensor& output,
               const Finish& finish) {
-  const auto prepare = [&] { return prepare_groups(*plan.algorithm, plan.shape, branch.weight); };
-  const PreparedWeights prepared =
-      branch.weight_is_temporary ? prepare()
-                                 : *derived_from<PreparedWeights>(branch.weight, plan.algorithm, prepare);
-  convolve_groups(*plan.algorithm, plan.shape, input, prepared, output, finish);
-  if (plan.algorithm->is_external) plan.prepared = prepared.front();
+  const auto prepared = derived_from_weight<PreparedWeights>(
+      branch, plan.algorithm, [&] { return prepare_groups(*plan.algorithm, plan.shape, branch.weight); });
+  convolve_groups(*plan.algorithm, plan.shape, input, *prepared, output, finish);
+  if (plan.algorithm->is_external) plan.prepared = prepared->front();
 }
 
 void convolve_and_finish(const Branch& branch, LayerPlan& layer, const PixelSource& input,
                          const at::Tensor& residual, const at::Tensor& output) {
+  const Values pixels = values_of(input.images);
+  if (!layer.is_trained && input.is_stored() && FixedPointwise::suits({&branch, 1}, pixels.element)) {
+    return infer_pointwise(std::array{FixedPointwise(branch, layer, pixels.element)},
+                           {.stored = pixels, .pixels = pixels_of(output)}, values_of(residual),
+                           values_of(output));
+  }
   BranchPlan& plan = layer.branches.front();
   const int64_t channels = output.size(1);
   plan.function = fixed_function(branch, channels);

@@ -7,6 +7,7 @@
 
 #include "tuned/channel_work.h"
 #include "tuned/convolution.h"
+#include "tuned/fixed_weights.h"
 #include "tuned/fused_layer.h"
 #include "tuned/low_rank.h"
 
@@ -53,6 +54,14 @@ struct LayerTensors {
 
 inline bool uses_batch(const Branch& branch) {
   return branch.norm != nullptr && branch.norm->uses_batch_statistics();
+}
+
+/// What derive() gives, or gave for the same weight and purpose while the weights are fixed.
+template <class T, class Derive>
+std::shared_ptr<const T> derived_from_weight(const Branch& branch, const void* purpose,
+                                             const Derive& derive) {
+  return branch.weight_is_temporary ? std::make_shared<const T>(derive())
+                                    : derived_from<T>(branch.weight, purpose, derive);
 }
 
 /// The branch's norm with its running statistics, or its bias.
