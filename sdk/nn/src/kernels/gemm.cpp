@@ -214,6 +214,10 @@ HWY_INLINE void multiply_slice(const Gemm& slice, NextSlice next, Prefetcher& ah
   multiply_rows<Factor, (2 * kVectors > kMaxVectors ? kRowBlock : 8), kVectors>(slice, next, ahead);
 }
 
+int64_t terms_in_run(int64_t depth) {
+  return divide_up(depth, divide_up(depth, kMaxDepth));
+}
+
 /// `next_b` is the offset of the b that the next call will start with, or 0 if that is not known.
 void multiply_columns(const Gemm& product, int64_t next_b, Prefetcher& ahead) {
   const int64_t fetches = divide_up(product.depth, std::max<int64_t>(product.rows / kRowBlock, 1));
@@ -242,7 +246,7 @@ void multiply(const Gemm& whole) {
     return multiply_columns(whole, 0, ahead);
   // Partial sums cannot wait in bfloat16, so then b's slices come from the second-level cache.
   const bool is_split = whole.c.element == Element::kFloat;
-  const int64_t depth = is_split ? divide_up(whole.depth, divide_up(whole.depth, kMaxDepth)) : whole.depth;
+  const int64_t depth = is_split ? terms_in_run(whole.depth) : whole.depth;
   const int64_t rows =
       kRowBlock *
       divide_up(whole.rows, kRowBlock * divide_up(whole.rows * std::min(depth, kMaxDepth), kMaxValuesOfA));
@@ -269,6 +273,11 @@ HWY_AFTER_NAMESPACE();
 namespace dtengine::kernels {
 
 HWY_EXPORT(multiply);
+HWY_EXPORT(terms_in_run);
+
+int64_t terms_in_run(int64_t depth) {
+  return HWY_DYNAMIC_DISPATCH(terms_in_run)(depth);
+}
 
 void multiply(const Gemm& product) {
   HWY_DYNAMIC_DISPATCH(multiply)(product);

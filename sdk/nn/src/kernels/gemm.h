@@ -73,4 +73,7 @@ struct Gemm {
 /// added depends on the depth alone, so rows and columns can be shared among threads in any way.
 void multiply(const Gemm& product);
 
+/// A sum in float32 is taken in runs of this many terms, and the runs' sums are added in order.
+int64_t terms_in_run(int64_t depth);
+
 }  // namespace dtengine::kernels

@@ -220,6 +220,84 @@ void restore_kernel_gradient(const Planes& planes, int64_t channels, float* kern
       [=](int64_t tap) { return kernel + ((8 - tap) * channels); });
 }
 
+/// Transformed kernels of one position, as [panels, terms, kLine].
+using FewKernels = std::array<float, FewTiles::kTerms * FewTiles::kColumns>;
+/// The sums of one position, as [tiles, columns].
+using FewSums = std::array<float, FewTiles::kMostTiles * FewTiles::kColumns>;
+
+template <int64_t kTiles>
+HWY_INLINE void add_few_terms(const float* tiles, int64_t stride, const FewKernels& kernels,
+                              FewSums& totals) {
+  for (int64_t first = 0; first < FewTiles::kColumns; first += 2 * kLanes) {
+    std::array<Line<2>, kTiles> sums;
+    const auto place = [&](int64_t tile, int64_t v) {
+      return totals.data() + (tile * FewTiles::kColumns) + first + (v * kLanes);
+    };
+    for (int64_t i = 0; i < 2 * kTiles; ++i) sums[i / 2][i % 2] = WholeVector::load(place(i / 2, i % 2));
+    HWY_UNROLL(4)
+    for (int64_t k = 0; k < FewTiles::kTerms; ++k) {
+      for (int64_t v = 0; v < 2; ++v) {
+        const int64_t column = first + (v * kLanes);
+        const Vector kernel = WholeVector::load(
+            kernels.data() + (((column / kLine * FewTiles::kTerms) + k) * kLine) + (column % kLine));
+        for (int64_t tile = 0; tile < kTiles; ++tile)
+          sums[tile][v] = hn::MulAdd(hn::Set(Floats(), tiles[(tile * stride) + k]), kernel, sums[tile][v]);
+      }
+    }
+    for (int64_t i = 0; i < 2 * kTiles; ++i) WholeVector::store(sums[i / 2][i % 2], place(i / 2, i % 2));
+  }
+}
+
+using FewKernelPlanes = std::array<FewKernels, kTilePositions>;
+using FewSumPlanes = std::array<FewSums, kTilePositions>;
+
+/// `weights` is at the first of the terms in the first of the panels.
+HWY_NOINLINE void transform_few_kernels(const float* weights, int64_t ins, FewKernelPlanes& kernels) {
+  constexpr int64_t kValues = FewTiles::kTerms * kLine;
+  constexpr int64_t kAhead = 4 * kValues;
+  for (int64_t panel = 0; panel < FewTiles::kColumns / kLine; ++panel, weights += 9 * ins * kLine) {
+    for (int64_t tap = 0; tap < 9; ++tap) {
+      for (int64_t i = 0; i < kValues; i += kLine) prefetch(weights, 4 * ((tap * ins * kLine) + kAhead + i));
+    }
+    transform_square<3, 6, g_itself>(
+        kValues, [=](int64_t tap) { return weights + (tap * ins * kLine); },
+        [&](int64_t cell) { return kernels[cell].data() + (panel * kValues); });
+  }
+}
+
+HWY_NOINLINE void add_few_products(const FewTiles& task, int64_t k, const FewKernelPlanes& kernels,
+                                   FewSumPlanes& sums) {
+  const int64_t stride = task.bordered.row_stride;
+  for (int position = 0; position < kTilePositions; ++position) {
+    const float* const tiles = task.bordered.at[position] + k;
+    const int64_t count = task.tiles[position];
+    if (count == 4) add_few_terms<4>(tiles, stride, kernels[position], sums[position]);
+    if (count == 3) add_few_terms<3>(tiles, stride, kernels[position], sums[position]);
+    if (count == 2) add_few_terms<2>(tiles, stride, kernels[position], sums[position]);
+    if (count == 1) add_few_terms<1>(tiles, stride, kernels[position], sums[position]);
+  }
+}
+
+void multiply_few_tiles(const FewTiles& task, int64_t first_column) {
+  HWY_ALIGN FewKernelPlanes kernels;
+  const float* const weights = task.weights + (first_column * 9 * task.ins);
+  for (int64_t run = 0; run < task.ins; run += task.terms_in_run) {
+    HWY_ALIGN FewSumPlanes sums{};
+    for (int64_t k = run; k < std::min(run + task.terms_in_run, task.ins); k += FewTiles::kTerms) {
+      transform_few_kernels(weights + (k * kLine), task.ins, kernels);
+      add_few_products(task, k, kernels, sums);
+    }
+    for (int position = 0; position < kTilePositions; ++position) {
+      for (int64_t i = 0; i < task.tiles[position] * FewTiles::kColumns; i += kLanes) {
+        float* const to = task.products.at[position] + (i / FewTiles::kColumns * task.products.row_stride) +
+                          first_column + (i % FewTiles::kColumns);
+        const Vector sum = WholeVector::load(sums[position].data() + i);
+        WholeVector::store(run > 0 ? sum + WholeVector::load(to) : sum, to);
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace dtengine::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -233,6 +311,7 @@ HWY_EXPORT(restore_output);
 HWY_EXPORT(add_restored_output);
 HWY_EXPORT(transform_kernel);
 HWY_EXPORT(restore_kernel_gradient);
+HWY_EXPORT(multiply_few_tiles);
 
 void transform_bordered_tiles(const Images& images, int64_t first, int64_t count, const Planes& planes) {
   HWY_DYNAMIC_DISPATCH(transform_bordered_tiles)(images, first, count, planes);
@@ -256,6 +335,10 @@ void transform_kernel(const float* kernel, int64_t channels, const Planes& plane
 
 void restore_kernel_gradient(const Planes& planes, int64_t channels, float* kernel) {
   HWY_DYNAMIC_DISPATCH(restore_kernel_gradient)(planes, channels, kernel);
+}
+
+void multiply_few_tiles(const FewTiles& task, int64_t first_column) {
+  HWY_DYNAMIC_DISPATCH(multiply_few_tiles)(task, first_column);
 }
 
 }  // namespace dtengine::kernels

@@ -66,4 +66,21 @@ void transform_kernel(const float* kernel, int64_t channels, const Planes& plane
 /// G' m G, turned half a turn.
 void restore_kernel_gradient(const Planes& planes, int64_t channels, float* kernel);
 
+/// products = bordered * (G g G'), at each position.
+struct FewTiles {
+  static constexpr int64_t kMostTiles = 4;
+  static constexpr int64_t kColumns = 2 * kLine;
+  static constexpr int64_t kTerms = 4;  ///< The inputs whose kernels are transformed at a time.
+
+  std::array<int64_t, kTilePositions> tiles{};  ///< How many use each position.
+  int64_t ins = 0;
+  int64_t terms_in_run = 0;  ///< The GEMM's, whose bits the products then have.
+  Planes bordered;
+  const float* weights = nullptr;  ///< Panels of [taps, ins] rows, which are not transformed.
+  Planes products;
+};
+
+/// Computes kColumns of the products.
+void multiply_few_tiles(const FewTiles& task, int64_t first_column);
+
 }  // namespace dtengine::kernels

@@ -12,16 +12,14 @@
 namespace dtengine::tuned {
 namespace {
 
-bool suits_winograd(const ConvShape& shape, at::IntArrayRef sizes, bool trains) {
+bool suits_winograd(const ConvShape& shape, at::IntArrayRef sizes, int64_t fewest_tiles) {
   const bool applies = both_are(shape.kernel, 3) && both_are(shape.stride, 1) &&
                        both_are(shape.dilation, 1) && both_are(shape.effective_padding(), 1) &&
                        both_are(shape.end_padding, 0) && shape.in_channels >= kLine &&
                        shape.out_channels >= kLine;
   const int64_t tiles = sizes[0] * kernels::tiles_along(sizes[2]) * kernels::tiles_along(sizes[3]);
-  // It takes enough tiles to pay for reading four times the weights, and in training for transforming them.
-  // And tiles must not lie mostly outside the image.
-  const bool has_enough_tiles = tiles >= (trains ? 32 : 12) || BatchInvariance::is_wanted();
-  return applies && has_enough_tiles && sizes[0] * sizes[2] * sizes[3] >= 6 * tiles;
+  // Tiles must not lie mostly outside the image.
+  return applies && tiles >= fewest_tiles && sizes[0] * sizes[2] * sizes[3] >= 6 * tiles;
 }
 
 /// With fewer channels, rounding the factors takes as long as it saves. With more, the error nears twice that
@@ -46,9 +44,14 @@ const ConvAlgorithm* choose_dense(const ConvShape& shape, at::IntArrayRef sizes,
   const bool has_usual_padding =
       both_are(shape.kernel, 1) ? rows == 0 && columns == 0 : rows >= 0 && columns >= 0;
   if (unit == Bf16Unit::kAmx && has_usual_padding && both_are(shape.end_padding, 0)) return &kOneDnn;
+  const bool is_int16 = unit == Bf16Unit::kVector && suits_int16(shape);
+  if (!trains && !is_int16 && has_few_tiles(shape, sizes) && suits_winograd(shape, sizes, 1))
+    return &kWinogradOfFewTiles;
+  // It takes enough tiles to pay for reading four times the weights, and in training for transforming them.
+  const int64_t fewest_tiles = trains ? 32 : 12;
   // A quarter of the multiplications in float32 takes less time than all of them in bfloat16.
-  if (suits_winograd(shape, sizes, trains))
-    return unit == Bf16Unit::kVector && suits_int16(shape) ? &kWinograd16 : &kWinograd;
+  if (suits_winograd(shape, sizes, BatchInvariance::is_wanted() ? 1 : fewest_tiles))
+    return is_int16 ? &kWinograd16 : &kWinograd;
   return unit == Bf16Unit::kVector ? &kPaired : &kDirect;
 }
 

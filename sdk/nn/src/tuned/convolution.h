@@ -46,10 +46,12 @@ struct ConvAlgorithm {
 
 extern const ConvAlgorithm kWinograd;    ///< 3x3 with stride 1 and padding 1, and at least kLine channels.
 extern const ConvAlgorithm kWinograd16;  ///< The same for bfloat16, with a GEMM on int16.
-extern const ConvAlgorithm kDirect;      ///< Any convolution with one group.
-extern const ConvAlgorithm kPaired;      ///< The same for bfloat16, with a GEMM on pairs of them.
-extern const ConvAlgorithm kDepthwise;   ///< One channel in each group, or few.
-extern const ConvAlgorithm kOneDnn;      ///< For bfloat16, with one group.
+/// kWinograd's forward pass to the bit, for a layer that `has_few_tiles`. It has no backward pass.
+extern const ConvAlgorithm kWinogradOfFewTiles;
+extern const ConvAlgorithm kDirect;     ///< Any convolution with one group.
+extern const ConvAlgorithm kPaired;     ///< The same for bfloat16, with a GEMM on pairs of them.
+extern const ConvAlgorithm kDepthwise;  ///< One channel in each group, or few.
+extern const ConvAlgorithm kOneDnn;     ///< For bfloat16, with one group.
 
 /// The fastest way in which a processor multiplies bfloat16.
 enum class Bf16Unit : uint8_t {
@@ -65,6 +67,8 @@ Bf16Unit& bf16_unit();
 /// wide groups it is a dense algorithm, which wide_groups.h applies to each.
 const ConvAlgorithm* choose_algorithm(const ConvShape& shape, at::IntArrayRef input_sizes,
                                       at::ScalarType type, bool trains);
+
+bool has_few_tiles(const ConvShape& shape, at::IntArrayRef input_sizes);
 
 /// Whether the input's gradient can go to a Destination with parts.
 bool can_write_parts(const ConvAlgorithm& algorithm, const ConvShape& shape);
