@@ -89,7 +89,7 @@ HWY_NOINLINE void normalize_with(const ChannelAffine affine, Curve curve, const 
   });
 }
 
-void normalize(const ChannelAffine& affine, Values x, Values residual, int64_t count, Values y) {
+void normalize(const ChannelAffine& affine, Values x, Values residual, int64_t count, const Values& y) {
   with_type(x.element, [&]<class T>() HWY_ATTR {
     with_curve(affine.activation, [&](auto curve) HWY_ATTR {
       normalize_with<T>(affine, curve, x.as<T>(), residual.as<T>(), count, y.as<T>());
@@ -163,7 +163,7 @@ HWY_NOINLINE void input_gradient_with(const ChannelAffine affine, const T* x, co
 }
 
 void input_gradient(const ChannelAffine& affine, Values x, Values dy, bool dy_is_before_clamp,
-                    const float* offset, const float* slope, int64_t count, Values dx) {
+                    const float* offset, const float* slope, int64_t count, const Values& dx) {
   with_type(dy.element, [&]<class T>() HWY_ATTR {
     input_gradient_with<T>(affine, x.as<T>(), dy.as<T>(), dy_is_before_clamp, offset, slope, count,
                            dx.as<T>());
@@ -191,7 +191,7 @@ void sum_deviations(Values x, int64_t count, int64_t period, float* pivot, Chann
   HWY_DYNAMIC_DISPATCH(sum_deviations)(x, count, period, pivot, totals);
 }
 
-void normalize(const ChannelAffine& affine, Values x, Values residual, int64_t count, Values y) {
+void normalize(const ChannelAffine& affine, Values x, Values residual, int64_t count, const Values& y) {
   HWY_DYNAMIC_DISPATCH(normalize)(affine, x, residual, count, y);
 }
 
@@ -201,7 +201,7 @@ ScalingGradients sum_gradients(const ChannelAffine& affine, Values x, Values dy,
 }
 
 void input_gradient(const ChannelAffine& affine, Values x, Values dy, bool dy_is_before_clamp,
-                    const float* offset, const float* slope, int64_t count, Values dx) {
+                    const float* offset, const float* slope, int64_t count, const Values& dx) {
   HWY_DYNAMIC_DISPATCH(input_gradient)(affine, x, dy, dy_is_before_clamp, offset, slope, count, dx);
 }
 

@@ -41,8 +41,9 @@ struct ScalingGradients {
 /// Copies the first period of x to `pivot`. Adds (x - pivot) to the first total and its square to the second.
 void sum_deviations(Values x, int64_t count, int64_t period, float* pivot, ChannelTotals totals);
 
-/// Computes y. `residual` may be null. A NaN stays a NaN.
-void normalize(const ChannelAffine& affine, Values x, Values residual, int64_t count, Values y);
+/// Computes y. `residual` may be null. A NaN stays a NaN. Here and below, the result is a reference since its
+/// copy on the stack would wait for every store of the call before, which may be for one pixel.
+void normalize(const ChannelAffine& affine, Values x, Values residual, int64_t count, const Values& y);
 
 /// With g the gradient before the activation, adds g to the first total and g * (x - mean) to the second, and
 /// stores g unless that is null. A clamp's gradient can be told from the output `y`. If that is null, the
@@ -54,7 +55,7 @@ ScalingGradients sum_gradients(const ChannelAffine& affine, Values x, Values dy,
 /// dx = (g - offset - (x - mean) * slope) * scale, where g is `dy` if `dy_is_before_clamp`. The activation
 /// must be a clamp, scaled or not. If x is null, dx = dy * scale.
 void input_gradient(const ChannelAffine& affine, Values x, Values dy, bool dy_is_before_clamp,
-                    const float* offset, const float* slope, int64_t count, Values dx);
+                    const float* offset, const float* slope, int64_t count, const Values& dx);
 
 /// The name of the instruction set that these passes run with.
 const char* instruction_set();

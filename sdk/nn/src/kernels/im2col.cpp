@@ -114,8 +114,16 @@ void copy_rows(Values from, int64_t from_stride, int64_t rows, int64_t columns, 
       for (int64_t row = 0; row < rows; ++row) {
         const From* const source = from.as<From>() + (row * from_stride);
         To* const target = to.as<To>() + (row * to_stride);
-        for_each_vector(columns,
-                        [=](auto io, int64_t c) HWY_ATTR { io.store(io.load(source + c), target + c); });
+        // Two vectors that overlap are stored faster than a part of one.
+        if (columns >= kLanes) {
+          for (int64_t next = 0; next < columns; next += kLanes) {
+            const int64_t c = std::min(next, columns - kLanes);
+            WholeVector::store(WholeVector::load(source + c), target + c);
+          }
+        } else {
+          const PartVector io{static_cast<size_t>(columns)};
+          io.store(io.load(source), target);
+        }
       }
     });
   });

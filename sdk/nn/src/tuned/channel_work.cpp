@@ -1,5 +1,7 @@
 #include "tuned/channel_work.h"
 
+#include <hwy/aligned_allocator.h>
+
 #include <limits>
 
 namespace dtengine::tuned {
@@ -7,6 +9,13 @@ namespace {
 
 /// Few enough terms to add up in float32.
 constexpr int64_t kMaxPeriodsInRun = 512;
+
+/// Three periods for the run that this thread is summing: its two totals, and its pivots.
+float* room_for_run(int64_t period) {
+  thread_local hwy::AlignedVector<float> room;
+  if (std::ssize(room) < 3 * period) room.resize(3 * period);
+  return room.data();
+}
 
 int64_t period_of(int64_t channels) {
   return channels * at::divup(128, channels);
@@ -64,26 +73,25 @@ int64_t ChannelSums::pixels_in_run() const {
 }
 
 void ChannelSums::add_powers(int64_t part, Values values, int64_t pixels) {
-  parts_[part].pivots.resize(period_);
   for (int64_t start = 0; start < pixels; start += pixels_in_run()) {
     const int64_t count = std::min(pixels_in_run(), pixels - start) * channels_;
     // Deviations from nearby values keep float32 sums accurate when the mean is large beside the spread.
-    float* const pivots = parts_[part].pivots.data();
-    kernels::sum_deviations(values + (start * channels_), count, period_, pivots, start_run(part));
+    float* const pivots = room_for_run(period_) + (2 * period_);
+    kernels::sum_deviations(values + (start * channels_), count, period_, pivots, start_run());
     end_run(part, pivots, count);
   }
 }
 
-kernels::ChannelTotals ChannelSums::start_run(int64_t part) {
-  std::vector<float>& run = parts_[part].run;
-  run.assign(2 * period_, 0);
-  return {run.data(), run.data() + period_};
+kernels::ChannelTotals ChannelSums::start_run() const {
+  float* const run = room_for_run(period_);
+  std::fill_n(run, 2 * period_, 0.0F);
+  return {run, run + period_};
 }
 
 void ChannelSums::end_run(int64_t part, const float* pivots, int64_t values) {
-  const float* run = parts_[part].run.data();
-  parts_[part].sums.resize(2 * channels_);
-  double* sums = parts_[part].sums.data();
+  const float* run = room_for_run(period_);
+  parts_[part].resize(2 * channels_);
+  double* sums = parts_[part].data();
   for (int64_t row = 0; row < period_; row += channels_) {
     const float* first = run + row;
     const float* second = first + period_;
@@ -102,8 +110,8 @@ void ChannelSums::end_run(int64_t part, const float* pivots, int64_t values) {
 at::Tensor ChannelSums::totals() const {
   at::Tensor result = at::zeros({2, channels_}, at::kDouble);
   auto* totals = result.data_ptr<double>();
-  for (const Part& part : parts_) {
-    for (size_t i = 0; i < part.sums.size(); ++i) totals[i] += part.sums[i];
+  for (const std::vector<double>& part : parts_) {
+    for (size_t i = 0; i < part.size(); ++i) totals[i] += part[i];
   }
   return result;
 }

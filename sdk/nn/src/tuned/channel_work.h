@@ -48,7 +48,7 @@ class ChannelSums {
   template <class Pass>
   void add(int64_t part, kernels::PixelRange pixels, const Pass& pass) {
     for (int64_t first = pixels.first; first < pixels.end; first += pixels_in_run()) {
-      pass(first, std::min(pixels_in_run(), pixels.end - first), start_run(part));
+      pass(first, std::min(pixels_in_run(), pixels.end - first), start_run());
       end_run(part, nullptr, 0);
     }
   }
@@ -57,19 +57,13 @@ class ChannelSums {
   at::Tensor totals() const;
 
  private:
-  struct Part {
-    std::vector<float> run;
-    std::vector<float> pivots;
-    std::vector<double> sums;
-  };
-
   int64_t pixels_in_run() const;
-  kernels::ChannelTotals start_run(int64_t part);
+  kernels::ChannelTotals start_run() const;
   void end_run(int64_t part, const float* pivots, int64_t values);
 
   int64_t channels_;
   int64_t period_;
-  std::array<Part, Partition::kMaxParts> parts_;
+  std::array<std::vector<double>, Partition::kMaxParts> parts_;
 };
 
 }  // namespace dtengine::tuned
