@@ -1,5 +1,6 @@
 // The diverse branch block (Ding et al., 2021).
 #include "dtengine/branched_block.h"
+#include "dtengine/layers/functional.h"
 #include "dtengine/plugin.h"
 
 namespace {
@@ -107,7 +108,7 @@ class AverageBranch : public Block {
   at::Tensor average(const at::Tensor& input) const {
     const auto [height, width] = *site_.kernel;
     if (*site_.dilation == std::array<int64_t, 2>{1, 1})
-      return at::avg_pool2d(input, *site_.kernel, *site_.stride);
+      return dtengine::average_pool(input, site_.kernel, site_.stride, /*padding=*/0);
     // ATen's pooling has no dilation.
     const at::Tensor taps = input.new_full({site_.out_channels, 1, height, width}, 1.0 / (height * width));
     return at::conv2d(input, taps, {}, *site_.stride, *dtengine::Extent(0), *site_.dilation,

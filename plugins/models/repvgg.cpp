@@ -50,7 +50,8 @@ class PlainUnit : public Unit {
   }
 
   at::Tensor forward(const at::Tensor& input) {
-    return gate_ ? at::relu(gate_->forward(layer_->forward(input))) : layer_->forward(input);
+    return gate_ ? gate_->forward(layer_->forward(input), {.activation = Activation::kRelu})
+                 : layer_->forward(input);
   }
 
  private:

@@ -4,6 +4,7 @@
 
 #include "dtengine/error.h"
 #include "dtengine/layers/channel_gate.h"
+#include "dtengine/layers/functional.h"
 #include "engine/device/autocast.h"
 #include "tests/support/tensors.h"
 
@@ -102,6 +103,9 @@ TEST(GatedSum, AgreesWithFloat64) {
     inputs.push_back(at::randn({std::reduce(widths.begin(), widths.end()), width}));
     if (has_residual) inputs.push_back(random_maps({width}).front());
     const size_t count = widths.size();
+    const Activation activation = width == 5                   ? Activation::kSilu
+                                  : width == 37 || width == 22 ? Activation::kRelu
+                                                               : Activation::kNone;
     const auto gate = [count](const Tensors& all, const at::Tensor& means) {
       const at::Tensor& matrix = all[count];
       return at::linear(means.flatten(1).to(matrix.dtype()), matrix).sigmoid().unsqueeze(2).unsqueeze(3);
@@ -109,15 +113,15 @@ TEST(GatedSum, AgreesWithFloat64) {
     check_operation(
         [&, width, has_residual](const Tensors& all) {
           return gated_sum(at::TensorList(all).slice(0, count), width, std::bind_front(gate, all),
-                           has_residual ? all.back() : at::Tensor());
+                           {has_residual ? all.back() : at::Tensor(), activation});
         },
         [&, width, has_residual](const Tensors& all) {
           const at::Tensor splits = at::cat(at::TensorList(all).slice(0, count), 1).unflatten(1, {-1, width});
           const at::Tensor weights = gate(all, splits.sum(1).mean({2, 3}, /*keepdim=*/true));
           const at::Tensor sum = (splits * weights.unflatten(1, {-1, width})).sum(1);
-          return has_residual ? sum + all.back() : sum;
+          return Epilogue{has_residual ? all.back() : at::Tensor(), activation}.apply(sum);
         },
-        inputs);
+        inputs, /*bfloat16_limit=*/activation == Activation::kRelu ? 5e-2 : 1e-2);
   }
 }
 
@@ -129,6 +133,23 @@ TEST(Channels, RefuseMapsAndNumbersThatDoNotFit) {
   EXPECT_THROW(shuffle_channels(maps, 2, 4), Error);
   EXPECT_THROW(gated_sum(maps, 4, std::identity()), Error);
   EXPECT_THROW(gated_sum(maps, 2, std::identity()), Error);
+}
+
+TEST(AveragePool, AgreesWithFloat64) {
+  torch::manual_seed(0);
+  for (const auto& [channels, kernel, stride, padding] :
+       {std::tuple<int64_t, Extent, Extent, Extent>(37, 3, 2, 1),
+        {1, 2, 2, 0},
+        {16, {5, 1}, {1, 3}, {2, 0}}}) {
+    check_operation(
+        [kernel, stride, padding](const Tensors& x) { return average_pool(x[0], kernel, stride, padding); },
+        [kernel, stride, padding](const Tensors& x) {
+          return at::avg_pool2d(x[0], *kernel, *stride, *padding);
+        },
+        random_maps({channels}));
+  }
+  EXPECT_THROW(average_pool(random_maps({2}).front(), 20, 1, 0), c10::Error);
+  EXPECT_THROW(average_pool(random_maps({2}).front(), 3, 1, 2), c10::Error);
 }
 
 TEST(GroupNorm, AgreesWithFloat64WithAnyEpilogue) {

@@ -103,7 +103,8 @@ class ResidualNetwork::Block : public Unit {
 
     const auto rest = std::span(layers_).subspan(middle_ ? 1 : 0);
     at::Tensor x = middle_ ? middle_(layers_.front()->forward(input)) : input;
-    x = gate_ ? at::relu(gate_(ConvLayer::chain(rest, x), residual)) : ConvLayer::chain(rest, x, residual);
+    x = gate_ ? gate_(ConvLayer::chain(rest, x), {residual, Activation::kRelu})
+              : ConvLayer::chain(rest, x, residual);
     return after_ ? after_(x) : x;
   }
 
@@ -121,7 +122,9 @@ class ResidualNetwork::Block : public Unit {
     } else if (type == "global_context") {
       gate_ = [context =
                    register_module("attention", std::make_shared<GlobalContext>(out_channels_, squeezed))](
-                  const at::Tensor& x, const at::Tensor& residual) { return context->forward(x) + residual; };
+                  const at::Tensor& x, const dtengine::Epilogue& epilogue) {
+        return epilogue.apply(context->forward(x));
+      };
     } else if (type == "non_local") {
       after_ = std::bind_front(&NonLocal::forward,
                                register_module("attention", std::make_shared<NonLocal>(out_channels_)));
@@ -150,7 +153,7 @@ class ResidualNetwork::Block : public Unit {
   bool pools_shortcut_;
   ConvLayers layers_;
   Step middle_;  ///< Between the two layers, if there is one.
-  std::function<at::Tensor(const at::Tensor& x, const at::Tensor& residual)> gate_;
+  std::function<at::Tensor(const at::Tensor& x, const dtengine::Epilogue& epilogue)> gate_;
   Step after_;
   std::shared_ptr<ConvLayer> shortcut_;
 };

@@ -30,8 +30,8 @@ class SqueezeExcitation : public Unit {
     for (const char* name : {"fc2", "conv_expand", "excitation.2"}) alias(name, settings.second_name);
   }
 
-  at::Tensor forward(const at::Tensor& input, const at::Tensor& residual = {}) {
-    return gate_.forward(input, residual);
+  at::Tensor forward(const at::Tensor& input, const dtengine::Epilogue& epilogue = {}) {
+    return gate_.forward(input, epilogue);
   }
 
   const dtengine::ChannelGate& gate() const { return gate_; }

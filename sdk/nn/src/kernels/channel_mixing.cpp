@@ -83,6 +83,15 @@ void weigh_split(const Split& split, const float* factors, Values addend, Values
   });
 }
 
+void rectify(Values y, Values gradient, int64_t count, Values to) {
+  with_type(y.element, [=]<class T>() HWY_ATTR {
+    for_each_vector(count, [=](auto io, int64_t i) HWY_ATTR {
+      const auto is_cut = hn::Le(io.load(y.as<T>() + i), hn::Zero(Floats()));
+      io.store(hn::IfThenZeroElse(is_cut, io.load(gradient.as<T>() + i)), to.as<T>() + i);
+    });
+  });
+}
+
 void spread_to_split(Values dy, const float* factors, const float* offsets, const Split& split) {
   for_each_vector_of(split, [=]<class T>(auto io, int64_t c, T* values, int64_t i) HWY_ATTR {
     io.store(hn::MulAdd(io.load(dy.as<T>() + i), io.load(factors + c), io.load(offsets + c)), values);
@@ -99,6 +108,7 @@ namespace dtengine::kernels {
 HWY_EXPORT(shuffle_rows);
 HWY_EXPORT(sum_split);
 HWY_EXPORT(weigh_split);
+HWY_EXPORT(rectify);
 HWY_EXPORT(spread_to_split);
 
 void shuffle_rows(Values from, int64_t rows, int64_t channels, int64_t groups, Values to) {
@@ -111,6 +121,10 @@ void sum_split(const Split& split, Values other, float* totals) {
 
 void weigh_split(const Split& split, const float* factors, Values addend, Values y) {
   HWY_DYNAMIC_DISPATCH(weigh_split)(split, factors, addend, y);
+}
+
+void rectify(Values y, Values gradient, int64_t count, Values to) {
+  HWY_DYNAMIC_DISPATCH(rectify)(y, gradient, count, to);
 }
 
 void spread_to_split(Values dy, const float* factors, const float* offsets, const Split& split) {

@@ -21,6 +21,9 @@ struct Split {
 void sum_split(const Split& split, Values other, float* totals);
 /// y = split * factors + addend. The addend may be y, or null.
 void weigh_split(const Split& split, const float* factors, Values addend, Values y);
+/// Passes on `count` values of a gradient where a ReLU's output `y` is positive. `y` itself, as the gradient,
+/// gives the ReLU. `to` may be either.
+void rectify(Values y, Values gradient, int64_t count, Values to);
 /// split = dy * factors + offsets
 void spread_to_split(Values dy, const float* factors, const float* offsets, const Split& split);
 

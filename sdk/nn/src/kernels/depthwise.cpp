@@ -269,10 +269,10 @@ SweepKernels kernels_with(const WindowAxis& across) {
     return across.taps == taps && across.stride == stride && across.spacing == 1;
   };
   if (is(3, 1)) return in_best_runs<Mix, 3, 1>(across.positions);
+  if (is(3, 2)) return in_best_runs<Mix, 3, 2>(across.positions);
   if constexpr (std::is_same_v<Mix, OwnChannel>) {
     if (is(5, 1)) return in_best_runs<Mix, 5, 1>(across.positions);
     if (is(7, 1)) return in_best_runs<Mix, 7, 1>(across.positions);
-    if (is(3, 2)) return in_best_runs<Mix, 3, 2>(across.positions);
     if (is(5, 2)) return in_best_runs<Mix, 5, 2>(across.positions);
   }
   return in_best_runs<Mix, 1, 1>(across.positions);

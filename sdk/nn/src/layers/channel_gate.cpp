@@ -9,12 +9,12 @@
 
 namespace dtengine {
 
-at::Tensor ChannelGate::forward(const at::Tensor& input, const at::Tensor& residual) const {
+at::Tensor ChannelGate::forward(const at::Tensor& input, const Epilogue& epilogue) const {
   const auto factors_from = [this](const at::Tensor& means) {
     const at::Tensor logits = ConvLayer::chain(layers, means);
     return is_hard ? at::hardsigmoid(logits) : logits.sigmoid();
   };
-  return gated_sum(input, input.size(1), factors_from, residual);
+  return gated_sum(input, input.size(1), factors_from, epilogue);
 }
 
 at::Tensor ChannelGate::before_last_of(std::span<const std::shared_ptr<ConvLayer>> chain,

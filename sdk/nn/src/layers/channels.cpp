@@ -91,8 +91,7 @@ std::vector<at::Tensor> shuffle_channels(at::TensorList maps, int64_t groups, in
   return cut_channels(shuffle_with_aten(maps, groups), channels / pieces);
 }
 
-at::Tensor gated_sum(at::TensorList maps, int64_t width, const GateFunction& gate,
-                     const at::Tensor& residual) {
+at::Tensor gated_sum(at::TensorList maps, int64_t width, const GateFunction& gate, const Epilogue& epilogue) {
   const int64_t channels = count_channels(maps);
   for (const at::Tensor& map : maps) {
     if (width < 1 || map.size(1) % width != 0)
@@ -105,8 +104,9 @@ at::Tensor gated_sum(at::TensorList maps, int64_t width, const GateFunction& gat
       throw Error(concat("a gate must give weights of ", at::IntArrayRef(sizes), ", not ", weights.sizes()));
     return weights;
   };
-  if (!suit_tuned_kernels(maps)) return gated_sum_with_aten(maps, width, checked_gate, residual);
-  return tuned::gated_sum(maps, width, checked_gate, residual);
+  if (suit_tuned_kernels(maps)) return tuned::gated_sum(maps, width, checked_gate, epilogue);
+  return Epilogue{.activation = epilogue.activation}.apply(
+      gated_sum_with_aten(maps, width, checked_gate, epilogue.residual));
 }
 
 }  // namespace dtengine

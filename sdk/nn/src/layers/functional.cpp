@@ -6,6 +6,7 @@
 #include "gpu/layers.h"
 #include "layers/products.h"
 #include "layers/tensor_traits.h"
+#include "tuned/average_pool.h"
 #include "tuned/max_pool.h"
 #include "tuned/row_layers.h"
 
@@ -25,7 +26,9 @@ at::Tensor max_pool_over_zeros(const at::Tensor& input, Extent kernel, Extent en
 }
 
 at::Tensor average_pool(const at::Tensor& input, Extent kernel, Extent stride, Extent padding) {
-  if (input.is_cpu()) return at::avg_pool2d(input, *kernel, *stride, *padding);
+  RECORD_USER_SCOPE("average_pool");
+  if (const auto pooled = tuned::average_pool(input, kernel, stride, padding)) return *pooled;
+  if (input.is_cpu() || both_are(padding, 0)) return at::avg_pool2d(input, *kernel, *stride, *padding);
   const auto [rows, columns] = *padding;
   return at::avg_pool2d(at::constant_pad_nd(input, {columns, columns, rows, rows}), *kernel, *stride);
 }

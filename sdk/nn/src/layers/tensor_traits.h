@@ -46,6 +46,15 @@ inline void refuse_second_derivative() {
       "the tuned layers have no second derivative, so create_graph needs `kernels: aten` in the config");
 }
 
+/// If it is not, ATen has the words for what is wrong.
+inline bool is_pooling_window(const Extent& kernel, const Extent& stride, const Extent& padding) {
+  const auto is_right = [&](int axis) {
+    return kernel->at(axis) >= 1 && stride->at(axis) >= 1 && padding->at(axis) >= 0 &&
+           2 * padding->at(axis) <= kernel->at(axis);
+  };
+  return is_right(0) && is_right(1);
+}
+
 inline bool both_are(const Extent& extent, int64_t value) {
   return extent->at(0) == value && extent->at(1) == value;
 }

@@ -1,6 +1,7 @@
 // kernels/depthwise.h on LibTorch's threads. It is bound by memory, so both gradients of a few rows are found
 // together, while those rows are in cache.
 #include "kernels/depthwise.h"
+#include "kernels/im2col.h"
 #include "layers/tensor_traits.h"
 #include "tuned/convolution.h"
 #include "tuned/padded_reader.h"
@@ -33,26 +34,26 @@ GroupKernels kernels_of(const at::Tensor& rows, int64_t inputs, int64_t outputs,
   return {rows.data_ptr<float>(), rows.size(1), inputs / groups, outputs / groups};
 }
 
-/// Calls visit(output, index within a channels-last kernel) for a weight of [outputs, depth], in an order
-/// that suits its transpose too.
-template <class Visit>
-void for_each_weight(int64_t outputs, int64_t depth, const Visit& visit) {
-  for (int64_t first = 0; first < outputs; first += kLine) {
-    const int64_t end = std::min(first + kLine, outputs);
-    for (int64_t k = 0; k < depth; ++k) {
-      for (int64_t output = first; output < end; ++output) visit(output, k);
+/// Of [rows, columns] to [columns, rows].
+void transpose(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,
+               int64_t to_stride) {
+  at::parallel_for(0, at::divup(rows, kLine), at::divup(1024, columns), [&](int64_t begin, int64_t end) {
+    const Scratch panel(columns, kLine);
+    for (int64_t first = begin * kLine; first < end * kLine; first += kLine) {
+      const int64_t count = std::min(kLine, rows - first);
+      kernels::transpose_rows(from + (first * from_stride), from_stride, count, columns, Element::kFloat,
+                              panel.row(0));
+      kernels::copy_rows(panel.row(0), kLine, columns, count, to + first, to_stride);
     }
-  }
+  });
 }
 
 at::Tensor prepare(const at::Tensor& any_weight) {
   const at::Tensor weight = channels_last(any_weight);
   const int64_t depth = weight.numel() / weight.size(0);
   at::Tensor rows = new_kernels(depth, weight.size(0));
-  for_each_weight(
-      weight.size(0), depth,
-      [=, from = weight.const_data_ptr<float>(), to = rows.data_ptr<float>(), stride = rows.size(1)](
-          int64_t output, int64_t k) { to[(k * stride) + output] = from[(output * depth) + k]; });
+  transpose(weight.const_data_ptr<float>(), depth, weight.size(0), depth, rows.data_ptr<float>(),
+            rows.size(1));
   return rows;
 }
 
@@ -60,10 +61,7 @@ at::Tensor prepare(const at::Tensor& any_weight) {
 at::Tensor restore(const at::Tensor& rows, at::IntArrayRef sizes) {
   at::Tensor weight = at::empty(sizes, at::kFloat, at::MemoryFormat::ChannelsLast);
   const int64_t depth = rows.size(0);
-  for_each_weight(
-      sizes[0], depth,
-      [=, from = rows.const_data_ptr<float>(), to = weight.data_ptr<float>(), stride = rows.size(1)](
-          int64_t output, int64_t k) { to[(output * depth) + k] = from[(k * stride) + output]; });
+  transpose(rows.const_data_ptr<float>(), rows.size(1), depth, sizes[0], weight.data_ptr<float>(), depth);
   return weight;
 }
 
@@ -74,16 +72,19 @@ at::Tensor turn(const at::Tensor& weight, int64_t groups, std::span<const int64_
   const int64_t depth = weight.numel() / weight.size(0);
   at::Tensor rows = new_kernels(std::ssize(taps) * outs, groups * ins);
   const auto* const values = weight.const_data_ptr<float>();
-  auto* to = rows.data_ptr<float>();
-  for (const int64_t tap : taps) {
-    for (int64_t output = 0; output < outs; ++output, to += rows.size(1)) {
-      const float* const from = values + (output * depth) + (tap * ins);
-      for (int64_t group = 0; group < groups; ++group) {
-        to[group * ins] = from[group * outs * depth];
-        if (ins > 1) std::copy_n(from + (group * outs * depth), ins, to + (group * ins));
+  auto* const turned = rows.data_ptr<float>();
+  const int64_t stride = rows.size(1);
+  at::parallel_for(0, rows.size(0), at::divup(int64_t{16} * 1024, stride), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      const float* const from = values + (row % outs * depth) + (taps[row / outs] * ins);
+      float* const to = turned + (row * stride);
+      if (ins > 1) {
+        kernels::copy_rows(from, outs * depth, groups, ins, to, ins);
+      } else {
+        for (int64_t group = 0; group < groups; ++group) to[group] = from[group * outs * depth];
       }
     }
-  }
+  });
   return rows;
 }
 

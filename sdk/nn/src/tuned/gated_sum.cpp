@@ -1,5 +1,5 @@
 // Two autograd nodes, with the gate's own between them. The maps' gradient has a term from each, and to write
-// it in one pass, the later node leaves its term to the earlier: it hands back the sum's gradient unchanged,
+// it in one pass, the later node leaves its term to the earlier: it hands back the sum's gradient as it is,
 // as that of a token which the earlier one gave it.
 #include "tuned/gated_sum.h"
 
@@ -54,11 +54,13 @@ class Splits {
   }
 
   /// For each image, the sums of the splits times `factors`, if those are defined. With as many `columns` as
-  /// a split has, the splits are added up too.
-  at::Tensor sums(const at::Tensor& factors, int64_t columns, float scale) const {
+  /// a split has, the splits are added up too. `prepare` may write a run's factors just before they are read.
+  at::Tensor sums(const at::Tensor& factors, int64_t columns, float scale,
+                  const std::function<void(const Run&)>& prepare = nullptr) const {
     const at::Tensor by_run = at::zeros({images_ * runs_, columns}, at::kFloat);
     auto* const terms = by_run.data_ptr<float>();
     for_each(factors, [&](const Run& run, const kernels::Split& split, int64_t channel) {
+      if (channel == 0 && prepare) prepare(run);
       kernels::sum_split(split, from_pixel(factors, run.first),
                          terms + (run.index * columns) + (channel % columns));
     });
@@ -128,29 +130,43 @@ struct Squeeze : torch::autograd::Function<Squeeze> {
 
 struct Excite : torch::autograd::Function<Excite> {
   /// The inputs are the token, the weights and any residual. The maps are no inputs to autograd.
-  static at::Tensor forward(AutogradContext* context, at::TensorList inputs, const variable_list* maps) {
+  static at::Tensor forward(AutogradContext* context, at::TensorList inputs, const variable_list* maps,
+                            bool rectifies) {
     RECORD_USER_SCOPE("excite");
     const at::Tensor residual = inputs.size() > 2 ? inputs[2] : at::Tensor();
     at::Tensor y = new_images(inputs[0].sizes(), inputs[0]);
     const Splits splits(*maps, y.size(1));
     const auto* const weights = inputs[1].const_data_ptr<float>();
     splits.for_each(y, [&](const Run& run, const kernels::Split& split, int64_t channel) {
+      const Values sum = from_pixel(y, run.first);
       kernels::weigh_split(split, weights + (run.image * splits.channels()) + channel,
-                           from_pixel(channel == 0 ? residual : y, run.first), from_pixel(y, run.first));
+                           channel == 0 ? from_pixel(residual, run.first) : sum, sum);
+      if (rectifies && channel + split.width == splits.channels())
+        kernels::rectify(sum, sum, run.count * split.width, sum);
     });
-    context->save_for_backward(*maps);
+    variable_list saved = *maps;
+    saved.push_back(rectifies ? y : at::Tensor());
+    context->save_for_backward(std::move(saved));
     context->saved_data["has_residual"] = residual.defined();
     return y;
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& output_gradients) {
     refuse_second_derivative();
-    const variable_list maps = context->get_saved_variables();
+    const variable_list saved = context->get_saved_variables();
+    const at::Tensor& y = saved.back();
+    const bool may_overwrite = is_unshared(output_gradients[0]);
     const at::Tensor dy = channels_last(output_gradients[0]);
-    const Splits splits(maps, dy.size(1));
-    variable_list gradients = {dy, splits.sums(dy, splits.channels(), 1)};
-    if (context->saved_data["has_residual"].toBool()) gradients.push_back(dy);
-    gradients.emplace_back();
+    const at::Tensor g = !y.defined() || may_overwrite ? dy : new_images(dy.sizes(), dy);
+    const auto pass_relu = [&](const Run& run) {
+      if (!y.defined()) return;
+      kernels::rectify(from_pixel(y, run.first), from_pixel(dy, run.first), run.count * g.size(1),
+                       from_pixel(g, run.first));
+    };
+    const Splits splits(at::TensorList(saved).slice(0, saved.size() - 1), g.size(1));
+    variable_list gradients = {g, splits.sums(g, splits.channels(), 1, pass_relu)};
+    if (context->saved_data["has_residual"].toBool()) gradients.push_back(g);
+    gradients.resize(gradients.size() + 2);
     return gradients;
   }
 };
@@ -158,8 +174,8 @@ struct Excite : torch::autograd::Function<Excite> {
 }  // namespace gating
 }  // namespace
 
-at::Tensor gated_sum(at::TensorList maps, int64_t width, const GateFunction& gate,
-                     const at::Tensor& residual) {
+at::Tensor gated_sum(at::TensorList maps, int64_t width, const GateFunction& gate, const Epilogue& epilogue) {
+  const at::Tensor& residual = epilogue.residual;
   const auto shared = c10::make_intrusive<gating::Shared>();
   std::vector<at::Tensor> images;
   images.reserve(maps.size());
@@ -173,9 +189,12 @@ at::Tensor gated_sum(at::TensorList maps, int64_t width, const GateFunction& gat
   shared->weights = inputs[1].detach();
   const bool adds_residual = residual.defined() && residual.is_cpu() && residual.sizes() == token.sizes() &&
                              residual.scalar_type() == token.scalar_type();
-  if (adds_residual) inputs.push_back(channels_last(residual));
-  const at::Tensor sum = gating::Excite::apply(at::TensorList(inputs), &images);
-  return residual.defined() && !adds_residual ? residual + sum : sum;
+  // What the pass cannot do follows it.
+  Epilogue rest = epilogue;
+  if (adds_residual) inputs.push_back(channels_last(std::exchange(rest.residual, {})));
+  const bool rectifies = !rest.residual.defined() && rest.activation == Activation::kRelu;
+  if (rectifies) rest.activation = Activation::kNone;
+  return rest.apply(gating::Excite::apply(at::TensorList(inputs), &images, rectifies));
 }
 
 }  // namespace dtengine::tuned

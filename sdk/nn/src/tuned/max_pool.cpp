@@ -71,12 +71,7 @@ std::optional<at::Tensor> pool_maxima(const at::Tensor& input, const ConvShape& 
 
 std::optional<at::Tensor> max_pool(const at::Tensor& input, Extent kernel, Extent stride, Extent padding) {
   if ((!suits_tuned_kernels(input) && !gpu::has_kernels_for(input)) || input.dim() != 4) return std::nullopt;
-  for (const int axis : {0, 1}) {
-    // ATen has the words for what is wrong.
-    if (kernel->at(axis) < 1 || stride->at(axis) < 1 || padding->at(axis) < 0 ||
-        2 * padding->at(axis) > kernel->at(axis))
-      return std::nullopt;
-  }
+  if (!is_pooling_window(kernel, stride, padding)) return std::nullopt;
   return pool_maxima(input, {.kernel = kernel, .stride = stride, .padding = padding},
                      -std::numeric_limits<float>::infinity());
 }

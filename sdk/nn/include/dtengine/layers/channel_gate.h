@@ -11,8 +11,8 @@ struct ChannelGate {
   std::vector<std::shared_ptr<ConvLayer>> layers;
   bool is_hard = false;  ///< Whether the sigmoid is MobileNetV3's piecewise linear one.
 
-  /// input * factors + residual
-  at::Tensor forward(const at::Tensor& input, const at::Tensor& residual = {}) const;
+  /// input * factors, and then the epilogue.
+  at::Tensor forward(const at::Tensor& input, const Epilogue& epilogue = {}) const;
 
   /// `ConvLayer::chain` of at least two layers, with this gate before the last. On the CPU, inference through
   /// an inverted bottleneck then pools as the depthwise layer writes, and scales as the last layer reads.

@@ -8,6 +8,8 @@
 #include <functional>
 #include <vector>
 
+#include "dtengine/layers/activation.h"
+
 #pragma GCC visibility push(default)
 namespace dtengine {
 
@@ -22,11 +24,11 @@ std::vector<at::Tensor> shuffle_channels(at::TensorList maps, int64_t groups, in
 /// split: [N, splits * width, 1, 1].
 using GateFunction = std::function<at::Tensor(const at::Tensor& means)>;
 
-/// Cuts the channels into splits of `width`, weighs them as `gate` says, and adds them up, with the residual
-/// if that is defined. With one split it is squeeze-and-excitation, and with more it is split attention or a
-/// selective kernel. The width must divide each map's channels.
+/// Cuts the channels into splits of `width`, weighs them as `gate` says, adds them up, and applies the
+/// epilogue. With one split it is squeeze-and-excitation, and with more it is split attention or a selective
+/// kernel. The width must divide each map's channels.
 at::Tensor gated_sum(at::TensorList maps, int64_t width, const GateFunction& gate,
-                     const at::Tensor& residual = {});
+                     const Epilogue& epilogue = {});
 
 }  // namespace dtengine
 #pragma GCC visibility pop
