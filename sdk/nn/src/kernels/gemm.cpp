@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "kernels/prefetch.h"
+#include "kernels/sparse_gemm.h"
 
 // Highway includes this file again for each instruction set.
 #undef HWY_TARGET_INCLUDE
@@ -218,8 +219,19 @@ int64_t terms_in_run(int64_t depth) {
   return divide_up(depth, divide_up(depth, kMaxDepth));
 }
 
+/// Only a large product pays for a look at its values.
+bool may_skip_zeros(const Gemm& p) {
+  return p.factors == Element::kFloat && p.scales_at == 0 && p.c.element == Element::kFloat &&
+         p.rows * p.depth * p.columns >= int64_t{256} * 1024;
+}
+
 /// `next_b` is the offset of the b that the next call will start with, or 0 if that is not known.
 void multiply_columns(const Gemm& product, int64_t next_b, Prefetcher& ahead) {
+  if (may_skip_zeros(product) && kernels::multiply_if_sparse(product)) {
+    for (int64_t row = 0; product.ending.function != nullptr && row < product.rows; row += kRowBlock)
+      apply_ending(product, row, std::min(kRowBlock, product.rows - row));
+    return;
+  }
   const int64_t fetches = divide_up(product.depth, std::max<int64_t>(product.rows / kRowBlock, 1));
   for (int64_t column = 0, width = 0; column < product.columns; column += width) {
     const int64_t left = product.columns - column;
