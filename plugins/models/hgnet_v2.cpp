@@ -44,13 +44,6 @@ const std::map<std::string, Sizes>& variants() {
   return kVariants;
 }
 
-/// As transformers' config has it, without spaces.
-std::string list_text(const Numbers& numbers) {
-  std::string items;
-  for (const int number : numbers) items += concat(items.empty() ? "" : ",", number);
-  return '[' + items + ']';
-}
-
 /// The variant with the stated sizes; or transformers' default one, and those sizes.
 Architectures::mapped_type of_transformers(const WeightsOrigin& origin) {
   const std::string usual = "b4";

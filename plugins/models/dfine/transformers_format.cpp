@@ -26,12 +26,6 @@ int64_t stated_count(const WeightsOrigin& origin, const std::string& key, int64_
   return static_cast<int64_t>(stated_number(origin, key, static_cast<double>(otherwise)));
 }
 
-std::string points_text(const std::vector<int>& points) {
-  std::string text;
-  for (const int count : points) text += concat(text.empty() ? '[' : ',', count);
-  return text + ']';
-}
-
 OptionTexts shape_options(const Shape& shape) {
   return {{"encoder_width", concat(shape.encoder_width)},
           {"encoder_mlp_width", concat(shape.encoder_mlp_width)},
@@ -41,7 +35,7 @@ OptionTexts shape_options(const Shape& shape) {
           {"decoder_mlp_width", concat(shape.decoder_mlp_width)},
           {"decoder_layers", concat(shape.decoder_layers)},
           {"heads", concat(shape.heads)},
-          {"points", points_text(shape.points)}};
+          {"points", zoo::list_text(shape.points)}};
 }
 
 /// A key that the config leaves out has transformers' default.

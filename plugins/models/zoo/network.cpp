@@ -72,9 +72,7 @@ int64_t rounded_width(double width, int64_t multiple) {
 }
 
 std::string list_pattern(const std::vector<int64_t>& numbers) {
-  std::string items;
-  for (const int64_t number : numbers) items += concat(items.empty() ? "" : ",", number);
-  return "\\[" + items + "\\]";
+  return std::regex_replace(list_text(numbers), std::regex(R"([\[\]])"), R"(\$&)");
 }
 
 double stated_number(const WeightsOrigin& origin, const std::string& key, double otherwise) {

@@ -68,6 +68,14 @@ struct DropPathOption {
 /// The pattern of a setting that cannot change the model's outputs, or that becomes one of its options.
 inline constexpr const char* kAnyValue = ".*";
 
+/// The list as `WeightsOrigin::setting` gives it, without spaces.
+template <class Numbers>
+std::string list_text(const Numbers& numbers) {
+  std::string items;
+  for (const auto number : numbers) items += dtengine::concat(items.empty() ? "" : ",", number);
+  return '[' + items + ']';
+}
+
 /// The pattern of a setting that must be this list.
 std::string list_pattern(const std::vector<int64_t>& numbers);
 
