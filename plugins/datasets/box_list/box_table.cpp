@@ -10,6 +10,7 @@
 #include "dtengine/io/unicode.h"
 #include "plugins/datasets/box_list/boxes_by_image.h"
 #include "plugins/datasets/common/folder_tree.h"
+#include "plugins/datasets/label_studio/label_studio_table.h"
 
 namespace dtengine {
 namespace {
@@ -177,6 +178,7 @@ BoxFormat evident_box_format(const AnnotationFile& file, const BoxColumns& colum
 
 bool starts_like_box_table(std::string_view start) {
   start = start.substr(0, start.find_last_of("\r\n"));  // The last line may be cut.
+  if (has_label_studio_regions(start)) return false;
   if (starts_like_boxes_by_image(start)) return true;
   const std::optional<BoxTableStart> table = start_of_box_table(start);
   if (!table || table->header.empty()) return table.has_value();

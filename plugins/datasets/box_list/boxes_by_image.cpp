@@ -32,13 +32,20 @@ std::optional<ListedImage> image_with_boxes(std::string_view line) {
   return image;
 }
 
+/// PaddleClas writes an image's five classes as "0,1,0,0,0".
+bool may_be_flags_of_classes(const ListedShape& shape) {
+  const Box box = shape.box.value_or(Box());
+  return std::ranges::all_of(std::array{box.left, box.top, box.right, box.bottom},
+                             [](double number) { return number == 0 || number == 1; });
+}
+
 }  // namespace
 
 bool starts_like_boxes_by_image(std::string_view start) {
   for (Lines lines(start); lines.next();) {
     if (trimmed(lines.text()).empty()) continue;
     const std::optional<ListedImage> image = image_with_boxes(trimmed(lines.text()));
-    if (!image || !image->shapes.empty()) return image.has_value();
+    if (!image || !std::ranges::all_of(image->shapes, may_be_flags_of_classes)) return image.has_value();
   }
   return false;
 }

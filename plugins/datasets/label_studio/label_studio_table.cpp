@@ -35,10 +35,11 @@ Json studio_record_of_row(const std::vector<std::string_view>& cells,
         concat("it has ", cells.size(), " cells, and the header ", titles.size(), "; correct it"));
   Json record = Json::object();
   for (size_t column = 0; column < cells.size(); ++column) {
-    const std::string_view cell = cells[column];
+    const std::string_view cell = trimmed(cells[column]);
     if (cell.empty()) continue;
+    const bool is_json = cell.starts_with("[{") || has_label_studio_regions(cell);
     Json& value = record[titles[column]] =
-        cell.starts_with("[{") ? Json::parse(cell, nullptr, /*allow_exceptions=*/false) : Json(cell);
+        is_json ? Json::parse(cell, nullptr, /*allow_exceptions=*/false) : Json(cell);
     if (value.is_discarded())
       throw InputError(
           concat("the regions under '", titles[column], "' are not JSON; export the project as JSON"));

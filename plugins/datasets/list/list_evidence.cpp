@@ -8,6 +8,7 @@
 #include "dtengine/io/class_matcher.h"
 #include "dtengine/io/file_kinds.h"
 #include "dtengine/io/image_paths.h"
+#include "dtengine/io/split_names.h"
 #include "plugins/datasets/box_list/box_columns.h"
 #include "plugins/datasets/common/folder_roles.h"
 #include "plugins/datasets/label_studio/label_studio_table.h"
@@ -70,12 +71,16 @@ bool is_other_kind_of_table(const ListSample& sample) {
          std::ranges::any_of(sample.header, is_other_title) || 2 * spatial > std::ssize(sample.rows);
 }
 
-/// Its numbers could be taken for the ids of images. Unlike a list, it has each name once.
-bool is_table_of_classes(std::string_view text) {
+/// Its numbers could be taken for the ids of images. Unlike a list, it has each name and each colour once,
+/// and names no image file.
+bool is_table_of_classes(std::string_view file, std::string_view text, const ListSample& sample) {
+  if (!names_class_file(file) || sample.rows.front().names_image()) return false;
   try {
-    return parse_class_table(text).has_value();
+    const std::optional<ClassTable> table = parse_class_table(text);
+    return table && std::set(table->colours.begin(), table->colours.end()).size() == table->colours.size();
   } catch (const InputError&) {
-    return false;
+    // No list has this name, and the data set of the masks says what is wrong.
+    return plain_word(stem_of(file)).find("classdict") != std::string::npos;
   }
 }
 
@@ -271,13 +276,13 @@ bool locate_images(const FolderTree& tree, const std::vector<std::string>& paths
 std::optional<ListEvidence> examine_list(const FolderTree& tree, std::string_view file, ImageIndex& images) {
   ListSample sample;
   const std::string start = tree.start_of(file, kSampledListBytes);
-  if (names_class_file(file) && is_table_of_classes(start)) return std::nullopt;
   try {
     sample = sample_list(start);
   } catch (const InputError&) {
     return std::nullopt;
   }
-  if (sample.rows.empty() || is_other_kind_of_table(sample)) return std::nullopt;
+  if (sample.rows.empty() || is_table_of_classes(file, start, sample) || is_other_kind_of_table(sample))
+    return std::nullopt;
 
   ListEvidence list{.file = std::string(file), .header = sample.header};
   if (last_part_of(file) == "_classes.csv") list.class_columns = roboflow_classes(sample);

@@ -65,9 +65,10 @@ void walk(const fs::path& folder, int depth, std::set<fs::path>& visited,
 }  // namespace
 
 bool is_litter(const fs::path& path) {
-  // The extension spares the file system a question for each image.
-  return has_name_of_litter(path) ||
-         (!has_image_extension(path.native()) && is_folder(path) && is_output_of_runs(path));
+  if (has_name_of_litter(path)) return true;
+  // A bare name has no place to look at. The extension spares the file system a question for each image.
+  return path.has_parent_path() && !has_image_extension(path.native()) && is_folder(path) &&
+         is_output_of_runs(path);
 }
 
 bool is_image_file(const fs::path& path) {

@@ -1,4 +1,5 @@
 // What a folder's reading takes for training, and what it says of the rest.
+#include "dtengine/io/image_paths.h"
 #include "tests/plugins/datasets/found_data_fixture.h"
 #include "tools/train/folder_listing.h"
 
@@ -96,6 +97,50 @@ TEST_F(FoundSplits, RunsAreNoPartOfTheDataUnderAnyName) {
   scratch.write("dog/config.yaml", "");
   EXPECT_THAT(list_files(scratch.path()).files, ElementsAre("cat/0.png", "dog/0.png", "dog/config.yaml"));
   EXPECT_THAT(open("image_folder, root: '@'")->info().class_names, ElementsAre("cat", "dog"));
+
+  // A class may have the name of a run in the current folder.
+  const fs::path before = fs::current_path();
+  fs::current_path(scratch.path());
+  EXPECT_FALSE(is_litter("copied"));
+  EXPECT_TRUE(is_litter("./copied"));
+  fs::current_path(before);
+}
+
+TEST_F(FoundSplits, FlagsForFiveClassesAreNeitherAColourNorABox) {
+  const std::array<const char*, 3> flags = {"1,0,0,0,0", "0,0,1,0,0", "0,0,0,0,1"};
+  scratch.write("roboflow/_classes.csv", "filename,a,b,c,d,e\n");
+  scratch.write("ids/labels.csv", "image_id,a,b,c,d,e\n");
+  scratch.write("paddle/labels.txt", "a\nb\nc\nd\ne\n");
+  for (int i = 0; i < 6; ++i) {
+    append("roboflow/_classes.csv", concat(i, ".png,", flags.at(i / 2), '\n'));
+    append("ids/labels.csv", concat(i, ',', flags.at(i / 2), '\n'));
+    append("paddle/train_list.txt", concat(i, ".png\t", flags.at(i / 2), '\n'));
+  }
+  for (const char* folder : {"roboflow", "ids", "paddle"}) {
+    write_photos(folder, 6);
+    EXPECT_EQ(found_in(folder), "classification | train 6: a 2, c 2, e 2") << folder;
+  }
+}
+
+TEST_F(FoundSplits, AnEditedTableHasOneReadingThatNamesItsFault) {
+  write_photos("studio", 1);
+  const auto studio = [&](const char* before_regions) {
+    scratch.write(
+        "studio/project.csv",
+        concat("id,image,label\n1,0.png,\"", before_regions,
+               R"([{""x"": 10, ""y"": 10, ""width"": 50, ""height"": 50, ""rectanglelabels"": [""cat""], )"
+               R"(""original_width"": 8, ""original_height"": 8}]")",
+               '\n'));
+    return found_in("studio");
+  };
+  EXPECT_EQ(studio(" "), "detection | train 1: cat 1");
+  EXPECT_THAT(refusal([&] { studio("see "); }), HasSubstr("line 2: the regions under 'label' are not JSON"));
+
+  write_photos("aerial/images", 3);
+  for (int i = 0; i < 3; ++i)
+    scratch.write(concat("aerial/masks/", i, ".png"), png_file(Image({8, 8}, 1, {})));
+  scratch.write("aerial/class_dict.csv", "name,r,g,b\nsoil,0,0,0\ncrop,1,N/A,1\nweed,2,2,2\n");
+  EXPECT_THAT(refusal([&] { found_in("aerial"); }), HasSubstr("class_dict.csv: line 3"));
 }
 
 }  // namespace
