@@ -1,5 +1,6 @@
 // The vision transformer (Dosovitskiy et al., 2021), also as DeiT (Touvron et al., 2021 and 2022) and DINOv2
 // (Oquab et al., 2023) have it, with timm's structure and names.
+#include "dtengine/layers/functional.h"
 #include "dtengine/plugin.h"
 #include "dtengine/tuning.h"
 #include "positions.h"
@@ -26,7 +27,7 @@ at::Tensor resized_grid(const at::Tensor& grid, int64_t rows, int64_t columns) {
 
 class TransformerBlock : public Unit {
  public:
-  TransformerBlock(const VitOptions& options, double drop_path) {
+  TransformerBlock(const VitOptions& options, double drop_path) : heads_(options.shape().heads) {
     const auto [width, depth, heads, mlp_width] = options.shape();
     const auto scale = [&](const char* name) {
       const std::optional<double> start = options.layer_scale();
@@ -73,15 +74,26 @@ class TransformerBlock : public Unit {
       alias(theirs, ours);
   }
 
-  /// With `kept`, it gives only that many tokens, from the first on.
-  at::Tensor forward(const at::Tensor& tokens, std::optional<int64_t> kept = {}) const {
-    at::Tensor x =
-        drop_path_->forward(attention_->forward(first_norm_->forward(tokens)), tokens, first_scale_);
-    if (kept) x = x.slice(1, 0, *kept).contiguous();
-    return drop_path_->forward(mlp_(second_norm_->forward(x)), x, second_scale_);
+  at::Tensor forward(const at::Tensor& tokens) const {
+    return add_branches(attention_->forward(first_norm_->forward(tokens)), tokens);
+  }
+
+  /// The first `count` tokens of the output. The others serve only as keys and values.
+  at::Tensor first_tokens(const at::Tensor& tokens, int64_t count) const {
+    const auto layers = attention_->named_children();
+    const std::vector<at::Tensor> qkv =
+        layers["qkv"]->as<Linear>()->forward(first_norm_->forward(tokens)).chunk(3, -1);
+    const at::Tensor attended = dtengine::attention(qkv[0].slice(1, 0, count), qkv[1], qkv[2], heads_);
+    return add_branches(layers["proj"]->as<Linear>()->forward(attended), tokens.slice(1, 0, count));
   }
 
  private:
+  at::Tensor add_branches(const at::Tensor& attended, const at::Tensor& tokens) const {
+    const at::Tensor x = drop_path_->forward(attended, tokens, first_scale_);
+    return drop_path_->forward(mlp_(second_norm_->forward(x)), x, second_scale_);
+  }
+
+  int64_t heads_;
   std::shared_ptr<LayerNorm> first_norm_;
   std::shared_ptr<dtengine::Attention> attention_;
   at::Tensor first_scale_;
@@ -194,13 +206,13 @@ class VisionTransformer : public Network {
     return x;
   }
 
-  /// If the heads read only their own tokens, the tuned path spares the others the last MLP.
+  /// If the heads read only their own tokens, the tuned path spares the others most of the last block.
   at::Tensor logits(const at::Tensor& pixels) override {
     if (options_.pooling != "token" || !pixels.is_cpu() || !dtengine::tuned_kernels_enabled())
       return Network::logits(pixels);
     at::Tensor x = embed(pixels);
     for (const auto& block : blocks_)
-      x = block == blocks_.back() ? block->forward(x, std::ssize(heads_)) : block->forward(x);
+      x = block == blocks_.back() ? block->first_tokens(x, std::ssize(heads_)) : block->forward(x);
     return forward_head(x, /*pre_logits=*/false);
   }
 
