@@ -7,6 +7,7 @@
 #include "layers/products.h"
 #include "layers/tensor_traits.h"
 #include "tuned/average_pool.h"
+#include "tuned/global_pool.h"
 #include "tuned/max_pool.h"
 #include "tuned/row_layers.h"
 
@@ -35,6 +36,7 @@ at::Tensor average_pool(const at::Tensor& input, Extent kernel, Extent stride, E
 
 at::Tensor global_average_pool(const at::Tensor& input) {
   if (gpu::has_kernels_for(input) && input.dim() == 4) return gpu::global_average_pool(input);
+  if (const auto means = tuned::means_of_small_maps(input)) return *means;
   // A sum's gradient is a view, where a mean's is written out.
   if (suits_tuned_kernels(input) && input.dim() == 4)
     return input.sum({2, 3}, /*keepdim=*/true) / (input.size(2) * input.size(3));
