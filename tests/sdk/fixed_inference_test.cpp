@@ -1,5 +1,6 @@
 #include <torch/torch.h>
 
+#include "dtengine/layers/functional.h"
 #include "dtengine/tuning.h"
 #include "engine/device/autocast.h"
 #include "tests/sdk/random_layers.h"
@@ -63,14 +64,24 @@ TEST(PointwiseInference, GivesAPixelTheSameBitsAmongAnyOthersAndOnAnyNumberOfThr
   at::set_num_threads(threads);
 }
 
+TEST(GlobalAveragePool, InfersAsFloat64DoesAndAlikeInAnyBatch) {
+  const at::NoGradGuard no_grad;
+  torch::manual_seed(0);
+  const at::Tensor maps = at::randn({3, 37, 5, 9}).contiguous(at::MemoryFormat::ChannelsLast);
+  const at::Tensor means = global_average_pool(maps);
+  ASSERT_EQ(means.sizes(), at::IntArrayRef({3, 37, 1, 1}));
+  EXPECT_LT(relative_error(means, maps.to(at::kDouble).mean({2, 3}, /*keepdim=*/true)), 1e-6);
+  EXPECT_TRUE(at::equal(global_average_pool(maps.slice(0, -1)), means.slice(0, -1)));
+}
+
 TEST(WinogradOfFewTiles, AgreesWithFloat64AndGivesTheBitsOfALargeBatch) {
   const at::NoGradGuard no_grad;
   const int threads = at::get_num_threads();
-  for (const auto& [ins, outs, height, width] : {std::array<int64_t, 4>{20, 32, 7, 7},
-                                                 {264, 96, 5, 8},
-                                                 {512, 32, 6, 6},
+  for (const auto& [ins, outs, height, width] : {std::array<int64_t, 4>{48, 32, 7, 7},
+                                                 {288, 96, 5, 8},
+                                                 {512, 128, 14, 13},
                                                  {16, 64, 3, 11},
-                                                 {36, 32, 3, 3}}) {
+                                                 {32, 32, 3, 3}}) {
     torch::manual_seed(ins);
     const Conv conv({.in_channels = ins, .out_channels = outs, .bias = true});
     conv.bias.normal_();

@@ -220,79 +220,84 @@ void restore_kernel_gradient(const Planes& planes, int64_t channels, float* kern
       [=](int64_t tap) { return kernel + ((8 - tap) * channels); });
 }
 
-/// Transformed kernels of one position, as [panels, terms, kLine].
-using FewKernels = std::array<float, FewTiles::kTerms * FewTiles::kColumns>;
-/// The sums of one position, as [tiles, columns].
-using FewSums = std::array<float, FewTiles::kMostTiles * FewTiles::kColumns>;
+constexpr int64_t kFewColumns = FewTiles::kColumns;
+/// The values of one tap or one position in one panel.
+constexpr int64_t kFewInPanel = FewTiles::kTerms * kLine;
 
+/// Adds to `totals`, which is [kTiles, columns], the products with `kernels`, which is [panels, terms,
+/// kLine].
 template <int64_t kTiles>
-HWY_INLINE void add_few_terms(const float* tiles, int64_t stride, const FewKernels& kernels,
-                              FewSums& totals) {
-  for (int64_t first = 0; first < FewTiles::kColumns; first += 2 * kLanes) {
-    std::array<Line<2>, kTiles> sums;
-    const auto place = [&](int64_t tile, int64_t v) {
-      return totals.data() + (tile * FewTiles::kColumns) + first + (v * kLanes);
+HWY_INLINE void add_few_terms(const float* tiles, int64_t stride, const float* kernels, float* totals) {
+  for (int64_t first = 0; first < kFewColumns; first += 2 * kLanes) {
+    const auto place = [&](int64_t i) { return totals + (i / 2 * kFewColumns) + first + (i % 2 * kLanes); };
+    const auto start = [&](int64_t column) {
+      return kernels + (column / kLine * kFewInPanel) + (column % kLine);
     };
-    for (int64_t i = 0; i < 2 * kTiles; ++i) sums[i / 2][i % 2] = WholeVector::load(place(i / 2, i % 2));
+    std::array<Vector, 2 * kTiles> sums;
+    HWY_UNROLL(12)
+    for (int64_t i = 0; i < 2 * kTiles; ++i) sums[i] = WholeVector::load(place(i));
     HWY_UNROLL(4)
     for (int64_t k = 0; k < FewTiles::kTerms; ++k) {
-      for (int64_t v = 0; v < 2; ++v) {
-        const int64_t column = first + (v * kLanes);
-        const Vector kernel = WholeVector::load(
-            kernels.data() + (((column / kLine * FewTiles::kTerms) + k) * kLine) + (column % kLine));
-        for (int64_t tile = 0; tile < kTiles; ++tile)
-          sums[tile][v] = hn::MulAdd(hn::Set(Floats(), tiles[(tile * stride) + k]), kernel, sums[tile][v]);
+      const Vector left = WholeVector::load(start(first) + (k * kLine));
+      const Vector right = WholeVector::load(start(first + kLanes) + (k * kLine));
+      HWY_UNROLL(6)
+      for (int64_t tile = 0; tile < kTiles; ++tile) {
+        const Vector factor = hn::Set(Floats(), tiles[(tile * stride) + k]);
+        sums[2 * tile] = hn::MulAdd(factor, left, sums[2 * tile]);
+        sums[(2 * tile) + 1] = hn::MulAdd(factor, right, sums[(2 * tile) + 1]);
       }
     }
-    for (int64_t i = 0; i < 2 * kTiles; ++i) WholeVector::store(sums[i / 2][i % 2], place(i / 2, i % 2));
+    HWY_UNROLL(12)
+    for (int64_t i = 0; i < 2 * kTiles; ++i) WholeVector::store(sums[i], place(i));
   }
 }
 
-using FewKernelPlanes = std::array<FewKernels, kTilePositions>;
-using FewSumPlanes = std::array<FewSums, kTilePositions>;
+/// In blocks of kTiles, and then of fewer.
+template <int64_t kTiles>
+HWY_INLINE void add_few_products(const float* tiles, int64_t stride, int64_t count, const float* kernels,
+                                 float* totals) {
+  for (; count >= kTiles; count -= kTiles, tiles += kTiles * stride, totals += kTiles * kFewColumns)
+    add_few_terms<kTiles>(tiles, stride, kernels, totals);
+  if constexpr (kTiles > 1)
+    add_few_products<(kTiles > 4 ? 4 : kTiles - 1)>(tiles, stride, count, kernels, totals);
+}
 
-/// `weights` is at the first of the terms in the first of the panels.
-HWY_NOINLINE void transform_few_kernels(const float* weights, int64_t ins, FewKernelPlanes& kernels) {
-  constexpr int64_t kValues = FewTiles::kTerms * kLine;
-  constexpr int64_t kAhead = 4 * kValues;
-  for (int64_t panel = 0; panel < FewTiles::kColumns / kLine; ++panel, weights += 9 * ins * kLine) {
-    for (int64_t tap = 0; tap < 9; ++tap) {
-      for (int64_t i = 0; i < kValues; i += kLine) prefetch(weights, 4 * ((tap * ins * kLine) + kAhead + i));
-    }
+/// Adds the terms from `k` on. `weights` is at the first of them in the first panel.
+HWY_NOINLINE void add_terms_from(const FewTiles& task, int64_t k, const float* weights, float* kernels,
+                                 float* sums) {
+  const int64_t tap_stride = task.ins * kLine;
+  for (int64_t panel = 0; panel < kFewColumns / kLine; ++panel) {
     transform_square<3, 6, g_itself>(
-        kValues, [=](int64_t tap) { return weights + (tap * ins * kLine); },
-        [&](int64_t cell) { return kernels[cell].data() + (panel * kValues); });
+        kFewInPanel, [=](int64_t tap) { return weights + (((9 * panel) + tap) * tap_stride); },
+        [=](int64_t cell) { return kernels + (cell * FewTiles::kKernelStride) + (panel * kFewInPanel); });
   }
-}
-
-HWY_NOINLINE void add_few_products(const FewTiles& task, int64_t k, const FewKernelPlanes& kernels,
-                                   FewSumPlanes& sums) {
-  const int64_t stride = task.bordered.row_stride;
+  // After the last terms come the first of the next two panels.
+  const int64_t next = k + FewTiles::kTerms < task.ins ? kFewInPanel : (18 * tap_stride) - (k * kLine);
   for (int position = 0; position < kTilePositions; ++position) {
-    const float* const tiles = task.bordered.at[position] + k;
-    const int64_t count = task.tiles[position];
-    if (count == 4) add_few_terms<4>(tiles, stride, kernels[position], sums[position]);
-    if (count == 3) add_few_terms<3>(tiles, stride, kernels[position], sums[position]);
-    if (count == 2) add_few_terms<2>(tiles, stride, kernels[position], sums[position]);
-    if (count == 1) add_few_terms<1>(tiles, stride, kernels[position], sums[position]);
+    // Each position fetches half of one tap of one panel.
+    const int64_t half = next + (position / 2 * tap_stride) + (position % 2 * kFewInPanel / 2);
+    for (int64_t i = 0; i < kFewInPanel / 2; i += kLine) prefetch(weights, 4 * (half + i));
+    add_few_products<6>(task.bordered.at[position] + k, task.bordered.row_stride, task.tiles[position],
+                        kernels + (position * FewTiles::kKernelStride), sums);
+    sums += task.tiles[position] * kFewColumns;
   }
 }
 
-void multiply_few_tiles(const FewTiles& task, int64_t first_column) {
-  HWY_ALIGN FewKernelPlanes kernels;
+void multiply_few_tiles(const FewTiles& task, int64_t first_column, float* room) {
   const float* const weights = task.weights + (first_column * 9 * task.ins);
+  float* const sums = room + (kTilePositions * FewTiles::kKernelStride);
   for (int64_t run = 0; run < task.ins; run += task.terms_in_run) {
-    HWY_ALIGN FewSumPlanes sums{};
-    for (int64_t k = run; k < std::min(run + task.terms_in_run, task.ins); k += FewTiles::kTerms) {
-      transform_few_kernels(weights + (k * kLine), task.ins, kernels);
-      add_few_products(task, k, kernels, sums);
-    }
+    std::fill(sums, room + task.room(), 0.0F);
+    for (int64_t k = run; k < std::min(run + task.terms_in_run, task.ins); k += FewTiles::kTerms)
+      add_terms_from(task, k, weights + (k * kLine), room, sums);
+    const float* from = sums;
     for (int position = 0; position < kTilePositions; ++position) {
-      for (int64_t i = 0; i < task.tiles[position] * FewTiles::kColumns; i += kLanes) {
-        float* const to = task.products.at[position] + (i / FewTiles::kColumns * task.products.row_stride) +
-                          first_column + (i % FewTiles::kColumns);
-        const Vector sum = WholeVector::load(sums[position].data() + i);
-        WholeVector::store(run > 0 ? sum + WholeVector::load(to) : sum, to);
+      for (int64_t tile = 0; tile < task.tiles[position]; ++tile, from += kFewColumns) {
+        float* const to = task.products.at[position] + (tile * task.products.row_stride) + first_column;
+        for (int64_t i = 0; i < kFewColumns; i += kLanes) {
+          const Vector sum = WholeVector::load(from + i);
+          WholeVector::store(run > 0 ? sum + WholeVector::load(to + i) : sum, to + i);
+        }
       }
     }
   }
@@ -337,8 +342,8 @@ void restore_kernel_gradient(const Planes& planes, int64_t channels, float* kern
   HWY_DYNAMIC_DISPATCH(restore_kernel_gradient)(planes, channels, kernel);
 }
 
-void multiply_few_tiles(const FewTiles& task, int64_t first_column) {
-  HWY_DYNAMIC_DISPATCH(multiply_few_tiles)(task, first_column);
+void multiply_few_tiles(const FewTiles& task, int64_t first_column, float* room) {
+  HWY_DYNAMIC_DISPATCH(multiply_few_tiles)(task, first_column, room);
 }
 
 }  // namespace dtengine::kernels

@@ -18,6 +18,7 @@
 
 #include <array>
 #include <cstdint>
+#include <numeric>
 
 #include "kernels/winograd_tiles.h"
 
@@ -68,9 +69,10 @@ void restore_kernel_gradient(const Planes& planes, int64_t channels, float* kern
 
 /// products = bordered * (G g G'), at each position.
 struct FewTiles {
-  static constexpr int64_t kMostTiles = 4;
   static constexpr int64_t kColumns = 2 * kLine;
-  static constexpr int64_t kTerms = 4;  ///< The inputs whose kernels are transformed at a time.
+  static constexpr int64_t kTerms = 16;  ///< The inputs whose kernels are transformed at a time.
+  /// Between positions' transformed kernels: an odd number of cache lines, so that they use all sets.
+  static constexpr int64_t kKernelStride = (kTerms * kColumns) + kLine;
 
   std::array<int64_t, kTilePositions> tiles{};  ///< How many use each position.
   int64_t ins = 0;
@@ -78,9 +80,14 @@ struct FewTiles {
   Planes bordered;
   const float* weights = nullptr;  ///< Panels of [taps, ins] rows, which are not transformed.
   Planes products;
+
+  /// The floats that a thread needs for transformed kernels and for sums.
+  int64_t room() const {
+    return (kTilePositions * kKernelStride) + (std::reduce(tiles.begin(), tiles.end()) * kColumns);
+  }
 };
 
 /// Computes kColumns of the products.
-void multiply_few_tiles(const FewTiles& task, int64_t first_column);
+void multiply_few_tiles(const FewTiles& task, int64_t first_column, float* room);
 
 }  // namespace dtengine::kernels
