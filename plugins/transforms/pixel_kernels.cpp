@@ -41,7 +41,7 @@ HWY_INLINE void store_levels(Ints levels, uint8_t* to, size_t count) {
 }
 
 HWY_INLINE Rgb load_rgb(const uint8_t* from, size_t count) {
-  std::array<uint8_t, 3 * kLanes> copy;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<uint8_t, 3 * kLanes> copy;
   if (count < kLanes) {
     copy.fill(0);
     from = static_cast<uint8_t*>(std::memcpy(copy.data(), from, 3 * count));
@@ -54,7 +54,7 @@ HWY_INLINE Rgb load_rgb(const uint8_t* from, size_t count) {
 }
 
 HWY_INLINE void store_rgb(const Rgb& pixels, uint8_t* to, size_t count) {
-  std::array<uint8_t, 3 * kLanes> copy;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<uint8_t, 3 * kLanes> copy;
   hn::StoreInterleaved3(hn::DemoteTo(kLevels, pixels.red), hn::DemoteTo(kLevels, pixels.green),
                         hn::DemoteTo(kLevels, pixels.blue), kLevels, count == kLanes ? to : copy.data());
   if (count < kLanes) std::memcpy(to, copy.data(), 3 * count);

@@ -131,6 +131,26 @@ TEST(JpegEntropy, DamagedDataGivesWhatLibjpegMakesOfIt) {
   EXPECT_GT(compared, 300);
 }
 
+TEST(JpegEntropy, AFileDoesNotGetTheTablesOfTheOneBefore) {
+  Rng rng(0);
+  const JpegKind usual{.size = {64, 88}, .quality = 100};
+  const auto decoded = [&](const std::string& file) {
+    return decode_jpeg(as_bytes(file), Box::of({.size = usual.size}), 1).pixels;
+  };
+  const auto without = [](std::string file, const char* marker) {
+    for (size_t at = 0; (at = file.find(marker)) < file.find("\xFF\xDA");)
+      file.erase(at, 2 + number_at(as_bytes(file), at + 2, 2, /*is_big_endian=*/true));
+    return file;
+  };
+  const std::string file = jpeg_of(usual, rng);
+  for (int trial = 0; trial < 2; ++trial) {
+    decoded(jpeg_of({.size = usual.size, .has_own_tables = true}, rng));
+    // Frames of Motion JPEG leave out the standard's Huffman tables.
+    EXPECT_TRUE(have_same_pixels(decoded(without(file, "\xFF\xC4")), decoded_by_libjpeg(file, 1, false)));
+    EXPECT_THAT(refusal([&] { decoded(without(file, "\xFF\xDB")); }), testing::HasSubstr("damaged JPEG"));
+  }
+}
+
 TEST(Orientation, AnImageOfSeveralBandsIsTurnedWhole) {
   for (const int64_t channels : {1, 3}) {
     const at::Tensor stored = at::randint(256, {300, 131, channels}, at::kByte);

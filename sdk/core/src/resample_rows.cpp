@@ -60,6 +60,7 @@ void resample_rgb(const uint8_t* input, const Taps& taps, uint8_t* output) {
 constexpr size_t kOutputs = 4;
 constexpr size_t kVectorBytes = 64;
 
+template <int kCount>
 void resample_four_at_a_time(const uint8_t* input, const Taps& taps, uint8_t* output) {
   const hn::ScalableTag<uint8_t> bytes;
   const hn::ScalableTag<int16_t> shorts;
@@ -70,7 +71,7 @@ void resample_four_at_a_time(const uint8_t* input, const Taps& taps, uint8_t* ou
   const uint8_t* shuffle = taps.shuffles.data();
   const int32_t* weights = taps.weight_pairs.data();
   const std::span<const int> first = taps.first;
-  const int count = taps.count;
+  const int count = kCount > 0 ? kCount : taps.count;
   for (size_t i = 0; i < first.size(); i += kOutputs, shuffle += kVectorBytes, output += 3 * kOutputs) {
     const auto spread = hn::SetTableIndices(bytes, shuffle);
     const uint8_t* from = input + (ptrdiff_t{3} * first[i]);
@@ -113,7 +114,11 @@ void prepare_across([[maybe_unused]] int channels, [[maybe_unused]] Taps& taps) 
 
 void resample_across(const uint8_t* input, int channels, const Taps& taps, uint8_t* output) {
 #ifdef DTENGINE_SHUFFLES_BYTES
-  if (!taps.shuffles.empty()) return resample_four_at_a_time(input, taps, output);
+  if (!taps.shuffles.empty()) {
+    if (taps.count == 2) return resample_four_at_a_time<2>(input, taps, output);
+    return taps.count == 4 ? resample_four_at_a_time<4>(input, taps, output)
+                           : resample_four_at_a_time<0>(input, taps, output);
+  }
 #endif
 #if HWY_TARGET != HWY_SCALAR
   if (channels == 3) {

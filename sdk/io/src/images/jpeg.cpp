@@ -4,6 +4,7 @@
 #include <csetjmp>
 #include <cstdio>
 #include <cstdlib>
+#include <memory>
 #include <vector>
 // jpeglib.h needs <cstdio> first, and jerror.h needs jpeglib.h.
 #include <jpeglib.h>
@@ -22,6 +23,7 @@ namespace {
 constexpr int kMaxScans = 500;
 /// Colour is interpolated between neighbours, so the columns at the ends of a cut-out are not the whole's.
 constexpr int kCropMargin = 4;
+constexpr int kMaxFilesPerReader = 64;
 
 /// Turns libjpeg's errors, which it reports by a jump, into exceptions.
 class JpegErrors {
@@ -147,6 +149,17 @@ class JpegReader : JpegErrors {
 
   bool has_failed() const { return entropy_ && entropy_->has_failed(); }
 
+  /// Returns whether the reader should read another file.
+  bool forget_file() {
+    jpeg_abort_decompress(&info_);
+    entropy_.reset();
+    // A file without tables would get this file's. Their memory is only freed with the reader.
+    std::ranges::fill(info_.quant_tbl_ptrs, nullptr);
+    std::ranges::fill(info_.dc_huff_tbl_ptrs, nullptr);
+    std::ranges::fill(info_.ac_huff_tbl_ptrs, nullptr);
+    return ++files_read_ < kMaxFilesPerReader;
+  }
+
  private:
   static boolean decode_mcu(j_decompress_ptr info, JBLOCKROW* blocks) {
     static_cast<JpegReader*>(static_cast<JpegErrors*>(info->client_data))->entropy_->decode_mcu(blocks);
@@ -163,6 +176,7 @@ class JpegReader : JpegErrors {
   jpeg_progress_mgr progress_{};
   jpeg_decompress_struct info_{};
   std::unique_ptr<JpegEntropyDecoder> entropy_;
+  int files_read_ = 0;
 };
 
 class JpegWriter {
@@ -213,11 +227,16 @@ JpegHeader read_jpeg_header(Bytes file) {
 
 JpegPart decode_jpeg(Bytes file, const Box& area, int reduction) {
   constexpr size_t kMinBytesToRepayTables = 4096;
+  // libjpeg-turbo asks the processor for its features once for each reader, which is slow in a virtual
+  // machine.
+  thread_local std::unique_ptr<JpegReader> spare;
   for (bool tries_own_decoder = file.size() >= kMinBytesToRepayTables;; tries_own_decoder = false) {
-    JpegReader reader;
-    reader.open(file, /*wants_exif=*/false);
-    JpegPart part = reader.read(area, reduction, tries_own_decoder);
-    if (!reader.has_failed()) return part;
+    std::unique_ptr<JpegReader> reader = spare ? std::move(spare) : std::make_unique<JpegReader>();
+    reader->open(file, /*wants_exif=*/false);
+    JpegPart part = reader->read(area, reduction, tries_own_decoder);
+    const bool has_failed = reader->has_failed();
+    if (reader->forget_file()) spare = std::move(reader);
+    if (!has_failed) return part;
   }
 }
 

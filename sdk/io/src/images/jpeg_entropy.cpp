@@ -64,10 +64,15 @@ class BitReader {
 
  private:
   static constexpr int kMinBitsAfterTopUp = 56;
+  static constexpr int kPairsInWord = kMinBitsAfterTopUp / CoefficientTable::kMaxPairBits;
+  // Topping up fills the whole word, though it counts only whole bytes. So enough bits are always left for
+  // the next look-up, which then need not wait for the new ones.
+  static_assert((kPairsInWord * CoefficientTable::kMaxPairBits) + HuffmanTable::kShortBits <= 64);
 
   [[gnu::always_inline]] bool read_one(const HuffmanTable& table, size_t& position, int& coefficient) {
+    HuffmanTable::Symbol symbol = table.look_up_short(word_);
     top_up();
-    const HuffmanTable::Symbol symbol = table.look_up(word_);
+    if (symbol.bits == 0) symbol = table.search_long(word_);
     coefficient = coefficient_of(symbol, word_);
     position += symbol.advance;
     pass(symbol.bits);
@@ -76,11 +81,9 @@ class BitReader {
 
   /// Reads as many as one word surely holds, or to the block's end. False if the next must be read by itself.
   [[gnu::always_inline]] bool read_pairs(const CoefficientTable& table, size_t& position, JCOEF* block) {
-    top_up();
-#pragma GCC unroll 4
-    for (int i = 0; i < kMinBitsAfterTopUp / CoefficientTable::kMaxPairBits && position < kLastCoefficient;
-         ++i) {
+    for (int i = 0; i < kPairsInWord; ++i) {
       const CoefficientTable::Pair& pair = table.look_up(word_);
+      if (i == 0) top_up();
       const size_t first = position + pair.first_advance;
       if (first >= kLastCoefficient) [[unlikely]]
         return false;
@@ -89,6 +92,7 @@ class BitReader {
       position += pair.both.advance;
       block[kBlockPlaces[first]] = pair.first_value;
       block[kBlockPlaces[position]] = static_cast<JCOEF>(second_value);
+      if (position >= kLastCoefficient) break;
     }
     return true;
   }
@@ -116,14 +120,17 @@ class BitReader {
 HuffmanTable::HuffmanTable(const JHUFF_TBL& table, bool is_for_dc) : table_(table), is_for_dc_(is_for_dc) {
   // Codes are counted up, from the shortest to the longest.
   Symbol* next = short_codes_.data();
-  for (int bits = 1, index = 0; bits <= kShortBits; ++bits) {
+  for (int bits = 1; bits <= kShortBits; ++bits) {
     for (int i = 0; i < table.bits[bits]; ++i)
-      next = std::fill_n(next, size_t{1} << (kShortBits - bits), symbol(index++, bits));
+      next = std::fill_n(next, size_t{1} << (kShortBits - bits), symbol(short_count_++, bits));
   }
+  first_long_code_ = 2 * static_cast<int>(next - short_codes_.data());
 }
 
-HuffmanTable::Symbol HuffmanTable::search(uint64_t bits) const {
-  for (int length = 1, first_code = 0, first_index = 0; length <= kMaxBits; ++length) {
+HuffmanTable::Symbol HuffmanTable::search_long(uint64_t bits) const {
+  int first_code = first_long_code_;
+  int first_index = short_count_;
+  for (int length = kShortBits + 1; length <= kMaxBits; ++length) {
     const int place = static_cast<int>(bits >> (64 - length)) - first_code;
     if (place < table_.bits[length]) return symbol(first_index + place, length);
     first_index += table_.bits[length];
@@ -145,13 +152,13 @@ CoefficientTable::CoefficientTable(const JHUFF_TBL& table) : codes_(table, /*is_
   constexpr int kBits = HuffmanTable::kShortBits;
   for (uint64_t index = 0; index < pairs_.size(); ++index) {
     const uint64_t bits = index << (64 - kBits);
-    const HuffmanTable::Symbol first = codes_.look_up(bits);
+    const HuffmanTable::Symbol first = codes_.look_up_short(bits);
     const auto fits = [](HuffmanTable::Symbol symbol, int start) {
       return symbol.bits > 0 && start + symbol.bits - std::bit_width(symbol.value_mask) <= kBits &&
              start + symbol.bits <= kMaxPairBits;
     };
     if (!fits(first, 0)) continue;
-    const HuffmanTable::Symbol second = codes_.look_up(bits << first.bits);
+    const HuffmanTable::Symbol second = codes_.look_up_short(bits << first.bits);
     if (first.advance == DCTSIZE2 || !fits(second, first.bits)) {
       pairs_[index] = {.both = first, .first_advance = 1};
       continue;
@@ -233,7 +240,7 @@ void JpegEntropyDecoder::decode_mcu(const JBLOCKROW* blocks) {
   if (!is_at_marker_ && plain_bytes_ - (bits_read_ / 8) <= kMaxMcuBytes) unstuff_more();
 
   BitReader reader(plain_.data(), bits_read_);
-  std::array<JCOEF, DCTSIZE2> passed;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<JCOEF, DCTSIZE2> passed;
   for (const BlockCoding coding : codings_) {
     JCOEF* const block = blocks != nullptr ? **blocks++ : passed.data();
     if (!reader.read_block(*coding.dc, *coding.ac, last_dc_[coding.component], block)) return;

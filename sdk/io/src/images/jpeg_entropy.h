@@ -28,20 +28,19 @@ class HuffmanTable {
   /// libjpeg must have accepted the `table`.
   HuffmanTable(const JHUFF_TBL& table, bool is_for_dc);
 
-  /// The next bits are the highest of `bits`.
-  Symbol look_up(uint64_t bits) const {
-    const Symbol known = short_codes_[bits >> (64 - kShortBits)];
-    return known.bits != 0 ? known : search(bits);
-  }
+  /// The next bits are the highest of `bits`. Only if they are no short code may they be a long one.
+  Symbol look_up_short(uint64_t bits) const { return short_codes_[bits >> (64 - kShortBits)]; }
+  Symbol search_long(uint64_t bits) const;
 
  private:
   static constexpr int kMaxBits = 16;
 
-  Symbol search(uint64_t bits) const;
   Symbol symbol(int index, int code_bits) const;
 
   const JHUFF_TBL& table_;
   bool is_for_dc_;
+  int short_count_ = 0;
+  int first_long_code_ = 0;  ///< As a code of one more bit than the short ones.
   std::array<Symbol, size_t{1} << kShortBits> short_codes_{};
 };
 
