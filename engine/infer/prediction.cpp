@@ -178,8 +178,9 @@ int64_t prediction_batch_size(const Experiment& experiment, Size input) {
   constexpr int64_t kMaxImages = 64;
   // A CPU gains nothing from more, and the memory is then that of one photo.
   const int64_t pixels = int64_t{1} << (experiment.device().is_gpu() ? 22 : 19);
-  return experiment.config().eval.batch_size.value_or(
-      std::clamp<int64_t>(pixels / input.height / input.width, 1, kMaxImages));
+  const int64_t images = std::clamp<int64_t>(pixels / input.height / input.width, 1, kMaxImages);
+  // Small images end in small maps, of which it takes more to repay the reading of a layer's weights.
+  return experiment.config().eval.batch_size.value_or(images > 8 ? std::max<int64_t>(images, 16) : images);
 }
 
 }  // namespace dtengine

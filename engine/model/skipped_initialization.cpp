@@ -6,10 +6,12 @@
 namespace dtengine {
 namespace {
 
+// NOLINTBEGIN(performance-unnecessary-value-param): the operators have this signature.
 at::Tensor& fill_without_drawing(at::Tensor& tensor, double /*first*/, double /*second*/,
                                  std::optional<at::Generator> /*generator*/) {
   return tensor.zero_();
 }
+// NOLINTEND(performance-unnecessary-value-param)
 
 }  // namespace
 
