@@ -84,6 +84,8 @@ def start_fork_server() -> None:
     """It imports PyTorch once, and each worker is a fork of it, with a heap of its own."""
     compiled = cache_folder() / "inductor" / ("avx2" if is_held_to_avx2() else "native")
     variables = pytorch_variables() | {"TORCHINDUCTOR_CACHE_DIR": str(compiled), "GLOO_SOCKET_IFNAME": "lo"}
+    # Workers are killed, so the resource tracker frees their semaphores, and would warn of that.
+    variables["PYTHONWARNINGS"] = "ignore:resource_tracker"
     # It passes over those that are not installed.
     multiprocessing.set_forkserver_preload(["bench.pytorch_worker", "torchvision", "timm"])
     with mock.patch.dict(os.environ, variables):
