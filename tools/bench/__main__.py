@@ -147,7 +147,8 @@ def source_of(arguments: Namespace) -> str:
         name, sign, value = word.rpartition("=")
         if value and Path(value).expanduser().resolve() in folders:
             words[index] = f"{name}{sign}DIR"
-    cores = "one core" if arguments.loader or arguments.threads == 1 else f"{arguments.threads} cores"
+    count = 1 if arguments.loader else 2 if arguments.scaling else arguments.threads
+    cores = "one core" if count == 1 else f"{count} cores"
     hardware = "a GPU" if arguments.device == "cuda" else f"{cores} of {machine.processor()}"
     return f"From `{shlex.join(['tools/dev', 'bench', *words])}`, on {hardware}."
 

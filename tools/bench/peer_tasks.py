@@ -38,7 +38,7 @@ def classifier(setting: Setting) -> nn.Module:
     if library == "timm":
         import timm.utils.model
 
-        sized = {"img_size": setting.pixels} if workload.model["name"] == "vit" else {}
+        sized: Config = {"img_size": setting.pixels} if workload.model["name"] == "vit" else {}
         model = timm.create_model(name, num_classes=workload.classes, **sized)
         return timm.utils.model.reparameterize_model(model.eval()) if setting.infers else model
     if library == "torchvision":

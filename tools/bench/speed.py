@@ -67,9 +67,9 @@ class Field:
 
 
 def require_same_size(setting: Setting, cost: Cost, theirs: Side) -> None:
-    """Heads differ a little between libraries, and so does what counts as a parameter of a frozen norm."""
+    """transformers counts two of D-FINE's constants as parameters."""
     for contender in theirs.values():
-        if contender.parameters and abs(contender.parameters / cost.parameters - 1) > 0.003:
+        if contender.parameters and abs(contender.parameters - cost.parameters) > 2:
             sys.exit(f"{setting.name} has {cost.parameters:,} parameters, its peer {contender.parameters:,}")
 
 
@@ -151,7 +151,8 @@ def compare_workloads(settings: list[Setting], field: Field, rounds: int) -> Tab
 
 
 def compare_scaling(rounds: int) -> Table:
-    one, two = (Setting("resnet18", threads=1, ranks=ranks, given_batch=16) for ranks in (1, 2))
+    # DDP rebuilds its buckets in its second step, which the median of three leaves out.
+    one, two = (Setting("resnet18", threads=1, ranks=ranks, given_batch=16, cpu_steps=3) for ranks in (1, 2))
     sides = {"dtengine": dtengine, "PyTorch with DDP, eager": lambda each: pytorch(each, "channels_last")}
     with ExitStack() as stack:
         contenders = {

@@ -45,8 +45,8 @@ RESNET18 = model("resnet", depth=18)
 RESNET50 = model("resnet", depth=50)
 VIT_SMALL = model("vit", variant="small")
 DFINE_NANO = model("dfine", variant="nano", backbone=model("hgnet_v2", variant="b0"))
-# transformers always freezes these parts of DETR.
-DETR = model("detr", backbone=RESNET50, freeze_norms=True, freeze_levels=1)
+# transformers always freezes the norms of DETR's backbone.
+DETR = model("detr", backbone=RESNET50, freeze_norms=True, freeze_levels=0)
 
 CLASSIC = {
     "resnet20": Workload("ResNet-20", model("resnet", depth=20), "basic_resnet", 128, 32, classes=10),
