@@ -5,6 +5,7 @@
 #include "engine/experiment/class_choice.h"
 #include "engine/experiment/object_limits.h"
 #include "engine/model/skipped_initialization.h"
+#include "engine/model/weights.h"
 
 namespace dtengine {
 namespace {
@@ -37,10 +38,7 @@ Network build_network(ConfigDraft& draft, const ModelMetadata& metadata, const M
 
   const Rng rng(draft.config.seed);
   std::optional<ModelBuilder> assembly;
-  draft.problems.attempt("model", {}, [&] {
-    seed_generators(rng.fork("initial weights"));
-    std::optional<SkippedInitialization> skipped;
-    if (expects_all_weights) skipped.emplace();
+  const auto assemble = [&] {
     assembly.emplace(options.model,
                      ModelBuilderContext{
                          .registry = draft.registry,
@@ -52,6 +50,14 @@ Network build_network(ConfigDraft& draft, const ModelMetadata& metadata, const M
                          .is_for_training = draft.config.for_training,
                          .part_weights = &model_source.parts},
                      model_source.weights ? &*model_source.weights : nullptr);
+    return weights_of(*assembly->network().model.object());
+  };
+  draft.problems.attempt("model", {}, [&] {
+    seed_generators(rng.fork("initial weights"));
+    if (expects_all_weights && builds_without_draws(assemble)) return;
+    expects_all_weights = false;
+    seed_generators(rng.fork("initial weights"));
+    assemble();
   });
   if (!assembly) return {};
 

@@ -1,27 +1,32 @@
 #include "engine/model/skipped_initialization.h"
 
 #include <ATen/ATen.h>
+#include <ATen/CPUGeneratorImpl.h>
 #include <torch/library.h>
 
+#include <map>
+
 namespace dtengine {
-namespace {
 
-// NOLINTBEGIN(performance-unnecessary-value-param): the operators have this signature.
-at::Tensor& fill_without_drawing(at::Tensor& tensor, double /*first*/, double /*second*/,
-                                 std::optional<at::Generator> /*generator*/) {
-  return tensor.zero_();
+bool builds_without_draws(const std::function<NamedTensors()>& build) try {
+  // The storages are held, so that no other one gets the address of any.
+  std::map<const void*, c10::Storage> skipped;
+  // Every call passes this key, and only operators that create tensors have a kernel for it.
+  torch::Library kernels(torch::Library::IMPL, "aten", c10::DispatchKey::BackendSelect, __FILE__, __LINE__);
+  for (const char* name : {"normal_", "uniform_"}) {
+    // NOLINTNEXTLINE(performance-unnecessary-value-param): the operators have this signature.
+    kernels.impl(name, [&skipped](at::Tensor& tensor, double, double, std::optional<at::Generator>) -> at::Tensor& {
+      skipped.emplace(tensor.storage().unsafeGetStorageImpl(), tensor.storage());
+      return tensor.zero_();
+    });
+  }
+  const at::Generator& generator = at::detail::getDefaultCPUGenerator();
+  const at::Tensor state = generator.get_state();
+  for (const auto& [name, weight] : build()) skipped.erase(weight.storage().unsafeGetStorageImpl());
+  // Any other kind of draw has come from another place in the stream than it would have.
+  return skipped.empty() && generator.get_state().equal(state);
+} catch (const std::exception&) {
+  return false;
 }
-// NOLINTEND(performance-unnecessary-value-param)
-
-}  // namespace
-
-// Every call passes this key, and only operators that create tensors have a kernel for it.
-SkippedInitialization::SkippedInitialization()
-    : kernels_(std::make_unique<torch::Library>(torch::Library::IMPL, "aten", c10::DispatchKey::BackendSelect,
-                                                __FILE__, __LINE__)) {
-  for (const char* name : {"normal_", "uniform_"}) kernels_->impl(name, &fill_without_drawing);
-}
-
-SkippedInitialization::~SkippedInitialization() = default;
 
 }  // namespace dtengine

@@ -5,16 +5,27 @@
 namespace dtengine::test {
 namespace {
 
-TEST(WeightsLoading, SkippedInitializationDrawsNothingAndEndsWithItsScope) {
-  at::manual_seed(0);
-  const at::Tensor first_draws = at::randn(20);
-  at::manual_seed(0);
-  {
-    const SkippedInitialization skipped;
-    EXPECT_TRUE(at::ones(20).normal_().equal(at::zeros(20)));
-    EXPECT_TRUE(at::ones(20).uniform_().equal(at::zeros(20)));
+TEST(WeightsLoading, ABuiltInModelIsBuiltWithoutDrawsAndLaterDrawsAreReal) {
+  for (const char* yaml : {"{name: resnet, depth: 20}", "small_convnet"}) {
+    at::manual_seed(0);
+    const at::Tensor first_draws = at::randn(20);
+    at::manual_seed(0);
+    EXPECT_TRUE(builds_without_draws([&] { return weights_of(*new_model(yaml, 3)); })) << yaml;
+    EXPECT_TRUE(at::randn(20).equal(first_draws));
   }
-  EXPECT_TRUE(at::randn(20).equal(first_draws));
+}
+
+TEST(WeightsLoading, AModelThatDrawsMoreThanItsWeightsMustBeBuiltAgain) {
+  const std::vector<std::function<at::Tensor()>> own_tensors = {
+      [] { return at::randn({4, 4}); }, [] { return at::rand(4) * 2; }, [] { return at::randperm(4); },
+      [] { return at::randn({4, 4}).inverse(); }};
+  for (const auto& draw : own_tensors) {
+    at::Tensor plain_member;
+    EXPECT_FALSE(builds_without_draws([&] {
+      plain_member = draw();
+      return NamedTensors{{"weight", at::empty(4).normal_()}};
+    }));
+  }
 }
 
 TEST(WeightsLoading, FiniteValuesWhoseSumOverflowsAreAccepted) {
