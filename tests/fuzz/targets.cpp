@@ -131,6 +131,25 @@ void lmdb(Bytes bytes) {
   }
 }
 
+/// libjpeg reads a file of under 4 KiB by itself. With a long comment, our entropy decoder reads the same data.
+void jpeg(Bytes bytes) {
+  constexpr size_t kCommentBytes = 4096;
+  const Size size = read_jpeg_header(bytes).size;
+  if (int64_t{size.height} * size.width > 100'000) return;
+  const auto pixels = [&](Bytes file) {
+    return std::string(as_text(decode_jpeg(file, Box::of({.size = size}), 1).pixels.bytes()));
+  };
+  std::string comment("\xFF\xFE\x10\x02");
+  comment.append(kCommentBytes, ' ');
+  const std::string longer = std::string(as_text(bytes)).insert(2, comment);
+  const std::string ours = pixels(as_bytes(longer));
+  try {
+    if (ours != pixels(bytes)) throw std::logic_error("the pixels differ from libjpeg's");
+  } catch (const InputError&) {
+    throw std::logic_error("only libjpeg refuses the file");
+  }
+}
+
 /// The bytes are a shard, or else its cached index.
 void shard(Bytes bytes) {
   if (parse_index(as_text(bytes))) return;
@@ -156,6 +175,7 @@ const std::map<std::string, FuzzTarget>& fuzz_targets() {
       {"checkpoint", checkpoint},
       {"stamp", [](Bytes bytes) { read_stamp(bytes); }},
       {"bmp_and_exif", image},
+      {"jpeg", jpeg},
       {"netpbm", netpbm},
       {"coco", coco},
       {"yolo", yolo},

@@ -172,7 +172,8 @@ CoefficientTable::CoefficientTable(const JHUFF_TBL& table) : codes_(table, /*is_
 }
 
 bool JpegEntropyDecoder::suits([[maybe_unused]] jpeg_decompress_struct& info) {
-#ifdef LIBJPEG_TURBO_VERSION
+// `replace_method` relies on a layout that is not promised, and that the tests have held only this version to.
+#if LIBJPEG_TURBO_VERSION_NUMBER / 1000000 == 3
   // A lossless file has other bounds for its scan.
   return jpeg_has_multiple_scans(&info) == FALSE && info.arith_code == FALSE && info.data_precision == 8 &&
          info.Ss == 0 && info.Se == kLastCoefficient;
@@ -182,7 +183,7 @@ bool JpegEntropyDecoder::suits([[maybe_unused]] jpeg_decompress_struct& info) {
 }
 
 void JpegEntropyDecoder::replace_method(jpeg_decompress_struct& info, Method method) {
-  // The start of `jpeg_entropy_decoder`, as it has been since libjpeg 6. Not every package has its jpegint.h.
+  // The start of `jpeg_entropy_decoder`. Not every package has its jpegint.h.
   struct Methods {
     void (*start_pass)(j_decompress_ptr);
     Method decode_mcu;
