@@ -14,6 +14,10 @@
 #include "dtengine/layers/conv.h"
 #include "dtengine/layers/norm.h"
 
+namespace dtengine {
+class TunedLayers;  // The SDK's own, and so not exported.
+}  // namespace dtengine
+
 #pragma GCC visibility push(default)
 namespace dtengine {
 
@@ -97,6 +101,8 @@ class ConvLayer : public torch::nn::Module {
   const std::shared_ptr<Block>& block() const { return block_; }
 
  private:
+  friend class TunedLayers;
+
   /// Where a module is registered. The parent outlives the layer's use: it is part of the same model.
   struct Slot {
     torch::nn::Module* parent = nullptr;
