@@ -27,7 +27,8 @@ TEST_F(Cli, AHeadThatTheWeightsLackIsDrawnAsWithoutWeights) {
   ASSERT_EQ(headless.erase("fc.weight") + headless.erase("fc.bias"), 2);
   write_safetensors(scratch / "headless.safetensors", {.tensors = headless});
 
-  const NamedTensors completed = exported("completed.safetensors", {"weights=headless.safetensors", "data.normalize={mean: 0, std: 1}"});
+  const NamedTensors completed =
+      exported("completed.safetensors", {"weights=headless.safetensors", "data.normalize={mean: 0, std: 1}"});
   EXPECT_TRUE(completed.at("conv1.weight").equal(headless.at("conv1.weight")));
   EXPECT_TRUE(completed.at("fc.weight").equal(drawn.at("fc.weight")));
   EXPECT_GT(completed.at("fc.weight").std().item<double>(), 0);

@@ -65,7 +65,8 @@ Image turned_upright(Image image, int orientation) {
     return image.pixel(static_cast<int>(box.top), static_cast<int>(box.left));
   };
   const size_t channels = image.channels();
-  const ptrdiff_t step = std::lround((back.xx * image.channels()) + (back.yx * static_cast<double>(image.row_bytes())));
+  const ptrdiff_t step =
+      std::lround((back.xx * image.channels()) + (back.yx * static_cast<double>(image.row_bytes())));
   // A row of the result may be a column of the image. Within a band, the lines that it reads stay in cache.
   const int band = is_sideways(orientation) ? 128 : upright.size().width;
   for (int left = 0; left < upright.size().width; left += band) {
