@@ -15,10 +15,11 @@ bool builds_without_draws(const std::function<NamedTensors()>& build) try {
   torch::Library kernels(torch::Library::IMPL, "aten", c10::DispatchKey::BackendSelect, __FILE__, __LINE__);
   for (const char* name : {"normal_", "uniform_"}) {
     // NOLINTNEXTLINE(performance-unnecessary-value-param): the operators have this signature.
-    kernels.impl(name, [&skipped](at::Tensor& tensor, double, double, std::optional<at::Generator>) -> at::Tensor& {
-      skipped.emplace(tensor.storage().unsafeGetStorageImpl(), tensor.storage());
-      return tensor.zero_();
-    });
+    kernels.impl(name,
+                 [&skipped](at::Tensor& tensor, double, double, std::optional<at::Generator>) -> at::Tensor& {
+                   skipped.emplace(tensor.storage().unsafeGetStorageImpl(), tensor.storage());
+                   return tensor.zero_();
+                 });
   }
   const at::Generator& generator = at::detail::getDefaultCPUGenerator();
   const at::Tensor state = generator.get_state();

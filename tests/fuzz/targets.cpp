@@ -131,7 +131,8 @@ void lmdb(Bytes bytes) {
   }
 }
 
-/// libjpeg reads a file of under 4 KiB by itself. With a long comment, our entropy decoder reads the same data.
+/// libjpeg reads a file of under 4 KiB by itself. With a long comment, our entropy decoder reads the same
+/// data.
 void jpeg(Bytes bytes) {
   constexpr size_t kCommentBytes = 4096;
   const Size size = read_jpeg_header(bytes).size;

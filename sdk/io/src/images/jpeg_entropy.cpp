@@ -172,7 +172,8 @@ CoefficientTable::CoefficientTable(const JHUFF_TBL& table) : codes_(table, /*is_
 }
 
 bool JpegEntropyDecoder::suits([[maybe_unused]] jpeg_decompress_struct& info) {
-// `replace_method` relies on a layout that is not promised, and that the tests have held only this version to.
+// `replace_method` relies on a layout that is not promised, and that the tests have held only this version
+// to.
 #if LIBJPEG_TURBO_VERSION_NUMBER / 1000000 == 3
   // A lossless file has other bounds for its scan.
   return jpeg_has_multiple_scans(&info) == FALSE && info.arith_code == FALSE && info.data_precision == 8 &&
