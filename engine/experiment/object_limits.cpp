@@ -119,7 +119,7 @@ class ComponentLimits {
     } else if (is_fixed_by_weights(name)) {
       spdlog::warn(
           "{}, but the weights were trained with {} queries, and each finds one object at most; to find them "
-          "all, train on crops with object_crop, or evaluate in smaller tiles with --tile N",
+          "all, train on crops of the images, or evaluate in smaller tiles with --tile N",
           reason, limit);
     } else {
       spdlog::warn("{}, but {} is {}, so some of them may count as missed", reason, key, limit);

@@ -14,8 +14,8 @@ bool builds_without_draws(const std::function<NamedTensors()>& build) try {
   // Every call passes this key, and only operators that create tensors have a kernel for it.
   torch::Library kernels(torch::Library::IMPL, "aten", c10::DispatchKey::BackendSelect, __FILE__, __LINE__);
   for (const char* name : {"normal_", "uniform_"}) {
-    // NOLINTNEXTLINE(performance-unnecessary-value-param): the operators have this signature.
     kernels.impl(name,
+                 // NOLINTNEXTLINE(performance-unnecessary-value-param): the operators have this signature.
                  [&skipped](at::Tensor& tensor, double, double, std::optional<at::Generator>) -> at::Tensor& {
                    skipped.emplace(tensor.storage().unsafeGetStorageImpl(), tensor.storage());
                    return tensor.zero_();

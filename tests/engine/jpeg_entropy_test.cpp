@@ -39,7 +39,7 @@ std::string jpeg_of(const JpegKind& kind, Rng& rng) {
   std::vector<uint8_t> row(static_cast<size_t>(kind.size.width) * kind.channels);
   for (int y = 0; y < kind.size.height; ++y) {
     for (size_t i = 0; i < row.size(); ++i)
-      row[i] = (3 * y) + (rng.bits() % (1 + (256 * i * i / row.size() / row.size())));
+      row[i] = (size_t{3} * y) + (rng.bits() % (1 + (256 * i * i / row.size() / row.size())));
     JSAMPROW start = row.data();
     jpeg_write_scanlines(&info, &start, 1);
   }

@@ -53,7 +53,7 @@ class StagedClassifier : public Network {
   void add_max_pool();
 
   template <class Unit>
-  void add_unit(const std::string& path, std::shared_ptr<Unit> unit, int64_t channels, int64_t stride,
+  void add_unit(const std::string& path, const std::shared_ptr<Unit>& unit, int64_t channels, int64_t stride,
                 const std::vector<std::string>& foreign = {}) {
     add_step([own = dtengine::add_module(*this, path, unit)](const at::Tensor& x) { return own->forward(x); },
              channels, stride, {path});

@@ -162,14 +162,28 @@ struct TileWork {
 };
 
 template <int64_t kVectors>
+HWY_INLINE void copy_tile(const Gemm& p, const Tile& tile, float* to) {
+  for (int64_t k = tile.first; k < tile.end; ++k, to += kTileStride) {
+    for (int64_t v = 0; v < kVectors; ++v)
+      WholeVector::store(WholeVector::load(tile.vector(p, k, v)), to + (v * kLanes));
+  }
+}
+
+template <int64_t kVectors>
+HWY_INLINE void finish_row(const std::array<Vector, kVectors>& sums, bool adds, PartVector last_io,
+                           float* c) {
+  const auto put = [&](auto io, int64_t v) HWY_ATTR {
+    io.store(adds ? sums[v] + io.load(c + (v * kLanes)) : sums[v], c + (v * kLanes));
+  };
+  for (int64_t v = 0; v + 1 < kVectors; ++v) put(WholeVector{}, v);
+  last_io.lanes == kLanes ? put(WholeVector{}, kVectors - 1) : put(last_io, kVectors - 1);
+}
+
+template <int64_t kVectors>
 HWY_NOINLINE void multiply_tile(const Gemm p, const TileWork work) {
   const Tile tile = work.tile;
   alignas(64) std::array<float, (kMaxTileDepth + kExtraTileDepth) * kTileStride> b;
-  for (int64_t k = tile.first; k < tile.end; ++k) {
-    for (int64_t v = 0; v < kVectors; ++v)
-      WholeVector::store(WholeVector::load(tile.vector(p, k, v)),
-                         &b[((k - tile.first) * kTileStride) + (v * kLanes)]);
-  }
+  copy_tile<kVectors>(p, tile, b.data());
 
   const float* const values = work.terms.values();
   const int32_t* const offsets = work.terms.offsets();
@@ -204,11 +218,7 @@ HWY_NOINLINE void multiply_tile(const Gemm p, const TileWork work) {
       for (int64_t v = 0; v < kVectors; ++v) WholeVector::store(sums[v], partial + (v * kLanes));
       continue;
     }
-    const auto put = [&](auto io, int64_t v) HWY_ATTR {
-      io.store(p.adds ? sums[v] + io.load(c + (v * kLanes)) : sums[v], c + (v * kLanes));
-    };
-    for (int64_t v = 0; v + 1 < kVectors; ++v) put(WholeVector{}, v);
-    last_io.lanes == kLanes ? put(WholeVector{}, kVectors - 1) : put(last_io, kVectors - 1);
+    finish_row<kVectors>(sums, p.adds, last_io, c);
   }
 }
 

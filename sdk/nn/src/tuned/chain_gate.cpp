@@ -70,7 +70,7 @@ at::Tensor ImageSums::totals() const {
   for (const auto& of_part : of_parts_) {
     for (const auto& [image, sums] : of_part) {
       float* const totals = all.data_ptr<float>() + (image * channels);
-      std::transform(sums.begin(), sums.end(), totals, totals, std::plus());
+      std::ranges::transform(sums, std::span(totals, sums.size()), totals, std::plus());
     }
   }
   return all;

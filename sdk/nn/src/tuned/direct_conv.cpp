@@ -9,11 +9,11 @@
 #include <optional>
 
 #include "kernels/im2col.h"
-#include "kernels/sparse_gemm.h"
 #include "layers/tensor_traits.h"
 #include "tuned/convolution.h"
 #include "tuned/gemm_operands.h"
 #include "tuned/sweeps.h"
+#include "tuned/weight_sums.h"
 
 namespace dtengine::tuned {
 namespace {
@@ -218,46 +218,6 @@ void sweep_backward(const ConvBackward& task, const at::Tensor& weight, Element 
   });
 }
 
-/// The share of a few pixels' values that are not zero.
-double sampled_density(const PixelSource& source) {
-  const int64_t channels = source.images.size(1);
-  const int64_t samples = std::max<int64_t>(1024 / channels, 2);
-  std::vector<float> values(samples * channels);
-  for (int64_t i = 0; i < samples; ++i)
-    source.copy(pixels_of(source.images) * ((2 * i) + 1) / (2 * samples), 1, &values[i * channels], channels);
-  return 1 - (static_cast<double>(std::ranges::count(values, 0.0F)) / static_cast<double>(values.size()));
-}
-
-/// Whether to sum dw' = p' g, where the GEMM can skip the input's zeros. It gives the same bits as dw does.
-bool sums_transposed(const ConvBackward& task, int64_t depth) {
-  constexpr int64_t kMinPixels = 512;  // They pay for transposing the sums back.
-  const int64_t outs = task.shape.out_channels;
-  return task.needs_weight_gradient && task.input.images.scalar_type() == at::kFloat &&
-         pixels_of(task.output_gradient.images) >= kMinPixels && kernels::gains_by_skipping(0, depth, outs) &&
-         kernels::gains_by_skipping(sampled_density(task.input) + 0.05, depth, outs);
-}
-
-at::Tensor transpose_of(const at::Tensor& matrix) {
-  const int64_t rows = matrix.size(0);
-  const int64_t columns = matrix.size(1);
-  at::Tensor result = at::empty({columns, rows}, at::kFloat);
-  const auto* const from = matrix.const_data_ptr<float>();
-  auto* const to = result.data_ptr<float>();
-  at::parallel_for(0, at::divup(columns, 4 * kLine), 1, [&](int64_t begin, int64_t end) {
-    alignas(64) std::array<float, 4 * kLine * kLine> panel;
-    for (int64_t column = begin * 4 * kLine; column < end * 4 * kLine; column += 4 * kLine) {
-      const int64_t width = std::min(4 * kLine, columns - column);
-      for (int64_t row = 0; row < rows; row += kLine) {
-        const int64_t count = std::min(kLine, rows - row);
-        kernels::transpose_rows(from + (row * columns) + column, columns, count, width, Element::kFloat,
-                                panel.data());
-        kernels::copy_rows(panel.data(), kLine, width, count, to + (column * rows) + row, rows);
-      }
-    }
-  });
-  return result;
-}
-
 /// One pass over the output's gradient. It finds the weight's gradient if that is needed, and a 1x1
 /// convolution's input gradient if there are `turned` weights.
 at::Tensor pass_over_gradient(const ConvBackward& task, const std::optional<Panels>& turned,
@@ -274,21 +234,20 @@ at::Tensor pass_over_gradient(const ConvBackward& task, const std::optional<Pane
   const Partition partition(pixels, rows_in_block(depth, outs) * Values(nullptr, factors).in_cell(),
                             kRowBlock,
                             sums ? std::min(pixels / 1024, (int64_t{2} << 20) / (outs * depth)) : pixels);
-  const bool is_transposed = sums_transposed(task, depth);
-  const int64_t sum_rows = is_transposed ? depth : outs;
-  const int64_t sum_columns = is_transposed ? outs : depth;
-  const at::Tensor by_part = at::empty({sums ? partition.parts() : 0, sum_rows, sum_columns}, at::kFloat);
+  const WeightSums weight_sums(task, window, sums ? partition.parts() : 0);
+  const bool are_paired = factors != Element::kFloat;
+  // A right factor is read to the end of its rows' last cache line.
+  const bool gradients_may_stay =
+      are_paired || (outs % 128 != 0 && (!weight_sums.is_transposed() || outs % kLine == 0));
+  const bool patches_may_stay = are_paired || (ins % kLine == 0 && ins % 64 != 0);
 
   const auto work = [&](const Partition::Share& share, Partition::Gradients own) {
     const int64_t most_rows = partition.largest_block();
-    const bool are_paired = factors != Element::kFloat;
     PixelReader inputs(task.input);
     PixelReader outputs(task.output_gradient);
-    const Patches gradients(outputs, each_pixel, most_rows, factors,
-                            are_paired || (outs % 128 != 0 && (!is_transposed || outs % kLine == 0)));
-    const Patches patches(inputs, window, own.of_weight ? most_rows : 0, factors,
-                          are_paired || (ins % kLine == 0 && ins % 64 != 0));
-    const SumOverRows sum(own.of_weight ? most_rows : 0, sum_rows, sum_columns, factors);
+    const Patches gradients(outputs, each_pixel, most_rows, factors, gradients_may_stay);
+    const Patches patches(inputs, window, own.of_weight ? most_rows : 0, factors, patches_may_stay);
+    const SumOverRows sum = weight_sums.room_for(own.of_weight ? most_rows : 0, factors);
     std::optional<PixelProducts> input_gradient;
     if (turned && own.of_input) input_gradient.emplace(*turned, window, dx, most_rows);
     int64_t started = -1;
@@ -296,9 +255,7 @@ at::Tensor pass_over_gradient(const ConvBackward& task, const std::optional<Pane
       if (own.of_input) prefetch_destination(dx, first + count, count);
       const Rows g = gradients.of(first, count);
       if (own.of_weight) {
-        const Rows totals{by_part.data_ptr<float>() + (part * outs * depth), sum_columns};
-        const Rows p = patches.of(first, count);
-        multiply_shared(sum.product(is_transposed ? p : g, is_transposed ? g : p, count, totals)
+        multiply_shared(weight_sums.product(sum, part, g, patches.of(first, count), count)
                             .adding(std::exchange(started, part) == part));
       }
       if (!input_gradient) return;
@@ -308,11 +265,7 @@ at::Tensor pass_over_gradient(const ConvBackward& task, const std::optional<Pane
   };
   partition.share_gradients({.of_weight = sums, .of_input = turned.has_value()},
                             weights_stay_in_cache(depth, outs), work);
-  if (!sums) return {};
-  const at::Tensor total = sum_of_parts(by_part);
-  return (is_transposed ? transpose_of(total) : total)
-      .view({outs, window.down.taps, window.across.taps, ins})
-      .permute({0, 3, 1, 2});
+  return sums ? weight_sums.gradient() : at::Tensor();
 }
 
 template <Element kFactors>

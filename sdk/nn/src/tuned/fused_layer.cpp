@@ -237,6 +237,12 @@ bool plan_gate(ChainPlan& plan, const Gate& gate, const at::Tensor& input) {
   return !plan.gate.empty() && sizes == means && last.is_trained == trains;
 }
 
+/// The residual may be undefined.
+bool can_add(const LayerPlan& layer, const at::Tensor& residual) {
+  return !residual.defined() ||
+         (!layer.affine && is_cpu_float_or_bf16(residual) && residual.sizes() == layer.output_sizes);
+}
+
 /// The CUDA kernels take one layer at a time.
 std::optional<at::Tensor> fused_on_gpu(const at::Tensor& input, std::span<const Layer> layers,
                                        const at::Tensor& residual) {
@@ -269,9 +275,7 @@ std::optional<at::Tensor> fused_layers(const at::Tensor& input, std::span<const 
   std::optional<ChainPlan> plan = plan_chain(input, layers, join, *type);
   if (!plan) return std::nullopt;
   LayerPlan& last = plan->layers.back();
-  if (residual.defined() &&
-      (last.affine || !is_cpu_float_or_bf16(residual) || residual.sizes() != last.output_sizes))
-    return std::nullopt;
+  if (!can_add(last, residual)) return std::nullopt;
 
   last.has_residual = residual.defined() && residual.scalar_type() == *type;
   last.is_trained = last.is_trained || is_trained(residual);
