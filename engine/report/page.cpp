@@ -67,11 +67,9 @@ std::string page_text(Runs runs, Pictures pictures, const PageOpening& opening) 
   throw_changed_json(error);
 }
 
-void write_page(const std::vector<RunFolder>& folders, const fs::path& out, Pictures pictures,
-                const FreeKeys& free_keys) try {
-  const std::string page = page_text(read_runs(folders, free_keys), pictures);
-  make_folder(fs::absolute(out).parent_path());
-  write_atomically(out, page);
+std::string page_of_folders(const std::vector<RunFolder>& folders, Pictures pictures,
+                            const FreeKeys& free_keys) try {
+  return page_text(read_runs(folders, free_keys), pictures);
 } catch (const Json::exception& error) {
   throw_changed_json(error);
 }

@@ -17,7 +17,7 @@ struct PageOpening {
 
 /// One HTML page about one run, or comparing several. It has no script, and needs no other file.
 std::string page_text(Runs runs, Pictures pictures, const PageOpening& opening = {});
-void write_page(const std::vector<RunFolder>& folders, const fs::path& out,
-                Pictures pictures = Pictures::kShown, const FreeKeys& free_keys = {});
+std::string page_of_folders(const std::vector<RunFolder>& folders, Pictures pictures = Pictures::kShown,
+                            const FreeKeys& free_keys = {});
 
 }  // namespace dtengine

@@ -43,7 +43,8 @@ void announce(const PreparedRun& run, const Json& result, bool is_done) {
 }
 
 void write_report(const RunFolder& folder) try {
-  write_page({folder}, folder.report());
+  const std::string page = page_of_folders({folder});  // First, since the folder may be moved meanwhile.
+  write_atomically(folder.report(), page);
 } catch (const Error& error) {
   throw Error(concat(error.what(), ". The rest of the run is saved, and `dtengine report ",
                      display_path(folder.path()), "` tries again"));

@@ -21,7 +21,9 @@ void SampleSheet::start(const Training& training) {
 }
 
 void SampleSheet::save(const RunFolder& folder) try {
-  if (text_.valid()) write_atomically(folder.training_samples(), text_.get());
+  if (!text_.valid()) return;
+  const std::string text = text_.get();  // First, since the folder may be moved during the wait.
+  write_atomically(folder.training_samples(), text);
 } catch (const std::exception& error) {
   // A picture is not worth the run. If the data or the disk is at fault, training reports that itself.
   spdlog::debug("the report gets no training samples: {}", error.what());

@@ -51,7 +51,10 @@ int report(const ReportArguments& arguments) {
       runs.size() == 1 && out.filename() == runs.front().report().filename() &&
       File::identity(fs::absolute(out).parent_path()) == File::identity(runs.front().path());
   if (!is_runs_own_report) OutputGuard().require_free(out, OutputGuard::Kind::kPage);
-  write_page(runs, out, arguments.no_images ? Pictures::kLeftOut : Pictures::kShown, free_keys);
+  const std::string page =
+      page_of_folders(runs, arguments.no_images ? Pictures::kLeftOut : Pictures::kShown, free_keys);
+  make_folder(fs::absolute(out).parent_path());
+  write_atomically(out, page);
   if (!arguments.json) print(concat("wrote ", display_path(out), '\n'));
   return 0;
 }
