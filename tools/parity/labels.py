@@ -121,7 +121,8 @@ def matches_by_class(evaluation: COCOeval) -> list[tuple[np.ndarray, np.ndarray,
 def rates(scores: np.ndarray, hits: np.ndarray, objects: int, threshold: float) -> list[float]:
     kept = scores >= threshold
     found = hits[kept].sum()
-    return [2 * found / (kept.sum() + objects), found / kept.sum(), found / objects]
+    precision = found / kept.sum() if kept.any() else np.nan
+    return [2 * found / (kept.sum() + objects), precision, found / objects]
 
 
 def confusions(evaluation: COCOeval, threshold: float) -> np.ndarray:
@@ -163,7 +164,9 @@ def check_figures_by_class(folder: Path, run: Path) -> Iterator[Finding]:
     for ours, matches in zip(tables["bbox_rates_by_class"], matches_by_class(evaluation), strict=True):
         best = max(rates(*matches, score)[0] for score in matches[0])
         theirs = [*rates(*matches, threshold), *rates(*matches, ours[3]), best]
-        errors.append(np.abs(ours[[0, 1, 2, 4, 5, 6, 4]] - theirs))
+        own = ours[[0, 1, 2, 4, 5, 6, 4]]
+        # A class that keeps no detection has no precision, and both sides must say so.
+        errors.append(np.where(np.isnan(own) & np.isnan(theirs), 0, np.abs(own - theirs)))
     yield Finding("each class's rates and best threshold", float(np.max(errors)), 1e-9)
 
     matrix = confusions(evaluation, threshold)
