@@ -13,19 +13,6 @@ using kernels::Images;
 using kernels::TileGrid;
 using kernels::tiles_along;
 
-int64_t count_tiles(const Images& images) {
-  return images.count * tiles_along(images.height) * tiles_along(images.width);
-}
-
-template <class Transform>
-void transform_tiles(Transform transform, const Images& images, int64_t first, int64_t count,
-                     const Planes& planes) {
-  at::parallel_for(0, count, 1, [&](int64_t begin, int64_t end) {
-    transform(images, first + begin, end - begin,
-              begin == 0 ? planes : planes.after(TileGrid(images).users(first, begin)));
-  });
-}
-
 /// Every block reads all of the transformed kernels, so the larger they are, the more tiles it takes.
 int64_t tiles_in_block(int64_t ins, int64_t outs, Factors factors) {
   if (is_wide(ins, outs)) return 270;

@@ -1,7 +1,7 @@
 // Winograd's convolution of a few small maps, in inference. Reading transformed kernels, which are four times
 // the weights, would take longer than the products of so few tiles. So they are transformed as they are used.
+#include "kernels/gemm.h"
 #include "tuned/convolution.h"
-#include "tuned/gemm_operands.h"
 #include "tuned/winograd_planes.h"
 
 namespace dtengine::tuned {
@@ -10,27 +10,19 @@ namespace few_tiles {
 
 using kernels::FewTiles;
 
-/// Rows are [taps, in], and columns are outputs.
-at::Tensor prepare(const at::Tensor& any_weight) {
-  const at::Tensor weight = any_weight.contiguous(at::MemoryFormat::ChannelsLast);
-  const int64_t depth = weight.numel() / weight.size(0);
-  const Panels panels(depth, weight.size(0), Element::kFloat);
-  panels.pack_transposed({values_of(weight), depth}, depth);
-  return panels.tensor();
+at::Tensor prepare(const at::Tensor& weight) {
+  return kDirect.prepare(weight);
 }
 
 void forward(const ConvShape& shape, const PixelSource& source, const at::Tensor& prepared,
              const at::Tensor& output, const Finish& finish) {
   const at::Tensor whole = source.whole();
   const kernels::Images input = images_of(whole);
-  const int64_t tiles = input.count * kernels::tiles_along(input.height) * kernels::tiles_along(input.width);
+  const int64_t tiles = winograd::count_tiles(input);
   const winograd::PlaneBuffer bordered(tiles, shape.in_channels);
   const winograd::PlaneBuffer products(tiles, shape.out_channels);
-  const kernels::TileGrid grid(input);
-  at::parallel_for(0, tiles, 1, [&](int64_t begin, int64_t end) {
-    kernels::transform_bordered_tiles(input, begin, end - begin, bordered.planes.after(grid.users(0, begin)));
-  });
-  const FewTiles task{.tiles = grid.users(0, tiles),
+  winograd::transform_tiles(kernels::transform_bordered_tiles, input, 0, tiles, bordered.planes);
+  const FewTiles task{.tiles = kernels::TileGrid(input).users(0, tiles),
                       .ins = shape.in_channels,
                       .terms_in_run = kernels::terms_in_run(shape.in_channels),
                       .bordered = bordered.planes,
@@ -42,10 +34,7 @@ void forward(const ConvShape& shape, const PixelSource& source, const at::Tensor
       kernels::multiply_few_tiles(task, slice * FewTiles::kColumns, room.row(0));
     });
   });
-  at::parallel_for(0, tiles, 1, [&](int64_t begin, int64_t end) {
-    kernels::restore_output(images_of(output), begin, end - begin,
-                            products.planes.after(grid.users(0, begin)));
-  });
+  winograd::transform_tiles(kernels::restore_output, images_of(output), 0, tiles, products.planes);
   if (finish) pixel_blocks(output).for_each_block(finish);
 }
 

@@ -43,6 +43,20 @@ class PlaneBuffer {
   at::Tensor storage_;
 };
 
+inline int64_t count_tiles(const kernels::Images& images) {
+  return images.count * kernels::tiles_along(images.height) * kernels::tiles_along(images.width);
+}
+
+/// Applies one of kernels/winograd_transforms.h's transforms, on all free threads.
+template <class Transform>
+void transform_tiles(Transform transform, const kernels::Images& images, int64_t first, int64_t count,
+                     const Planes& planes) {
+  at::parallel_for(0, count, 1, [&](int64_t begin, int64_t end) {
+    transform(images, first + begin, end - begin,
+              begin == 0 ? planes : planes.after(kernels::TileGrid(images).users(first, begin)));
+  });
+}
+
 /// Its transformed kernels fit in no core's cache, and nor do the planes of a block.
 inline bool is_wide(int64_t ins, int64_t outs) {
   return ins * outs >= int64_t{256} * 256;
