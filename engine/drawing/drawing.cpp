@@ -110,10 +110,6 @@ Size fitted_size(Size size, int side) {
   return {.height = scaled(size.height), .width = scaled(size.width)};
 }
 
-std::string class_name_of(int64_t label, const std::vector<std::string>& class_names) {
-  return label >= 0 && label < std::ssize(class_names) ? class_names[label] : std::to_string(label);
-}
-
 void draw_class_map(Image& image, const Field& map, const std::vector<std::string>& class_names,
                     int64_t untinted) {
   if (!map.is_defined() || map.size() != image.size()) return;

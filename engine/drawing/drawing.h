@@ -12,9 +12,6 @@ namespace dtengine {
 /// Scaled so that its longer side is `side`.
 Size fitted_size(Size size, int side);
 
-/// The class's name, or its number if it has none.
-std::string class_name_of(int64_t label, const std::vector<std::string>& class_names);
-
 /// Tints the pixels of each class but `untinted`, and names those classes in a legend along the bottom.
 void draw_class_map(Image& image, const Field& map, const std::vector<std::string>& class_names,
                     int64_t untinted = -1);

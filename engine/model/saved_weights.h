@@ -35,10 +35,7 @@ struct ModelMetadata {
   /// Only for annotations that have places in the image, and not in weights of 0.2 or from elsewhere.
   std::optional<TrainingScale> scale;
 
-  /// A model may have more outputs than the data has classes.
-  std::string class_name(int64_t label) const {
-    return label >= 0 && label < std::ssize(class_names) ? class_names[label] : std::to_string(label);
-  }
+  std::string class_name(int64_t label) const { return class_name_of(label, class_names); }
 };
 
 struct SavedWeights {

@@ -111,6 +111,10 @@ std::string counted(int64_t count, std::string_view singular, std::string_view p
   return plural.empty() ? concat(count, ' ', singular, 's') : concat(count, ' ', plural);
 }
 
+std::string class_name_of(int64_t label, const std::vector<std::string>& class_names) {
+  return label >= 0 && label < std::ssize(class_names) ? class_names[label] : std::to_string(label);
+}
+
 std::string number_text(double number) {
   std::array<char, 400> buffer{};
   const double size = std::abs(number);

@@ -8,6 +8,7 @@
 #include "dtengine/drawing.h"
 #include "dtengine/error.h"
 #include "dtengine/model.h"
+#include "dtengine/text.h"
 
 #pragma GCC visibility push(default)
 namespace dtengine {
@@ -22,9 +23,7 @@ struct TaskContext {
   ModelTraits model_traits;
   bool model_gives_logits = false;  ///< Whether the model is a `Classifier`.
 
-  std::string class_name(int64_t label) const {
-    return label >= 0 && label < std::ssize(class_names) ? class_names[label] : std::to_string(label);
-  }
+  std::string class_name(int64_t label) const { return class_name_of(label, class_names); }
 };
 
 /// The members of `AnswerOptions` that a user sets with `--top`, `--min-score` and `--logits`.

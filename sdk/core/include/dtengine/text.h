@@ -49,6 +49,9 @@ std::string suggest(std::string_view word, const std::vector<std::string>& known
 /// "1 box" or "2 boxes". Without a `plural`, the plural is `singular` with an s.
 std::string counted(int64_t count, std::string_view singular, std::string_view plural = {});
 
+/// The class's name, or its number if it has none: a model may have more outputs than the data has classes.
+std::string class_name_of(int64_t label, const std::vector<std::string>& class_names);
+
 /// The shortest text that reads back as the same number.
 std::string number_text(double number);
 
