@@ -75,7 +75,7 @@ engine_library(model UNIT network USES util config runlog download data checkpoi
 engine_library(profile UNIT network USES util)
 engine_library(compare UNIT network)
 engine_library(experiment UNIT commands
-  USES util drawing config plugins runlog tracking onnx_runtime device distributed data optim checkpoint model
+  USES util drawing config plugins runlog tracking onnx end_to_end onnx_runtime device distributed data optim checkpoint model
   PRIVATE Crc32c::crc32c)
 engine_library(infer UNIT commands USES util drawing config runlog onnx onnx_runtime device distributed data model experiment)
 engine_library(eval UNIT commands USES util drawing config runlog onnx_runtime device distributed data model experiment infer PRIVATE absl::strings)

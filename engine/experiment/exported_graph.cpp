@@ -5,6 +5,8 @@
 #include "dtengine/error.h"
 #include "dtengine/io/json.h"
 #include "dtengine/io/unicode.h"
+#include "engine/end_to_end/symbol.h"
+#include "engine/onnx/convert.h"
 
 namespace dtengine {
 namespace {
@@ -13,12 +15,13 @@ bool has_input_of_an_export(const OnnxSummary& summary) {
   if (summary.inputs.size() != 1) return false;
   const GraphValue& input = summary.inputs.front();
   if (std::ranges::any_of(input.shape, [](int64_t size) { return size > INT32_MAX; })) return false;
-  if (input.name == "image") return input.type == "uint8" && input.shape.size() == 3;
+  if (input.name == end_to_end::kImageInput) return input.type == "uint8" && input.shape.size() == 3;
   return input.name == "images" && (input.type == "uint8" || input.type == "float32") &&
          input.shape.size() == 4;
 }
 
-/// The bytes of [N, H, W, C] that `pixels` were normalised from. Rounding gives them back exactly.
+/// The bytes of [N, H, W, C] that `pixels` were normalised from. Rounding gives them back exactly. The batch
+/// does not simply keep its bytes, because tasks and metrics are promised normalised pixels.
 at::Tensor bytes_before_normalizing(const at::Tensor& pixels, const NormalizeOptions& options) {
   const auto in_levels = [](const std::vector<double>& shares) {
     return (at::tensor(shares) * UINT8_MAX).to(at::kFloat).view({-1, 1, 1});
@@ -51,14 +54,18 @@ ExportedGraph::ExportedGraph(std::string file) : file_(std::move(file)) {
         "its input is neither the 'images' nor the 'image' of an export; write it again with `dtengine "
         "export`");
   }
-  if (!metadata.contains("input_sides")) return;
+  if (!metadata.contains(to_onnx::kInputSides)) return;
   try {
-    const Json sides = Json::parse(metadata.at("input_sides"));
+    const Json sides = Json::parse(metadata.at(to_onnx::kInputSides));
     sides_ = {
         .min = sides.at("min"), .max = sides.at("max"), .step = std::max(sides.at("step").get<int>(), 1)};
   } catch (const Json::exception& error) {
     throw InputError(concat("its metadata is damaged (", error.what(), ")"));
   }
+}
+
+bool ExportedGraph::is_end_to_end() const {
+  return input().name == end_to_end::kImageInput;
 }
 
 std::optional<Size> ExportedGraph::fixed_size() const {

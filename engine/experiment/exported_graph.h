@@ -20,7 +20,7 @@ class ExportedGraph {
 
   const OnnxSummary& summary() const { return summary_; }
   /// Whether the graph takes a photo of any size, and answers in that photo's pixels.
-  bool is_end_to_end() const { return input().name == "image"; }
+  bool is_end_to_end() const;
   /// Whether the graph normalises the pixels itself.
   bool takes_bytes() const { return input().type == "uint8"; }
   /// Nothing if the height and the width are free.

@@ -128,7 +128,6 @@ to_onnx::Graph EndToEndExport::around(to_onnx::Graph model) const {
   if (outputs.contains(kEmbeddingsOutput))
     end_to_end::add_unchanged(kEmbeddingsOutput, outputs.at(kEmbeddingsOutput));
   to_onnx::Graph whole = graph.finish();
-  whole.metadata["end_to_end"] = "true";
   // Those are the sides of the model's input, and not the image's.
   whole.metadata.erase(to_onnx::kInputSides);
   return whole;

@@ -97,7 +97,6 @@ TEST_F(EndToEnd, AClassifierGivesTheProbabilitiesOfPredict) {
       transforms("{name: resize, size: 55, interpolation: bicubic}, {name: center_crop, size: 48}");
   expect_probabilities_of_predict(cropping, {"--top=100"});
   expect_probabilities_of_predict(cropping + Arguments{"--size=40,56"}, {"--top=100"});
-  EXPECT_EQ(OnnxSession(read_text(scratch / "model.onnx")).metadata("end_to_end"), "true");
 }
 
 TEST_F(EndToEnd, AMultiLabelModelGivesThoseOfPredictAtEachImagesOwnShape) {
