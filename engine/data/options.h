@@ -16,7 +16,8 @@ struct SplitOptions {
   std::vector<Component<Transform>> transforms;
 
   void declare(Schema& schema, bool needs_dataset = false) {
-    schema.add("dataset", dataset, "the data set").required(needs_dataset);
+    schema.add("dataset", dataset, "the data set that gives this split's images and annotations")
+        .required(needs_dataset);
     schema.add("transforms", transforms,
                "transforms that are applied to each image, in order; by default, validation's transforms "
                "follow from training's, or from the weights");
@@ -61,9 +62,9 @@ struct ValSplitOptions : SplitOptions {
     SplitOptions::declare(schema);
     schema.add(
         "tile", tile,
-        "tiles in which validation and `predict` take a large image: auto for those that the model was "
-        "trained on, or their side in pixels; by default, auto after training on crops of large "
-        "images, and otherwise off");
+        "size of the tiles into which validation and `predict` cut a large image: a side in pixels, auto for "
+        "the size of the training crops, or off; by default, auto after training on crops of large images, "
+        "and otherwise off");
     schema.add("allow_overlap", allow_overlap, "whether validation may have images that are trained on");
     schema
         .add("copies", copies,
