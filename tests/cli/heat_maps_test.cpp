@@ -165,7 +165,8 @@ TEST_F(HeatMaps, OfAVisionTransformerAreAttentionTimesItsGradientPlusTheMeansSha
            x + linear("blocks.0.mlp.fc2", at::gelu(linear("blocks.0.mlp.fc1", norm("blocks.0.norm2", x)))));
   const std::vector<at::Tensor> head = own.at("head.weight")[label].chunk(2);
   const at::Tensor gradient = torch::autograd::grad({x[0].dot(head[0])}, {attention}).front();
-  const at::Tensor shares = (attention * gradient).sum({0, 1}).slice(0, 1) + (x.slice(0, 1).mv(head[1]) / 24);
+  const at::Tensor shares =
+      (attention * gradient).sum(at::IntArrayRef{0, 1}).slice(0, 1) + (x.slice(0, 1).mv(head[1]) / 24);
   EXPECT_LT(relative_error(cells, at::avg_pool2d(shares.detach().view({1, 4, 6}), 3, 1, 1)[0]), 1e-4);
 }
 

@@ -69,7 +69,7 @@ TEST(WorstSegmentations, TintTheWrongPixelsOfALargeImageInItsThumbnail) {
   };
   const at::Tensor changes = (thumbnail_with(1) - thumbnail_with(2)).abs();
   ASSERT_EQ(changes.sizes(), at::IntArrayRef({192, 384, 3}));
-  EXPECT_GT(changes.slice(1, 0, 96).mean({0, 2}).min().item<double>(), 5);
+  EXPECT_GT(changes.slice(1, 0, 96).mean(at::IntArrayRef{0, 2}).min().item<double>(), 5);
   EXPECT_EQ(changes.slice(1, 112).max().item<double>(), 0);
 }
 

@@ -21,8 +21,12 @@ TEST(TileGrid, CoversEveryImageWithOverlappingTiles) {
       const Rectangle own = grid.completed_by(tile);
       ASSERT_TRUE(area.lies_within(grid.image()));
       ASSERT_EQ(grid.nearest_to(Box::of(area)), tile);
-      if (area.right() < grid.image().width) ASSERT_GE(area.right() - own.right(), area.size.width / 4);
-      if (area.bottom() < grid.image().height) ASSERT_GE(area.bottom() - own.bottom(), area.size.height / 4);
+      if (area.right() < grid.image().width) {
+        ASSERT_GE(area.right() - own.right(), area.size.width / 4);
+      }
+      if (area.bottom() < grid.image().height) {
+        ASSERT_GE(area.bottom() - own.bottom(), area.size.height / 4);
+      }
       for (int y = own.top; y < own.bottom(); ++y) {
         for (int x = own.left; x < own.right(); ++x) ++*times.pixel(y, x);
       }

@@ -189,12 +189,12 @@ struct Sliding {
         Run sums;
         for (Vector& sum : sums) sum = hn::Zero(Floats());
         for (const Strip& strip : row.strips) {
-          HWY_UNROLL(1)
-          for (int64_t input = 0; input < mix.inputs(); ++input) {
+          HWY_UNROLL(1)  // GCC rejects this if the loop's condition calls a function.
+          for (int64_t input = 0, inputs = mix.inputs(); input < inputs; ++input) {
             std::array<Vector, kTaps> weights;
             for (int64_t tap = 0; tap < kTaps; ++tap)
               weights[tap] =
-                  WholeVector::load(strip.weights + (((tap * mix.inputs()) + input) * stride) + slice.output);
+                  WholeVector::load(strip.weights + (((tap * inputs) + input) * stride) + slice.output);
             for_each_product(mix, strip.pixels + start + slice.input, step, input,
                              [&](int64_t p, int64_t tap, Vector pixel)
                                  HWY_ATTR { sums[p] = hn::MulAdd(weights[tap], pixel, sums[p]); });
@@ -231,7 +231,7 @@ struct Sliding {
             load_gradients(from + slice.output, sweep.between_outputs, sweep.positions - x, slice.lanes);
         for (const Strip strip : row.strips) {
           HWY_UNROLL(1)
-          for (int64_t input = 0; input < mix.inputs(); ++input) {
+          for (int64_t input = 0, inputs = mix.inputs(); input < inputs; ++input) {
             std::array<Vector, kTaps> sums;
             for_each_product(mix, strip.pixels + start + slice.input, step, input,
                              [&](int64_t p, int64_t tap, Vector pixel) HWY_ATTR {
@@ -239,7 +239,7 @@ struct Sliding {
                                    p == 0 ? gradients[0] * pixel : hn::MulAdd(gradients[p], pixel, sums[tap]);
                              });
             for (int64_t tap = 0; tap < kTaps; ++tap) {
-              float* const total = strip.weights + (((tap * mix.inputs()) + input) * stride) + slice.output;
+              float* const total = strip.weights + (((tap * inputs) + input) * stride) + slice.output;
               WholeVector::store(sums[tap] + WholeVector::load(total), total);
             }
           }
