@@ -143,11 +143,19 @@ std::vector<std::string> follow_classes(const SampleSource& source, const std::v
   std::vector<std::string> added;
   const Fingerprint now = unknown.empty() ? Fingerprint() : take_fingerprint(source, trained_on.version);
   for (const size_t label : unknown) {
-    size_t row = 0;
-    const size_t rows = std::min(names.size(), trained_on.classes.size());
-    while (row < rows && (followed[row] || trained_on.classes[row] != now.classes[label])) ++row;
-    if (row < rows) {
-      followed[row] = present[label];
+    std::vector<size_t> alike;
+    for (size_t row = 0; row < std::min(names.size(), trained_on.classes.size()); ++row) {
+      if (!followed[row] && trained_on.classes[row] == now.classes[label]) alike.push_back(row);
+    }
+    // Classes without samples are alike too, but nothing was learnt for them.
+    if (alike.size() > 1 && now.classes[label] != 0) {
+      throw InputError(concat("the class '", present[label], "' may be the renamed '", names[alike[0]],
+                              "' or '", names[alike[1]],
+                              "', since their files have the same names and sizes; rename one class at a "
+                              "time, and resume with --allow-changes after each"));
+    }
+    if (!alike.empty()) {
+      followed[alike.front()] = present[label];
     } else if (now.classes[label] != 0) {
       added.push_back(present[label]);
     }

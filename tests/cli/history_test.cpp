@@ -28,6 +28,28 @@ TEST_F(History, ARenamedClassKeepsWhatWasLearntForIt) {
   expect_true_scores("run");
 }
 
+TEST_F(History, RenamedClassesWhoseFilesLookAlikeAreNotGuessed) {
+  // Uncompressed files have one size.
+  for (int i = 0; i < 8; ++i) {
+    scratch.write(concat("raw/dark/", i, ".ppm"), "P6 8 8 255\n" + std::string(192, static_cast<char>(i)));
+    scratch.write(concat("raw/light/", i, ".ppm"),
+                  "P6 8 8 255\n" + std::string(192, static_cast<char>(120 - i)));
+  }
+  const Arguments raw = {"data.train.dataset={name: image_folder, root: raw}", "data.val=null",
+                         "--allow-changes"};
+  ASSERT_THAT(train("run", raw), ends_with(0));
+  fs::rename(scratch / "raw/dark", scratch / "raw/night");
+  fs::rename(scratch / "raw/light", scratch / "raw/day");
+  EXPECT_THAT(train("run", raw), ends_with(2, {"'day' may be the renamed 'dark' or 'light'"}));
+
+  fs::rename(scratch / "raw/day", scratch / "raw/light");
+  ASSERT_THAT(train("run", raw), ends_with(0, {"dark -> night"}));
+  fs::rename(scratch / "raw/light", scratch / "raw/day");
+  ASSERT_THAT(train("run", raw), ends_with(0, {"light -> day"}));
+  EXPECT_EQ(Json::parse(read_safetensors(scratch / "run/final.safetensors").metadata.at("class_names")),
+            Json({"night", "day"}));
+}
+
 TEST_F(History, AClassWithoutACounterpartIsRefused) {
   ASSERT_THAT(train("run"), ends_with(0));
   const auto before = contents("run");
