@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(dtengine VERSION 0.2.0 LANGUAGES C CXX)
+project(dtengine VERSION 0.3.0 LANGUAGES C CXX)
 
 option(DTENGINE_BUILD_TESTS "Build the tests (needs GoogleTest)" ON)
 option(DTENGINE_WERROR "Treat compiler warnings as errors" OFF)

@@ -10,13 +10,13 @@ namespace dtengine::test {
 namespace {
 
 /// Later versions may add keys, but every number and word of `released` must be there.
-void expect_holds(const Json& now, const Json& released) {
+void expect_holds(const Json& now, const Json& released, double tolerance = 1e-4) {
   const Json flat = now.flatten();
   const Json expected = released.flatten();
   for (const auto& [key, value] : expected.items()) {
     ASSERT_TRUE(flat.contains(key)) << key;
     if (value.is_number_float()) {
-      EXPECT_NEAR(flat.at(key), value, 1e-4) << key;
+      EXPECT_NEAR(flat.at(key), value, tolerance) << key;
     } else {
       EXPECT_EQ(flat.at(key), value) << key;
     }
@@ -57,7 +57,8 @@ class Released : public Cli, public testing::WithParamInterface<Release> {
 INSTANTIATE_TEST_SUITE_P(
     Versions, Released,
     testing::Values(Release{"0.1", 6, {"across", "down"}, "across", {"resnet.safetensors", "my_model.pt"}},
-                    Release{"0.2", 6, {"grade"}, "off by", {"ssd.safetensors", "my_model.pt"}}));
+                    Release{"0.2", 6, {"grade"}, "off by", {"ssd.safetensors", "my_model.pt"}},
+                    Release{"0.3", 7, {"across", "down"}, "across", {"lora.safetensors", "convnet.pt"}}));
 
 TEST_P(Released, PluginsKeepTheirContracts) {
   const auto libraries = list_folder(plugins());
@@ -100,27 +101,56 @@ TEST_P(Released, ExportsPredictTheSame) {
   }
 }
 
-TEST(ReleasedData, EachFormatGivesTheSamplesThatItGave) {
+using ReleasedOnnx = Cli;
+
+TEST_F(ReleasedOnnx, EachFormPredictsTheSame) {
+  fs::copy(source_dir() / "tests/compatibility/0.3", scratch.path(), fs::copy_options::recursive);
+  // In int8, one activation that is rounded the other way moves the output by a whole step.
+  for (const auto& [name, tolerance] : std::map<std::string, double>{
+           {"convnet-int8", 1e-2}, {"ssd-end-to-end", 1e-3}, {"unet-dynamic", 1e-2}}) {
+    SCOPED_TRACE(name);
+    const Outcome outcome = dtengine({"predict", name + ".onnx", "scene.png", "--json"});
+    ASSERT_THAT(outcome, ends_with(0));
+    expect_holds(Json::parse(outcome.out), Json::parse(read_text(scratch / (name + ".json"))), tolerance);
+  }
+}
+
+struct StoredData {
+  std::string folder;
+  size_t formats;
+  int config_version;
+  int fingerprint_version;
+};
+
+void expect_released_samples(const StoredData& data) {
   const Scratch scratch;
   const ScopedCache cache(scratch.path());
-  const fs::path folder = source_dir() / "tests/compatibility/0.2-data";
+  const fs::path folder = source_dir() / "tests/compatibility" / data.folder;
   const Json released = Json::parse(read_text(folder / "fingerprints.json"));
-  ASSERT_EQ(released.size(), 12);
+  ASSERT_EQ(released.size(), data.formats);
   for (const auto& [name, then] : released.items()) {
     SCOPED_TRACE(name);
-    const Json config = {{"dtengine_config", 3},
+    const Json config = {{"dtengine_config", data.config_version},
                          {"data", {{"batch_size", 1}, {"train", {{"dataset", then["dataset"]}}}}}};
     Problems problems;
     const Value stored = parse_stored(json_text(config), {.source = name, .folder = folder}, problems);
     DataOptions options;
     read_option(*stored.find("data"), options, {.problems = problems, .registry = registry()});
     problems.throw_if_any();
-    const Fingerprint now = take_fingerprint(SampleSource(options, Split::kTraining), /*version=*/1);
+    const Fingerprint now =
+        take_fingerprint(SampleSource(options, Split::kTraining), data.fingerprint_version);
     EXPECT_EQ(Json(now.labels), then["labels"]);
     EXPECT_EQ(now.annotations, then["annotations"].get<uint64_t>());
     EXPECT_EQ(Json(now.classes), then["classes"]);
     EXPECT_EQ(Json(numbers_in(now.images.to(at::kLong))), then["images"]);
   }
+}
+
+TEST(ReleasedData, EachFormatGivesTheSamplesThatItGave) {
+  expect_released_samples(
+      {.folder = "0.2-data", .formats = 12, .config_version = 3, .fingerprint_version = 1});
+  expect_released_samples(
+      {.folder = "0.3-data", .formats = 21, .config_version = 4, .fingerprint_version = 2});
 }
 
 TEST(ReleasedDetector, KeepsItsThreshold) {

@@ -1,7 +1,7 @@
 # `tools/dev package` builds this. It is the CPU build.
 package:
   name: dtengine
-  version: 0.2.0
+  version: 0.3.0
 
 source:
   path: ../..

@@ -1,0 +1,1 @@
+<annotation><filename>frame.png</filename><size><width>32</width><height>32</height></size><object><name>ant</name><bndbox><xmin>4</xmin><ymin>8</ymin><xmax>20</xmax><ymax>24</ymax></bndbox></object></annotation>

@@ -1,0 +1,2 @@
+train: images
+names: [ant, bee]
