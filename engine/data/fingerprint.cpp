@@ -109,6 +109,27 @@ void fill_in_as_version_1(Fingerprint& print, const SampleSource& source, int64_
   }
 }
 
+/// The model's class that is not `followed` yet, and whose samples had the `hash` that the class `name` now
+/// has.
+std::optional<size_t> renamed_row(const std::string& name, uint64_t hash,
+                                  const std::vector<std::string>& names, const Fingerprint& trained_on,
+                                  const std::vector<std::optional<std::string>>& followed) {
+  std::optional<size_t> found;
+  for (size_t row = 0; row < std::min(names.size(), trained_on.classes.size()); ++row) {
+    if (followed[row] || trained_on.classes[row] != hash) continue;
+    // Classes without samples are alike too, but nothing was learnt for them.
+    if (hash == 0) return row;
+    if (found) {
+      throw InputError(concat("the class '", name, "' may be the renamed '", names[*found], "' or '",
+                              names[row],
+                              "', since their files have the same names and sizes; rename one class at a "
+                              "time, and resume with --allow-changes after each"));
+    }
+    found = row;
+  }
+  return found;
+}
+
 }  // namespace
 
 Fingerprint take_fingerprint(const SampleSource& source, int version) {
@@ -143,19 +164,8 @@ std::vector<std::string> follow_classes(const SampleSource& source, const std::v
   std::vector<std::string> added;
   const Fingerprint now = unknown.empty() ? Fingerprint() : take_fingerprint(source, trained_on.version);
   for (const size_t label : unknown) {
-    std::vector<size_t> alike;
-    for (size_t row = 0; row < std::min(names.size(), trained_on.classes.size()); ++row) {
-      if (!followed[row] && trained_on.classes[row] == now.classes[label]) alike.push_back(row);
-    }
-    // Classes without samples are alike too, but nothing was learnt for them.
-    if (alike.size() > 1 && now.classes[label] != 0) {
-      throw InputError(concat("the class '", present[label], "' may be the renamed '", names[alike[0]],
-                              "' or '", names[alike[1]],
-                              "', since their files have the same names and sizes; rename one class at a "
-                              "time, and resume with --allow-changes after each"));
-    }
-    if (!alike.empty()) {
-      followed[alike.front()] = present[label];
+    if (const auto row = renamed_row(present[label], now.classes[label], names, trained_on, followed)) {
+      followed[*row] = present[label];
     } else if (now.classes[label] != 0) {
       added.push_back(present[label]);
     }
