@@ -240,6 +240,8 @@ void JpegEntropyDecoder::decode_mcu(const JBLOCKROW* blocks) {
   if (restart_interval_ > 0 && mcus_since_restart_ == restart_interval_ && !pass_restart_marker()) return;
   ++mcus_since_restart_;
   if (!is_at_marker_ && plain_bytes_ - (bits_read_ / 8) <= kMaxMcuBytes) unstuff_more();
+  // libjpeg reads a little ahead, and refuses a file if it then finds the end in place of a marker.
+  if (is_at_marker_ && (rest_.size() < 2 || rest_[1] == 0xFF)) return;
 
   BitReader reader(plain_.data(), bits_read_);
   std::array<JCOEF, DCTSIZE2> passed;
