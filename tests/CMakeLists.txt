@@ -115,7 +115,7 @@ if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
   target_link_libraries(fuzz_parsers PRIVATE fuzz_targets)
   target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
   if(DTENGINE_SANITIZE)
-    foreach(parsers IN ITEMS dtengine_io dataset_objects engine_basics_unit engine_checkpoint engine_plugins)
+    foreach(parsers IN ITEMS dtengine_io dataset_objects engine_basics_unit engine_checkpoint engine_plugins engine_protobuf)
       target_compile_options(${parsers} PRIVATE -fsanitize=fuzzer-no-link)
       # The shared one was compiled without that flag.
       set_target_properties(${parsers} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)

@@ -29,6 +29,7 @@
 #include "plugins/datasets/voc/voc_file.h"
 #include "plugins/datasets/vott/vott_file.h"
 #include "plugins/datasets/webdataset/shard_index.h"
+#include "plugins/datasets/yolo/yolo_description.h"
 #include "plugins/datasets/yolo/yolo_labels.h"
 
 namespace dtengine::test {
@@ -125,6 +126,12 @@ void yolo(Bytes bytes) {
     Mask::from_polygons({20, 30}, {&object.polygon, object.polygon.empty() ? 0U : 1U});
 }
 
+/// Both functions read all the settings, as they are read from Darknet's obj.data.
+void darknet(Bytes bytes) {
+  starts_like_darknet_data(as_text(bytes));
+  starts_like_data_yaml(as_text(bytes));
+}
+
 void labelme(Bytes bytes) {
   for (const LabelmeShape& shape :
        parse_labelme(decode_text(std::string(as_text(bytes)))).value_or(LabelmeFile()).shapes)
@@ -214,6 +221,7 @@ const std::map<std::string, FuzzTarget>& fuzz_targets() {
       {"standard_input", standard_input},
       {"coco", coco},
       {"yolo", yolo},
+      {"darknet", darknet},
       {"labelme", labelme},
       {"voc", [](Bytes bytes) { parse_voc(std::string(as_text(bytes)), {}); }},
       {"cvat", listed_images<cvat_format>},
