@@ -30,6 +30,8 @@ Value inference_part(const Value& config) {
   Value whole = without_starts(config);
   Value part = Value::map();
   part.place = config.place;
+  // An error about a key that a section lacks names the section's source.
+  const Value section{.kind = Value::Kind::kMap, .place = {.source = config.place.source}};
   const auto take = [&](Value& into, const std::string& key) {
     if (const Value* value = find_key(whole, key)) into.set(value->key, *value);
   };
@@ -37,9 +39,9 @@ Value inference_part(const Value& config) {
     part.set("task", *task);
   take(part, "model");
   take(part, "blocks");
-  Value& data = part.set("data", Value::map());
+  Value& data = part.set("data", section);
   for (const char* key : {"data.exif_orientation", "data.background", "data.pixel_range"}) take(data, key);
-  Value& val = data.set("val", Value::map());
+  Value& val = data.set("val", section);
   take(val, kValTransforms);
   if (const Value* tile = find_key(whole, kTile); tile != nullptr && !tile->is_null()) take(val, kTile);
   take(data, "data.normalize");

@@ -88,6 +88,8 @@ TEST_F(Training, WithoutValidationDataNothingIsEvaluated) {
   EXPECT_TRUE(records("run", "val").empty());
   EXPECT_FALSE(fs::exists(scratch / "run/best.safetensors"));
   EXPECT_THAT(dtengine({"eval", "run"}), ends_with(2, {"data.val.dataset: missing"}));
+  EXPECT_THAT(dtengine({"eval", "run/final.safetensors"}),
+              ends_with(2, {"run/final.safetensors: data.val.dataset: missing"}));
 }
 
 TEST_F(Training, FrozenParametersKeepTheirLoadedValues) {

@@ -62,6 +62,12 @@ TEST(Options, EveryMistakeIsReportedWithLineKeyAndMend) {
   EXPECT_EQ(refusal_of<Settings>("count: 20\nshare: 0.5"), "test.yaml:2: share: 0.5 is too much");
 }
 
+TEST(Options, AMistakeWithoutAPlaceStartsWithItsKey) {
+  Problems problems;
+  problems.add(Place(), "data.size", "missing");
+  EXPECT_THAT(problems.take("data"), ElementsAre("data.size: missing"));
+}
+
 TEST(Options, NumbersAreReadAsPeopleWriteThem) {
   EXPECT_EQ(from_yaml<double>("1e-4"), 0.0001);
   EXPECT_EQ(from_yaml<double>("'+.5'"), 0.5);

@@ -198,7 +198,7 @@ TEST_F(OnnxAsModel, WhatCannotApplyIsRefused) {
       {{"run", "photos.yaml", "weights=renamed"}, not_for_training},
       {{"run", "photos.yaml", "distill.teacher=m.onnx"}, not_for_training},
       {{"export", "m.onnx", "--out", "m.pt"}, not_for_training},
-      {{"eval", "m.onnx"}, "data.val.dataset: missing"},
+      {{"eval", "m.onnx"}, "error: m.onnx: data.val.dataset: missing"},
       {{"eval", "m.onnx", kValPhotos, "--size", "16"}, "--size: the graph takes only images of 8x8"},
       {{"eval", "m.onnx", kValPhotos, "data.val.transforms=[]"}, "must give every image that size"},
       {{"predict", "m.onnx", "data/val", "model.norm=true"},

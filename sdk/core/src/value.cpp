@@ -72,8 +72,9 @@ std::string child_key(const std::string& parent, const std::string& name) {
 }
 
 void Problems::add(const Place& place, std::string_view key, std::string_view message) {
-  problems_.push_back({.message = concat(place.text(), ": ", key, key.empty() ? "" : ": ", message),
-                       .key = concat(key, '.')});
+  const auto prefix = [](std::string_view part) { return concat(part, part.empty() ? "" : ": "); };
+  problems_.push_back(
+      {.message = concat(prefix(place.text()), prefix(key), message), .key = concat(key, '.')});
 }
 
 void Problems::add(std::string message) {
