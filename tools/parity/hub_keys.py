@@ -157,7 +157,8 @@ def check_transformers_configs(folder: Path, picture: Image.Image) -> Iterator[F
             processor.save_pretrained(repository)
             yield compare(f"transformers' {repository.name}", repository, expected)
         scores = transformers.pipeline("image-classification", str(shards))(picture)
-        best = prediction(shards, "--min-score", "0")["classes"][0]
+        without_threshold = ["--min-score", "0"] if config.problem_type else []
+        best = prediction(shards, *without_threshold)["classes"][0]
         yield Finding(f"{title}: top probability", abs(best["score"] - scores[0]["score"]), LIMIT)
 
 
