@@ -41,9 +41,9 @@ class Quantized {
     return relative_error(OnnxSession(file).run(input).at("output"), function_(input));
   }
 
-  void expect_near_in_every_runtime(double tolerance) const {
+  void expect_near_in_every_runtime(double tolerance, std::optional<int> float_layer = {}) const {
     const Tensor input = at::randn({3, 8, 12, 12});
-    for (const auto& [runtime, outputs] : run_everywhere(file(), {input}))
+    for (const auto& [runtime, outputs] : run_everywhere(file(float_layer), {input}))
       EXPECT_LT(relative_error(outputs.front().at("output"), function_(input)), tolerance) << runtime;
   }
 
@@ -146,6 +146,15 @@ TEST_F(Int8, TheLayerThatIsRankedFirstIsTheOneToKeepInFloatAndStaysInFloat) {
   EXPECT_GT(model.error(model.file()), 0.2);
   EXPECT_LT(model.error(model.file(2)), 0.05);
   EXPECT_EQ(OptimizedGraph(model.file(2)).count("QLinearConv"), 3);
+}
+
+TEST_F(Int8, AFloatConvolutionHandsItsResultOnWithoutATranspose) {
+  const std::array convs = {RandomConv(8, 16, 3), RandomConv(16, 16, 3), RandomConv(16, 5, 1)};
+  const Quantized model([&](const Tensor& x) { return convs[2](convs[1](convs[0](x).relu()).relu()); });
+  const OptimizedGraph kernels(model.file(0));
+  EXPECT_EQ(kernels.count("QLinearConv"), 2);
+  EXPECT_EQ(kernels.count("Transpose"), 1) << "only the output is transposed";
+  model.expect_near_in_every_runtime(0.05, 0);
 }
 
 TEST_F(Int8, ARangeHasTheLeastSquaredErrorThatASearchFinds) {

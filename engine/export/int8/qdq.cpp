@@ -9,6 +9,8 @@
 namespace dtengine::int8 {
 namespace {
 
+using to_onnx::Integers;
+
 /// An activation's real values are `scale` * (level - `zero_point`).
 struct Levels {
   float scale = 1;
@@ -77,17 +79,34 @@ class QdqWriter {
     return quantized_[tensor] = {.levels = levels, .integers = integers, .dequantized = dequantized};
   }
 
+  bool is_conv2d(const Node& node) const {
+    const at::Tensor weight = node.type == "Conv" ? index_.constant(node.inputs[1]) : at::Tensor();
+    return weight.defined() && weight.dim() == 4;
+  }
+
+  /// Gives the same values by way of channels-last order, which ONNX Runtime's integer convolutions read.
+  /// That runtime transposes floats far more quickly than bytes, and a float convolution can write the order
+  /// directly. The Flatten keeps the two transposes from being cancelled too early.
+  Wire through_channels_last(const Wire& map) {
+    const Wire turned = add("Transpose", {map}, map + ".channels_last", {{"perm", Integers{0, 2, 3, 1}}});
+    const Wire shape = add("Shape", {turned}, map + ".shape");
+    const Wire restored = add("Reshape", {add("Flatten", {turned}, map + ".flat"), shape}, map + ".restored");
+    return add("Transpose", {restored}, map + ".channels_first", {{"perm", Integers{0, 3, 1, 2}}});
+  }
+
   /// The float readers of a float node's result still get that result unrounded.
-  const Quantized& quantized(const Wire& tensor) {
+  const Quantized& quantized(const Wire& tensor, const Node& reader) {
     if (const auto found = quantized_.find(tensor); found != quantized_.end()) return found->second;
-    return add_pair(tensor, tensor, Levels::over(ranges_.at(tensor)), tensor + ".rounded");
+    const bool turns = float_maps_.contains(tensor) && is_conv2d(reader);
+    const Wire source = turns ? through_channels_last(tensor) : tensor;
+    return add_pair(tensor, source, Levels::over(ranges_.at(tensor)), tensor + ".rounded");
   }
 
   void add_quantized(const Node& original) {
     Node node = original;
-    const Levels input_levels = quantized(node.inputs.front()).levels;
+    const Levels input_levels = quantized(node.inputs.front(), original).levels;
     for (size_t i = 0; i < activations_read_by(original).size(); ++i)
-      node.inputs[i] = quantized(node.inputs[i]).dequantized;
+      node.inputs[i] = quantized(node.inputs[i], original).dequantized;
     if (is_one_of(node, {"Conv", "Gemm", "MatMul"})) quantize_weights(node, input_levels.scale);
     if (!gives_quantized_result(node)) {
       if (node.type == "MatMul") products_.insert(node.outputs.front());
@@ -137,6 +156,9 @@ class QdqWriter {
       node.inputs.front() = integers_of_same_shape_.at(first);
     // Where sizes are fixed, ONNX Runtime would join a MatMul and its Add into a Gemm in float.
     if (node.type == "Add" && products_.contains(first)) node.type = "Sum";
+    const bool is_elementwise = is_one_of(node, {"Relu", "Clip", "HardSwish", "Mul", "Add"});
+    if (is_conv2d(node) || (is_elementwise && float_maps_.contains(first)))
+      float_maps_.insert(node.outputs.front());
     if (dequantized_.contains(first)) {
       // ONNX Runtime moves a DequantizeLinear past these nodes.
       if (is_one_of(node, {"MaxPool", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice", "Identity"}))
@@ -158,6 +180,7 @@ class QdqWriter {
   std::map<Wire, Quantized> quantized_;
   std::map<Wire, Wire> integers_of_same_shape_;  ///< A shape needs no dequantized tensor.
   std::set<Wire> dequantized_;                   ///< What float nodes get from a DequantizeLinear.
+  std::set<Wire> float_maps_;                    ///< Float convolutions' results, also activated or gated.
   std::set<Wire> products_;                      ///< The results of quantized MatMul nodes.
   std::set<const Node*> absorbed_;               ///< The activations whose work a range does.
 };
