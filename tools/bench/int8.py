@@ -1,7 +1,9 @@
 """Our int8 files beside their fp32 files, and beside what ONNX Runtime's quantizer makes of the same layers.
 
 That quantizer gets the settings that are fastest on x86, and may also quantize every operator between the
-layers. It is calibrated on noise, so only its file's size and speed are of interest.
+layers. It is calibrated on noise, so only its file's size and speed are of interest. When ONNX Runtime loads
+that file, it also quantizes some of the layers that were to stay in float. So the file is timed twice: with
+the same layers in int8 as ours, and as the runtime loads it by default.
 """
 
 import logging
@@ -20,6 +22,7 @@ from peer import PROGRAMS, output_of
 
 LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 INTEGER_LAYERS = ("QLinearConv", "QGemm", "QLinearMatMul", "MatMulIntegerToFloat")
+QUANTIZING_ON_LOAD = ("WeightBiasQuantization",)
 
 
 class Noise:
@@ -43,20 +46,25 @@ def float_layers(fp32: Path, int8: Path) -> list[str]:
     return [node.name for node in onnx.load(fp32).graph.node if node.name in in_float]
 
 
-def integer_layers(file: Path) -> int:
+def integer_layers(file: Path, disabled: Sequence[str] = ()) -> int:
     """How many layers ONNX Runtime computes in integers, once it has optimised the graph."""
     options = onnxruntime.SessionOptions()
     options.optimized_model_filepath = str(file.with_suffix(".optimized"))
     options.log_severity_level = 3  # It warns that such a file suits only this processor.
-    onnxruntime.InferenceSession(file, options)
+    onnxruntime.InferenceSession(file, options, disabled_optimizers=list(disabled))
     nodes = onnx.load(options.optimized_model_filepath).graph.node
     return sum(node.op_type in INTEGER_LAYERS for node in nodes)
 
 
 def compare_files(title: str, fp32: Path, int8: Path, threads: int, rounds: int) -> None:
     shape = [side.dim_value or 1 for side in onnx.load(fp32).graph.input[0].type.tensor_type.shape.dim]
-    files = {"dtengine": int8, "ONNX Runtime's quantizer": int8.with_name("peer.onnx"), "fp32": fp32}
-    ours, theirs, _ = files.values()
+    theirs = int8.with_name("peer.onnx")
+    sides: dict[str, tuple[Path, Sequence[str]]] = {
+        "dtengine": (int8, ()),
+        "the quantizer, same layers": (theirs, QUANTIZING_ON_LOAD),
+        "the quantizer, as loaded": (theirs, ()),
+        "fp32": (fp32, ()),
+    }
     logging.disable(logging.WARNING)  # The quantizer warns of each tensor that is no float.
     quantization.quantize_static(
         fp32,
@@ -68,18 +76,19 @@ def compare_files(title: str, fp32: Path, int8: Path, threads: int, rounds: int)
         nodes_to_exclude=float_layers(fp32, int8),
     )
     images = torch.randn(*shape)
-    measures = {
-        side: partial(images_per_second, onnxruntime.InferenceSession(file, session_options(threads)), images)
-        for side, file in files.items()
+    sessions = {
+        side: onnxruntime.InferenceSession(file, session_options(threads), disabled_optimizers=list(disabled))
+        for side, (file, disabled) in sides.items()
     }
-    own, peer, plain = take_turns(f"{title}, batch 1, {threads} threads: images/s", measures, rounds).values()
-    print(
-        f"{title}: speed {median_ratio(own, plain):.2f} of fp32's and {median_ratio(own, peer):.2f} of the "
-        f"quantizer's; size {ours.stat().st_size / fp32.stat().st_size:.3f} of fp32's, and the quantizer's "
-        f"{theirs.stat().st_size / fp32.stat().st_size:.3f}; {integer_layers(ours)} layers computed in "
-        f"integers, and {integer_layers(theirs)} in the quantizer's file",
-        flush=True,
-    )
+    measures = {side: partial(images_per_second, session, images) for side, session in sessions.items()}
+    speeds = take_turns(f"{title}, batch 1, {threads} threads: images/s", measures, rounds)
+    for side, (file, disabled) in sides.items():
+        print(
+            f"{title}, {side}: ours has {median_ratio(speeds['dtengine'], speeds[side]):.2f} of its speed; "
+            f"its size is {file.stat().st_size / fp32.stat().st_size:.3f} of fp32's, and it has "
+            f"{integer_layers(file, disabled)} layers in integers",
+            flush=True,
+        )
 
 
 def compare_int8(runs: Sequence[Path], folder: Path, threads: int, rounds: int) -> None:
