@@ -68,8 +68,10 @@ void Converter::find_dimensions() {
     for (size_t i = 0; i < calls.size(); ++i) by_call[i].push_back(calls[i]);
   }
   for (const std::vector<const Call*>& calls : by_call) {
-    const Operation operation(*this, draft_, calls);
+    Operation operation(*this, draft_, calls);
     in_step_.insert(calls);
+    if (operation.name() == "aten::batch_norm")
+      take_over_dimensions(calls_behind(operation.tensor("input")), calls);
     for (size_t result = 0; result < operation.result_count(); ++result)
       note(operation.result_sizes(result), calls, result);
   }
@@ -77,6 +79,15 @@ void Converter::find_dimensions() {
   for (const std::vector<const Call*>& calls : by_call) {
     Operation operation(*this, draft_, calls);
     learn_arguments(operation, *calls.front());
+  }
+}
+
+/// A batch norm is folded into its convolution, which would otherwise be computed again only for its shape.
+void Converter::take_over_dimensions(const std::vector<const Call*>& before,
+                                     const std::vector<const Call*>& norm) {
+  if (before.empty() || before.front()->name != "aten::conv2d") return;
+  for (Dimension& dimension : dimensions_) {
+    if (dimension.calls == before) dimension.calls = norm;
   }
 }
 

@@ -56,6 +56,7 @@ class Converter {
   };
 
   void find_dimensions();
+  void take_over_dimensions(const std::vector<const Call*>& before, const std::vector<const Call*>& norm);
   void learn_arguments(Operation& operation, const Call& call);
   std::optional<Expression> expression_for(const Count& count, const Call& reader) const;
   Wire computed(const Expression& expression);

@@ -68,6 +68,19 @@ TEST(OnnxAnySize, ArithmeticOnSizes) {
   expect_sides(file, R"({"min":1,"max":8192,"step":1})", {{8193, 1}, {1, 8193}});
 }
 
+TEST(OnnxAnySize, AFoldedConvolutionIsNotComputedAgainForItsShape) {
+  const Tensor weight = at::randn({4, 2, 3, 3});
+  const Tensor mean = at::randn(4);
+  const Tensor variance = at::rand(4) + 1;
+  const Several function = [&](const Tensor& x) -> std::vector<Tensor> {
+    const Tensor half = at::batch_norm(at::conv2d(x, weight, {}, 2, 1), {}, {}, mean, variance,
+                                       /*training=*/false, 0.1, 1e-5, /*cudnn_enabled=*/false);
+    return {half + at::arange(half.size(3))};
+  };
+  expect_same_at_any_size(function);
+  EXPECT_EQ(std::ranges::count(graph_for_any_size(function).nodes, "Conv", &to_onnx::Node::type), 1);
+}
+
 TEST(OnnxAnySize, PoolingAndResizing) {
   expect_same_at_any_size([](const Tensor& x) {
     const Tensor half = at::avg_pool2d(x, 2, 2, 0, /*ceil_mode=*/true);

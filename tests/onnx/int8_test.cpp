@@ -157,6 +157,16 @@ TEST_F(Int8, AFloatConvolutionHandsItsResultOnWithoutATranspose) {
   model.expect_near_in_every_runtime(0.05, 0);
 }
 
+TEST_F(Int8, AConvolutionThatGivesOnlyItsShapeIsNoLayer) {
+  to_onnx::Graph graph = to_onnx::convert(
+      [conv = RandomConv(8, 4, 1)](const Tensor& x) { return to_onnx::Outputs{{"output", conv(x)}}; },
+      {.input_name = "images", .sample_sizes = {8, 12, 12}});
+  EXPECT_EQ(int8::layers_of(int8::GraphIndex(graph)).size(), 1);
+  graph.nodes.push_back({.type = "Shape", .inputs = {"output"}, .outputs = {"shape"}});
+  graph.outputs.front().name = "shape";
+  EXPECT_EQ(int8::layers_of(int8::GraphIndex(graph)).size(), 0);
+}
+
 TEST_F(Int8, ARangeHasTheLeastSquaredErrorThatASearchFinds) {
   const Tensor values = (at::randn(200'000) * (at::randn(200'000) / 2).exp()).clamp_min(-9);
   int8::Histogram histogram;

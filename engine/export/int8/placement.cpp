@@ -8,6 +8,8 @@ namespace {
 
 bool is_layer(const GraphIndex& index, const Node& node) {
   if (!is_one_of(node, {"Conv", "Gemm", "MatMul"})) return false;
+  const Wire& result = node.outputs.front();
+  if (index.readers(result).empty() && !index.is_output(result)) return false;  // Only its shape is read.
   const at::Tensor weight = index.constant(node.inputs[1]);
   if (!weight.defined() || weight.numel() == 0) return false;
   if (node.type == "MatMul") return weight.dim() == 2;
